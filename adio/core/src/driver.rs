@@ -1,0 +1,210 @@
+//! What the ADIO layer asks of a file system.
+//!
+//! A driver moves contiguous bytes and states facts. Views, collective I/O and requests are built on top, once.
+//! A layer is a driver or handle that wraps another. Every method may be called from any thread, several at a
+//! time, and none may call MPI. Errors need not name the file: the caller adds that.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::hints::Hints;
+use crate::memory::Region;
+use crate::queue::Queue;
+use crate::sync::Ticket;
+use crate::{Direction, Error, ErrorKind, Result};
+
+/// A kind of file system.
+pub trait Driver: Send + Sync {
+    /// Opens `path` for this process.
+    fn open(&self, path: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>>;
+
+    /// Removes `path`.
+    fn delete(&self, path: &Path, hints: &Hints) -> Result<()>;
+
+    /// Waits for work that outlived its file's close. Called when MPI ends.
+    fn finish(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// One process's open file.
+pub trait Handle: Send + Sync {
+    /// What the layers above may assume.
+    fn facts(&self) -> &Facts;
+
+    /// Fills `into` from `offset` on and returns the count, which is short only at the end of the file.
+    fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<usize>;
+
+    /// Stores all of `from` at `offset`.
+    fn write_at(&self, offset: u64, from: &[u8]) -> Result<()>;
+
+    /// Makes what this process wrote durable.
+    fn sync(&self) -> Result<()>;
+
+    /// The file's length in bytes.
+    fn size(&self) -> Result<u64>;
+
+    /// Cuts the file to `size` bytes, or extends it with zeros.
+    fn resize(&self, size: u64) -> Result<()>;
+
+    /// Reserves storage for the first `size` bytes. The file grows to that size and never shrinks.
+    fn allocate(&self, size: u64) -> Result<()> {
+        if self.size()? < size { self.resize(size) } else { Ok(()) }
+    }
+
+    /// Runs `guarded` with `range` locked against other threads and, as far as [`Facts::locks`] says, other
+    /// processes. Writers exclude everyone, readers only writers. A thread may lock again what it holds.
+    fn with_lock(
+        &self,
+        _range: Range<u64>,
+        _intent: Direction,
+        _guarded: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<()> {
+        Err(Error::new(ErrorKind::Unsupported, "this file system has no locks"))
+    }
+
+    /// Maps `range`, which for reading lies inside the file; for writing, the file grows to hold it.
+    /// `None` sends the caller to [`read_at`](Self::read_at) or [`write_at`](Self::write_at), which name any error.
+    fn map(&self, _range: Range<u64>, _intent: Direction) -> Option<Box<dyn Mapping>> {
+        None
+    }
+
+    /// The store's own way to start a transfer and poll it. Without one, worker threads make the blocking calls.
+    fn queue(&self) -> Option<Arc<dyn Queue>> {
+        None
+    }
+
+    /// The write-back cache that holds this handle's writes, if there is one.
+    fn cache(&self) -> Option<&dyn Cache> {
+        None
+    }
+
+    /// Reports the errors that only closing reveals. Called once, after all transfers have ended.
+    fn close(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A part of a file in this process's memory.
+pub trait Mapping: Send {
+    /// The mapped bytes.
+    fn region(&self) -> Region<'_>;
+
+    /// False if the file shrank or failed under the mapping: whatever was copied must be transferred again.
+    fn is_intact(&self) -> bool;
+}
+
+/// A write-back cache that the ranks of one node share.
+pub trait Cache: Send + Sync {
+    /// Starts to flush what this node has written to `range` so far, and returns at once. The ticket finishes
+    /// when those bytes are in the global file, or the flush has failed.
+    fn submit_range(&self, range: Range<u64>) -> Ticket;
+
+    /// The global file, past the cache.
+    fn global(&self) -> Arc<dyn Handle>;
+
+    /// What the node's other ranks pass as [`Place::invitation`] to join this cache: at most 256 bytes.
+    fn invitation(&self) -> Vec<u8>;
+}
+
+/// How to open a file.
+#[derive(Clone, Copy, Debug)]
+pub struct OpenOptions<'a> {
+    /// Whether the handle will be read.
+    pub read: bool,
+    /// Whether the handle will be written.
+    pub write: bool,
+    /// What to do about a missing file.
+    pub create: Create,
+    /// The hints, the same on every rank.
+    pub hints: &'a Hints,
+    /// Where this process stands among those that open the file together.
+    pub place: Place<'a>,
+}
+
+impl<'a> OpenOptions<'a> {
+    /// Reading and writing, by this process alone.
+    pub fn new(create: Create, hints: &'a Hints) -> Self {
+        Self { read: true, write: true, create, hints, place: Place::ALONE }
+    }
+}
+
+/// Whether an open creates its file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Create {
+    /// The file must exist.
+    Never,
+    /// A missing file is created.
+    IfMissing,
+    /// The file must not exist.
+    Exclusive,
+}
+
+/// A process's place in a collective open. Rank 0 opens first; under a cache, so does each node's first rank.
+#[derive(Clone, Copy, Debug)]
+pub struct Place<'a> {
+    /// The number of nodes that open the file.
+    pub nodes: usize,
+    /// This process's node, from 0.
+    pub node: usize,
+    /// The number of processes on this node that open the file.
+    pub node_ranks: usize,
+    /// This process's number among them.
+    pub node_rank: usize,
+    /// The [`Cache::invitation`] of the node's first rank; empty on that rank, and where it has no cache.
+    pub invitation: &'a [u8],
+}
+
+impl Place<'_> {
+    /// The only process.
+    pub const ALONE: Self = Self { nodes: 1, node: 0, node_ranks: 1, node_rank: 0, invitation: &[] };
+
+    /// Whether this is rank 0, which gives the warnings that concern every rank.
+    pub fn is_first(&self) -> bool {
+        self.node == 0 && self.node_rank == 0
+    }
+}
+
+/// What is true of an open file. The defaults assume nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Facts {
+    /// The name of the driver that reaches the file.
+    pub driver: String,
+    /// How the file is spread over storage targets.
+    pub stripes: Option<Stripes>,
+    /// Whom [`Handle::with_lock`] excludes.
+    pub locks: LockScope,
+    /// Every write through this handle takes a lock, so a locked read-modify-write harms no neighbour.
+    pub writes_lock: bool,
+    /// The file lives in this machine's page cache: small calls are cheap, and [`Handle::map`] is worth trying.
+    pub local: bool,
+}
+
+/// The layout of a striped file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stripes {
+    /// Bytes in a stripe; not zero.
+    pub size: u64,
+    /// Targets that the stripes are dealt to; not zero.
+    pub count: u32,
+}
+
+/// How far a lock reaches.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum LockScope {
+    /// There are no locks.
+    #[default]
+    None,
+    /// The processes of one node.
+    Node,
+    /// Every process that can see the file.
+    Global,
+}
+
+impl LockScope {
+    /// Whether locks exclude every process of a job on that many nodes.
+    pub fn spans(self, nodes: usize) -> bool {
+        self == Self::Global || (self == Self::Node && nodes == 1)
+    }
+}

@@ -1,0 +1,107 @@
+//! Hints: their table, their values, and where they come from.
+
+mod aliases;
+pub mod site;
+mod table;
+mod value;
+
+pub use table::{Hint, Hints, Scope, TABLE};
+pub use value::{
+    CacheMode, ClosePolicy, Count, FlushPolicy, HostList, Permissions, Size, Toggle, parse_size, parse_switch,
+};
+
+/// A key and a value, as a program or a hints file gives them.
+pub type Setting = (String, String);
+
+/// Why a setting changed nothing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// adio has no such hint. MPI lets a program pass any key.
+    Unknown,
+    /// The hint counts only when the file is opened.
+    TooLate,
+    /// The value is senseless; this is what was expected.
+    Expected(String),
+}
+
+impl Hints {
+    /// Applies one setting, given at open (`Scope::Open`) or later. Case and surrounding blanks do not matter.
+    pub fn set(&mut self, key: &str, value: &str, when: Scope) -> Result<(), Refusal> {
+        let key = key.trim().to_ascii_lowercase();
+        let (key, value) = aliases::resolve(&key, value.trim());
+        let hint = TABLE.iter().find(|hint| hint.name == key).ok_or(Refusal::Unknown)?;
+        if when == Scope::Always && hint.scope == Scope::Open {
+            return Err(Refusal::TooLate);
+        }
+        (hint.set)(self, value).map_err(Refusal::Expected)
+    }
+
+    /// Every hint that has a value.
+    pub fn settings(&self) -> Vec<Setting> {
+        TABLE.iter().filter_map(|hint| Some((hint.name.to_owned(), (hint.get)(self)?))).collect()
+    }
+
+    /// The hints as bytes, for another process.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let values = TABLE.iter().map(|hint| (hint.get)(self).unwrap_or_default());
+        values.collect::<Vec<_>>().join("\0").into_bytes()
+    }
+
+    /// The inverse of [`to_bytes`](Self::to_bytes).
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        let mut hints = Self::default();
+        for (hint, value) in TABLE.iter().zip(String::from_utf8_lossy(bytes).split('\0')) {
+            if !value.is_empty() {
+                // What was shown parses.
+                let _ = (hint.set)(&mut hints, value);
+            }
+        }
+        hints
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after(settings: &[(&str, &str)]) -> Hints {
+        let mut hints = Hints::default();
+        settings.iter().for_each(|(key, value)| hints.set(key, value, Scope::Open).unwrap());
+        hints
+    }
+
+    #[test]
+    fn sizes_take_units() {
+        let sizes = ["16777216", "16M", "16 MiB", "16mb", "0.015625G", " 16384k "];
+        assert_eq!(sizes.map(parse_size), [Some(16 << 20); 6]);
+        assert_eq!(["", "M", "-1", "1.5", "16Q", "99999999999T", "1,024"].map(parse_size), [None; 7]);
+    }
+
+    #[test]
+    fn a_senseless_value_changes_nothing() {
+        let mut hints = Hints::default();
+        for (key, value) in [("cb_nodes", "0"), ("cb_buffer_size", "abc"), ("adio_cache", "maybe"), ("file_perm", "9")]
+        {
+            assert!(matches!(hints.set(key, value, Scope::Open), Err(Refusal::Expected(_))), "{key}");
+        }
+        assert_eq!(hints.set("adio_cache", "enable", Scope::Always), Err(Refusal::TooLate));
+        assert_eq!(hints, Hints::default());
+    }
+
+    #[test]
+    fn exascale10_hints_are_aliases() {
+        let theirs =
+            [("e10_cache", "enable"), ("e10_cache_flush_flag", "flush_onclose"), ("e10_cache_discard_flag", "disable")];
+        let ours = [("adio_cache", "relaxed"), ("adio_cache_flush", "onclose"), ("adio_cache_keep", "true")];
+        assert_eq!(after(&theirs), after(&ours));
+        assert_eq!(after(&[("e10_cache", "coherent")]).adio_cache, CacheMode::Enable);
+    }
+
+    #[test]
+    fn hints_survive_the_trip_to_another_process() {
+        let hints =
+            after(&[("CB_Nodes", "3"), ("cb_config_list", "io1:*, *:2"), ("file_perm", "640"), ("adio_cache", "on")]);
+        assert_ne!(hints, Hints::default());
+        assert_eq!(Hints::from_bytes(&hints.to_bytes()), hints);
+    }
+}

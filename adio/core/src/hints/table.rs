@@ -1,0 +1,103 @@
+//! The one table of hints. Parsing, `MPI_File_get_info` and the manual all come from it.
+
+use super::value::{CacheMode, ClosePolicy, Count, FlushPolicy, HostList, Permissions, Size, Toggle, Value};
+use crate::MIB;
+
+/// When a hint can be given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// Only when the file is opened.
+    Open,
+    /// Also with a new view, and in `MPI_File_set_info`.
+    Always,
+}
+
+/// A row of the table.
+pub struct Hint {
+    /// The key.
+    pub name: &'static str,
+    /// When it can be given.
+    pub scope: Scope,
+    /// What it does, in Markdown.
+    pub meaning: &'static str,
+    pub(super) set: fn(&mut Hints, &str) -> Result<(), String>,
+    pub(super) get: fn(&Hints) -> Option<String>,
+}
+
+macro_rules! hints {
+    ($($(#[doc = $doc:literal])+ $scope:ident $name:ident: $kind:ty = $default:expr,)*) => {
+        /// The value of every hint. A field has its hint's name.
+        #[derive(Clone, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub struct Hints {
+            $($(#[doc = $doc])+ pub $name: $kind,)*
+        }
+
+        impl Default for Hints {
+            fn default() -> Self {
+                Self { $($name: $default,)* }
+            }
+        }
+
+        /// Every hint, in the manual's order.
+        pub const TABLE: &[Hint] = &[$(Hint {
+            name: stringify!($name),
+            scope: Scope::$scope,
+            meaning: concat!($($doc),+).trim_ascii(),
+            set: |hints, text| Value::parse(text).map(|value| hints.$name = value),
+            get: |hints| hints.$name.show(),
+        },)*];
+    };
+}
+
+const GIB: u64 = 1024 * MIB;
+const ANY: u64 = i32::MAX as u64;
+
+hints! {
+    /// The driver, for a file name without a prefix. By default the file system's type decides.
+    Open adio_driver: Option<String> = None,
+    /// Write through a node-local cache: `disable`, `enable` or `relaxed`.
+    Open adio_cache: CacheMode = CacheMode::Disable,
+    /// The cache's folder; each node expands `$VARIABLES`. By default a private folder under `$TMPDIR`.
+    Open adio_cache_path: Option<String> = None,
+    /// The most that a node's cache holds, over all its files. By default half of the free space.
+    Open adio_cache_size: Option<Size<4096, { 1 << 62 }>> = None,
+    /// When flushing starts: `immediate` or `onclose`.
+    Open adio_cache_flush: FlushPolicy = FlushPolicy::Immediate,
+    /// Whether close waits for the flush: `wait` or `deferred`.
+    Open adio_cache_close: ClosePolicy = ClosePolicy::Wait,
+    /// Keep flushed data on the node, for a restart's reads.
+    Open adio_cache_keep: bool = false,
+    /// Threads that flush a file, on each node.
+    Open adio_cache_threads: Count<1, 64> = Count(2),
+    /// `false` turns off two-phase I/O, for reads and writes.
+    Always collective_buffering: bool = true,
+    /// Two-phase I/O for collective reads: `automatic`, `enable` or `disable`.
+    Always romio_cb_read: Toggle = Toggle::Automatic,
+    /// Two-phase I/O for collective writes: `automatic`, `enable` or `disable`.
+    Always romio_cb_write: Toggle = Toggle::Automatic,
+    /// An aggregator's buffer space, which its rounds share. By default it suits the file system.
+    Always cb_buffer_size: Option<Size<256, { 2 * GIB }>> = None,
+    /// The number of aggregators. By default up to four a node, fitted to the stripe count.
+    Open cb_nodes: Option<Count<1, ANY>> = None,
+    /// Which hosts aggregate, and with how many ranks each, as in `*:2` or `io1:4,io2:4`.
+    Open cb_config_list: Option<HostList> = None,
+    /// Read across the holes of a strided read: `automatic`, `enable` or `disable`.
+    Always romio_ds_read: Toggle = Toggle::Automatic,
+    /// `enable` makes every write take a lock, and strided ones rewrite their holes, where locks span the job.
+    Open romio_ds_write: Toggle = Toggle::Automatic,
+    /// The buffer of a strided independent read.
+    Always ind_rd_buffer_size: Size<256, { 2 * GIB }> = Size(4 * MIB),
+    /// The buffer of a strided independent write.
+    Always ind_wr_buffer_size: Size<256, { 2 * GIB }> = Size(4 * MIB),
+    /// The program makes only collective calls: they always use two-phase I/O.
+    Open romio_no_indep_rw: bool = false,
+    /// The number of storage targets of a new file.
+    Open striping_factor: Option<Count<1, 65535>> = None,
+    /// The stripe size of a new file.
+    Open striping_unit: Option<Size<1, { 4 * GIB - 1 }>> = None,
+    /// The first storage target of a new file, on Lustre.
+    Open start_iodevice: Option<Count<0, 65534>> = None,
+    /// The permissions of a new file, in octal, before the umask.
+    Open file_perm: Permissions = Permissions(0o666),
+}

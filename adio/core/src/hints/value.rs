@@ -1,0 +1,215 @@
+//! The kinds of value that a hint takes, and how people write them.
+
+use std::ops::RangeInclusive;
+
+/// A hint's value. Parsing fails with what was expected instead.
+pub(super) trait Value: Sized {
+    fn parse(text: &str) -> Result<Self, String>;
+
+    /// `None` while the hint has no value.
+    fn show(&self) -> Option<String>;
+}
+
+/// Reads any usual way to say yes or no.
+pub fn parse_switch(text: &str) -> Option<bool> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "true" | "on" | "yes" | "enable" | "enabled" | "1" => Some(true),
+        "false" | "off" | "no" | "disable" | "disabled" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+/// Reads a size such as `4096`, `16M`, `16 MiB` or `1.5g`. All units are powers of 1024.
+pub fn parse_size(text: &str) -> Option<u64> {
+    let text = text.trim().to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let shift = match unit.trim_start() {
+        "" | "b" | "bytes" => 0,
+        "k" | "kb" | "kib" | "ki" => 10,
+        "m" | "mb" | "mib" | "mi" => 20,
+        "g" | "gb" | "gib" | "gi" => 30,
+        "t" | "tb" | "tib" | "ti" => 40,
+        _ => return None,
+    };
+    match number.parse::<u64>() {
+        Ok(whole) => whole.checked_mul(1 << shift),
+        Err(_) if shift == 0 => None,
+        Err(_) => Some(number.parse::<f64>().ok()? * (1u64 << shift) as f64).filter(|&n| n < 1e19).map(|n| n as u64),
+    }
+}
+
+fn within(number: Option<u64>, range: RangeInclusive<u64>, what: &str) -> Result<u64, String> {
+    number.filter(|n| range.contains(n)).ok_or_else(|| format!("{what} from {} to {}", range.start(), range.end()))
+}
+
+/// A number of bytes from `MIN` to `MAX`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Size<const MIN: u64, const MAX: u64>(pub u64);
+
+impl<const MIN: u64, const MAX: u64> Value for Size<MIN, MAX> {
+    fn parse(text: &str) -> Result<Self, String> {
+        within(parse_size(text), MIN..=MAX, "a size in bytes (or with a unit, as in 16M)").map(Self)
+    }
+
+    fn show(&self) -> Option<String> {
+        Some(self.0.to_string())
+    }
+}
+
+/// A whole number from `MIN` to `MAX`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Count<const MIN: u64, const MAX: u64>(pub u64);
+
+impl<const MIN: u64, const MAX: u64> Value for Count<MIN, MAX> {
+    fn parse(text: &str) -> Result<Self, String> {
+        within(text.parse().ok(), MIN..=MAX, "a whole number").map(Self)
+    }
+
+    fn show(&self) -> Option<String> {
+        Some(self.0.to_string())
+    }
+}
+
+/// Permission bits, written in octal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Permissions(pub u32);
+
+impl Value for Permissions {
+    fn parse(text: &str) -> Result<Self, String> {
+        let bits = u32::from_str_radix(text.trim_start_matches("0o"), 8).ok().filter(|&bits| bits <= 0o7777);
+        bits.map(Self).ok_or_else(|| "octal permissions, as in 0640".into())
+    }
+
+    fn show(&self) -> Option<String> {
+        Some(format!("{:04o}", self.0))
+    }
+}
+
+/// Which hosts aggregate, and with how many ranks each: `name:count,...`, where either may be `*`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HostList(Vec<(String, Option<usize>)>);
+
+impl HostList {
+    /// How many ranks of `host` may aggregate. The first entry that matches counts.
+    pub fn allowance(&self, host: &str) -> usize {
+        let entry = self.0.iter().find(|(name, _)| name == "*" || name == host);
+        entry.map_or(0, |(_, count)| count.unwrap_or(usize::MAX))
+    }
+}
+
+impl Value for HostList {
+    fn parse(text: &str) -> Result<Self, String> {
+        let entry = |entry: &str| {
+            let (name, count) = entry.split_once(':').unwrap_or((entry, "1"));
+            let count = if count.trim() == "*" { None } else { Some(count.trim().parse().ok()?) };
+            (!name.trim().is_empty()).then(|| (name.trim().to_owned(), count))
+        };
+        let entries: Option<_> = text.split(',').map(entry).collect();
+        entries.map(Self).ok_or_else(|| "a list of host:count, as in *:2".into())
+    }
+
+    fn show(&self) -> Option<String> {
+        let entry = |(name, count): &(String, Option<usize>)| {
+            count.map_or_else(|| format!("{name}:*"), |count| format!("{name}:{count}"))
+        };
+        Some(self.0.iter().map(entry).collect::<Vec<_>>().join(","))
+    }
+}
+
+impl Value for bool {
+    fn parse(text: &str) -> Result<Self, String> {
+        parse_switch(text).ok_or_else(|| "true or false".into())
+    }
+
+    fn show(&self) -> Option<String> {
+        Some(self.to_string())
+    }
+}
+
+impl Value for String {
+    fn parse(text: &str) -> Result<Self, String> {
+        if text.is_empty() { Err("a name".into()) } else { Ok(text.to_owned()) }
+    }
+
+    fn show(&self) -> Option<String> {
+        Some(self.clone())
+    }
+}
+
+/// `None` leaves the choice to adio.
+impl<T: Value> Value for Option<T> {
+    fn parse(text: &str) -> Result<Self, String> {
+        if text.eq_ignore_ascii_case("automatic") { Ok(None) } else { T::parse(text).map(Some) }
+    }
+
+    fn show(&self) -> Option<String> {
+        self.as_ref().and_then(T::show)
+    }
+}
+
+/// An enum whose values are words. `enable` and `disable` may be written as any yes or no.
+macro_rules! choice {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum $name {
+            $($(#[$variant_doc])* $variant,)*
+        }
+
+        impl Value for $name {
+            fn parse(text: &str) -> Result<Self, String> {
+                let word = parse_switch(text).map_or(text, |yes| if yes { "enable" } else { "disable" });
+                $(if word.eq_ignore_ascii_case($word) { return Ok(Self::$variant); })*
+                Err(format!("one of {}", [$($word),*].join(", ")))
+            }
+
+            fn show(&self) -> Option<String> {
+                Some(match self { $(Self::$variant => $word,)* }.into())
+            }
+        }
+    };
+}
+
+choice! {
+    /// Whether to use an optimisation.
+    Toggle {
+        /// Where it pays.
+        Automatic = "automatic",
+        /// Wherever it is safe.
+        Enable = "enable",
+        /// Never.
+        Disable = "disable",
+    }
+}
+
+choice! {
+    /// Whether writes go through the node's cache, and what that promises.
+    CacheMode {
+        /// No cache.
+        Disable = "disable",
+        /// The ranks see what they would see without the cache.
+        Enable = "enable",
+        /// Other nodes see a write after sync, barrier, sync.
+        Relaxed = "relaxed",
+    }
+}
+
+choice! {
+    /// When cached data starts for the global file.
+    FlushPolicy {
+        /// As soon as it is written.
+        Immediate = "immediate",
+        /// When something needs it there.
+        OnClose = "onclose",
+    }
+}
+
+choice! {
+    /// Whether close waits for the flush.
+    ClosePolicy {
+        /// Close returns when the data is in the global file.
+        Wait = "wait",
+        /// Close returns at once.
+        Deferred = "deferred",
+    }
+}

@@ -1,0 +1,23 @@
+//! The MPI-free half of the ADIO layer: what a driver is, which bytes an access touches, and who moves them.
+
+pub mod driver;
+mod error;
+pub mod hints;
+pub mod log;
+pub mod memory;
+pub mod queue;
+pub mod sync;
+
+pub use error::{Error, ErrorKind, Result, catch_panic};
+
+/// One mebibyte.
+pub const MIB: u64 = 1 << 20;
+
+/// Which way bytes move.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// From the file to memory.
+    Read,
+    /// From memory to the file.
+    Write,
+}

@@ -1,0 +1,40 @@
+//! Messages on standard error. Warnings always show; the rest only under `ADIO_LOG`.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::sync::LazyLock;
+
+/// Tells the user something that they should act on.
+pub fn warn(message: impl Display) {
+    print(format_args!("warning: {message}"));
+}
+
+/// Explains a decision, if `ADIO_LOG` asks for that.
+pub fn note(message: impl Display) {
+    if is_verbose() {
+        print(message);
+    }
+}
+
+/// Whether [`note`] prints.
+pub fn is_verbose() -> bool {
+    static VERBOSE: LazyLock<bool> = LazyLock::new(|| is_set("ADIO_LOG"));
+    *VERBOSE
+}
+
+/// Whether an environment variable holds anything but a "no".
+pub fn is_set(variable: &str) -> bool {
+    std::env::var(variable).is_ok_and(|value| !value.is_empty() && crate::hints::parse_switch(&value) != Some(false))
+}
+
+/// Prints one line in one system call, so that the lines of different ranks do not mix.
+pub fn print(message: impl Display) {
+    let line = format!("adio: {}\n", printable(&message.to_string()));
+    // With standard error gone there is nobody left to tell.
+    let _ = std::io::stderr().write_all(line.as_bytes());
+}
+
+/// `text` with its control characters escaped: a file's name must not steer the terminal.
+pub fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+}

@@ -1,0 +1,58 @@
+//! A wake-up that cannot be lost, between threads or processes.
+
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::time::Duration;
+
+/// An event count on a futex. A waiter [`listen`](Self::listen)s, checks its condition, then
+/// [`wait`](Self::wait)s; any [`ring`](Self::ring) after the listen ends the wait.
+#[derive(Debug, Default)]
+#[repr(C)]
+pub struct Bell {
+    rings: AtomicU32,
+    sleepers: AtomicU32,
+}
+
+impl Bell {
+    /// A bell that has never rung.
+    pub const fn new() -> Self {
+        Self { rings: AtomicU32::new(0), sleepers: AtomicU32::new(0) }
+    }
+
+    /// Wakes every waiter. Makes no system call while nobody sleeps.
+    pub fn ring(&self) {
+        self.rings.fetch_add(1, SeqCst);
+        if self.sleepers.load(SeqCst) != 0 {
+            self.futex(libc::FUTEX_WAKE, i32::MAX as u32, None);
+        }
+    }
+
+    /// The token for [`wait`](Self::wait).
+    pub fn listen(&self) -> u32 {
+        self.rings.load(SeqCst)
+    }
+
+    /// Sleeps unless the bell has rung since `heard`. May return early.
+    pub fn wait(&self, heard: u32, limit: Option<Duration>) {
+        self.sleepers.fetch_add(1, SeqCst);
+        self.futex(libc::FUTEX_WAIT, heard, limit);
+        self.sleepers.fetch_sub(1, SeqCst);
+    }
+
+    /// Sleeps until `check` has an answer. Whoever changes the answer must ring afterwards.
+    pub fn wait_for<T>(&self, mut check: impl FnMut() -> Option<T>) -> T {
+        loop {
+            let heard = self.listen();
+            if let Some(answer) = check() {
+                return answer;
+            }
+            self.wait(heard, None);
+        }
+    }
+
+    fn futex(&self, operation: libc::c_int, value: u32, limit: Option<Duration>) {
+        let limit = limit.map(|limit| *nix::sys::time::TimeSpec::from(limit).as_ref());
+        let limit: *const libc::timespec = limit.as_ref().map_or(std::ptr::null(), std::ptr::from_ref);
+        // SAFETY: the word and the time limit outlive the call, and the kernel only reads them.
+        unsafe { libc::syscall(libc::SYS_futex, self.rings.as_ptr(), operation, value, limit) };
+    }
+}

@@ -1,0 +1,95 @@
+//! Worker threads. They start on demand, sleep while idle, and leave after a while.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, LazyLock};
+use std::thread;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, Sender, TrySendError};
+use nix::sys::signal::{SigSet, SigmaskHow, Signal};
+use parking_lot::Mutex;
+
+use super::Ticket;
+use crate::{Result, catch_panic};
+
+const IDLE_LIFETIME: Duration = Duration::from_secs(10);
+/// Room for walking a layout of the greatest depth.
+const STACK_BYTES: usize = 8 << 20;
+
+type Job = Box<dyn FnOnce() + Send>;
+
+/// Without capacity, a send succeeds only while a worker waits for it: no lane ever queues behind another.
+static HANDOVER: LazyLock<(Sender<Lane>, Receiver<Lane>)> = LazyLock::new(|| crossbeam_channel::bounded(0));
+
+/// A queue of jobs that start in order, on at most so many threads at a time. Lanes never hold each other back.
+#[derive(Clone)]
+pub struct Lane(Arc<Mutex<Backlog>>);
+
+struct Backlog {
+    jobs: VecDeque<Job>,
+    vacancies: usize,
+}
+
+impl Lane {
+    /// A lane that runs up to `width` jobs at once.
+    pub fn new(width: usize) -> Self {
+        Self(Arc::new(Mutex::new(Backlog { jobs: VecDeque::new(), vacancies: width.max(1) })))
+    }
+
+    /// Queues `work`. Its result, or its panic, finishes the ticket, after all that it captured has been dropped.
+    pub fn spawn(&self, work: impl FnOnce() -> Result<u64> + Send + 'static) -> Ticket {
+        let (ticket, completer) = Ticket::new();
+        let mut backlog = self.0.lock();
+        backlog.jobs.push_back(Box::new(move || completer.complete(catch_panic(work))));
+        if backlog.vacancies > 0 {
+            backlog.vacancies -= 1;
+            drop(backlog);
+            self.hire();
+        }
+        ticket
+    }
+
+    fn hire(&self) {
+        if let Err(TrySendError::Full(lane) | TrySendError::Disconnected(lane)) = HANDOVER.0.try_send(self.clone())
+            && start_worker(lane).is_err()
+        {
+            // Out of threads: better late than never.
+            self.drain();
+        }
+    }
+
+    fn drain(&self) {
+        while let Some(job) = self.next_or_leave() {
+            job();
+        }
+    }
+
+    fn next_or_leave(&self) -> Option<Job> {
+        let mut backlog = self.0.lock();
+        let job = backlog.jobs.pop_front();
+        backlog.vacancies += usize::from(job.is_none());
+        job
+    }
+}
+
+/// Starts a thread that leaves the program's signals to the program's threads.
+fn start_worker(first: Lane) -> std::io::Result<()> {
+    let mut blocked = SigSet::all();
+    [Signal::SIGBUS, Signal::SIGSEGV, Signal::SIGFPE, Signal::SIGILL].into_iter().for_each(|own| blocked.remove(own));
+    let before = blocked.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+    let started = thread::Builder::new().name("adio-worker".into()).stack_size(STACK_BYTES).spawn(move || {
+        never_preempt();
+        std::iter::once(first)
+            .chain(std::iter::from_fn(|| HANDOVER.1.recv_timeout(IDLE_LIFETIME).ok()))
+            .for_each(|lane| lane.drain());
+    });
+    // Restoring a mask that was valid cannot fail.
+    let _ = before.thread_set_mask();
+    started.map(drop)
+}
+
+/// Keeps a worker that wakes from taking the core of the thread that woke it. It still gets its fair share.
+fn never_preempt() {
+    // SAFETY: an all-zero `sched_param` is valid, and is only read.
+    unsafe { libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed()) };
+}

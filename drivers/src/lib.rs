@@ -1,0 +1,6 @@
+//! adio's file-system drivers and the layers that wrap them. Nothing here links MPI.
+
+pub mod posix;
+mod stack;
+
+pub use stack::Stack;

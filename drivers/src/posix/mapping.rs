@@ -1,0 +1,64 @@
+//! A window of a local file in memory.
+
+use std::fs::File;
+use std::ops::Range;
+
+use adio_core::Direction;
+use adio_core::driver::Mapping;
+use adio_core::memory::Region;
+use memmap2::{Advice, MmapOptions, MmapRaw};
+
+use super::fault_guard::FaultGuard;
+
+pub(super) struct Window {
+    // Dropped first: the addresses must be off the watch before they can be given to someone else.
+    guard: FaultGuard,
+    map: MmapRaw,
+}
+
+impl Window {
+    /// Maps `range` and brings in all its pages, which is where a full disk or a bad block shows as an error.
+    pub(super) fn new(file: &File, range: Range<u64>, intent: Direction) -> Option<Self> {
+        let mut options = MmapOptions::new();
+        options.offset(range.start).len((range.end - range.start) as usize);
+        let (map, populate) = match intent {
+            Direction::Read => (options.map_raw_read_only(file).ok()?, Advice::PopulateRead),
+            Direction::Write => (options.map_raw(file).ok()?, Advice::PopulateWrite),
+        };
+        // Large pages make populating several times cheaper, where the kernel has them.
+        let _ = map.advise(Advice::HugePage);
+        map.advise(populate).ok()?;
+        let guard = FaultGuard::watch(map.as_ptr() as usize..map.as_ptr() as usize + map.len())?;
+        Some(Self { guard, map })
+    }
+}
+
+impl Mapping for Window {
+    fn region(&self) -> Region<'_> {
+        // SAFETY: the mapping lives as long as `self`, and the guard keeps its pages accessible.
+        unsafe { Region::from_raw(self.map.as_mut_ptr(), self.map.len()) }
+    }
+
+    fn is_intact(&self) -> bool {
+        !self.guard.has_faulted()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_cut_under_its_mapping_is_noticed_and_kills_nobody() {
+        let file = tempfile::tempfile().unwrap();
+        file.set_len(1 << 20).unwrap();
+        let window = Window::new(&file, 100..1 << 20, Direction::Write).unwrap();
+        // SAFETY: nobody else knows the file.
+        let fill = || unsafe { window.region().as_mut_slice() }.fill(7);
+        fill();
+        assert!(window.is_intact());
+        file.set_len(0).unwrap();
+        fill();
+        assert!(!window.is_intact());
+    }
+}

@@ -1,0 +1,28 @@
+//! Files behind a descriptor: the `ufs` driver, and the base of every driver for a mounted file system.
+
+mod fault_guard;
+mod file;
+mod mapping;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use adio_core::driver::{Driver, Handle, OpenOptions};
+use adio_core::hints::Hints;
+use adio_core::{Error, Result};
+
+pub use file::PosixFile;
+
+/// Plain POSIX calls, which work on any mounted file system.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Ufs;
+
+impl Driver for Ufs {
+    fn open(&self, path: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
+        Ok(Arc::new(PosixFile::open("ufs", path, options)?))
+    }
+
+    fn delete(&self, path: &Path, _hints: &Hints) -> Result<()> {
+        std::fs::remove_file(path).map_err(|cause| Error::system("delete the file", cause))
+    }
+}
