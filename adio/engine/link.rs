@@ -4,7 +4,8 @@
 
 use std::env;
 
-fn main() {
+/// Applies what the engine found.
+pub fn main() {
     // Without some such line, cargo would run this again after every edit to the package.
     println!("cargo::rerun-if-changed=Cargo.toml");
     let from_engine = |key| {
