@@ -2,5 +2,6 @@
 
 pub mod posix;
 mod stack;
+pub mod stats;
 
 pub use stack::Stack;

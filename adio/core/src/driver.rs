@@ -11,6 +11,7 @@ use std::sync::Arc;
 use crate::hints::Hints;
 use crate::memory::Region;
 use crate::queue::Queue;
+use crate::stats::Recorder;
 use crate::sync::Ticket;
 use crate::{Direction, Error, ErrorKind, Result};
 
@@ -121,12 +122,14 @@ pub struct OpenOptions<'a> {
     pub hints: &'a Hints,
     /// Where this process stands among those that open the file together.
     pub place: Place<'a>,
+    /// Where layers record what they do.
+    pub stats: &'a Recorder,
 }
 
 impl<'a> OpenOptions<'a> {
     /// Reading and writing, by this process alone.
     pub fn new(create: Create, hints: &'a Hints) -> Self {
-        Self { read: true, write: true, create, hints, place: Place::ALONE }
+        Self { read: true, write: true, create, hints, place: Place::ALONE, stats: Recorder::off() }
     }
 }
 

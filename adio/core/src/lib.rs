@@ -6,6 +6,7 @@ pub mod hints;
 pub mod log;
 pub mod memory;
 pub mod queue;
+pub mod stats;
 pub mod sync;
 
 pub use error::{Error, ErrorKind, Result, catch_panic};

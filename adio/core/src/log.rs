@@ -27,11 +27,16 @@ pub fn is_set(variable: &str) -> bool {
     std::env::var(variable).is_ok_and(|value| !value.is_empty() && crate::hints::parse_switch(&value) != Some(false))
 }
 
-/// Prints one line in one system call, so that the lines of different ranks do not mix.
+/// Prints one line.
 pub fn print(message: impl Display) {
-    let line = format!("adio: {}\n", printable(&message.to_string()));
+    print_all([message]);
+}
+
+/// Prints lines in one system call, so that those of different ranks do not mix.
+pub fn print_all(lines: impl IntoIterator<Item = impl Display>) {
+    let text: String = lines.into_iter().map(|line| format!("adio: {}\n", printable(&line.to_string()))).collect();
     // With standard error gone there is nobody left to tell.
-    let _ = std::io::stderr().write_all(line.as_bytes());
+    let _ = std::io::stderr().write_all(text.as_bytes());
 }
 
 /// `text` with its control characters escaped: a file's name must not steer the terminal.

@@ -8,6 +8,7 @@ mod value;
 pub use table::{Hint, Hints, Scope, TABLE};
 pub use value::{
     CacheMode, ClosePolicy, Count, FlushPolicy, HostList, Permissions, Size, Toggle, parse_size, parse_switch,
+    show_size,
 };
 
 /// A key and a value, as a program or a hints file gives them.

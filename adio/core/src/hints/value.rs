@@ -38,6 +38,13 @@ pub fn parse_size(text: &str) -> Option<u64> {
     }
 }
 
+/// A size for people, to one decimal: `64 B`, `1.5 MiB`.
+pub fn show_size(bytes: u64) -> String {
+    let power = (bytes.max(1).ilog2() / 10).min(4);
+    let number = format!("{:.1}", bytes as f64 / (1u64 << (10 * power)) as f64);
+    format!("{} {}", number.trim_end_matches(".0"), ["B", "KiB", "MiB", "GiB", "TiB"][power as usize])
+}
+
 fn within(number: Option<u64>, range: RangeInclusive<u64>, what: &str) -> Result<u64, String> {
     number.filter(|n| range.contains(n)).ok_or_else(|| format!("{what} from {} to {}", range.start(), range.end()))
 }

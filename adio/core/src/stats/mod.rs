@@ -1,0 +1,40 @@
+//! What happened to a file, and where the time went: `ADIO_STATS` and `ADIO_TRACE`.
+//!
+//! Each rank feeds a [`Recorder`]. At close the engine carries their bytes to rank 0, which calls [`report`].
+
+mod advice;
+mod clock;
+mod json;
+mod output;
+mod recorder;
+mod summary;
+mod tally;
+mod text;
+mod trace;
+
+use std::path::Path;
+
+use output::{Destination, OUTPUTS};
+pub use recorder::{Recorder, Span};
+use summary::Summary;
+pub use tally::{CallKind, Event, Phase};
+
+use crate::hints::Hints;
+use crate::log;
+
+/// Writes what the environment asks for about the file at `path`, given each rank's [`Recorder::to_bytes`].
+pub fn report(path: &Path, hints: &Hints, ranks: &[Vec<u8>]) {
+    // A rank that the launcher did not pass the variable to sends nothing.
+    let records = ranks.iter().enumerate().filter_map(|(rank, bytes)| Some((rank, recorder::decode(bytes)?)));
+    let (tallies, traces): (Vec<_>, Vec<_>) =
+        records.map(|(rank, (tally, slices))| ((rank, tally), (rank, slices))).unzip();
+    let summary = Summary::of(ranks.len(), &tallies);
+    match &OUTPUTS.stats {
+        Some(Destination::Terminal) => log::print_all(text::lines(path, &summary, &advice::advise(&summary, hints))),
+        Some(Destination::File(file)) => {
+            output::append(file, "", &json::line(path, hints, &summary, &advice::advise(&summary, hints)));
+        }
+        None => {}
+    }
+    trace::append(path, &traces);
+}

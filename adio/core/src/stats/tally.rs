@@ -1,0 +1,153 @@
+//! One rank's totals for one file.
+
+use crate::Direction;
+
+/// The sorts of read and write call that are counted apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CallKind {
+    /// Read or write.
+    pub direction: Direction,
+    /// Whether all ranks make the call together.
+    pub collective: bool,
+    /// Whether it returns only when it is done.
+    pub blocking: bool,
+}
+
+impl CallKind {
+    const COUNT: usize = 8;
+
+    pub(super) fn index(self) -> usize {
+        usize::from(self.direction == Direction::Read) * 4
+            + usize::from(!self.collective) * 2
+            + usize::from(!self.blocking)
+    }
+
+    pub(super) fn all() -> impl Iterator<Item = Self> {
+        (0..Self::COUNT).map(|index| Self {
+            direction: if index & 4 == 0 { Direction::Write } else { Direction::Read },
+            collective: index & 2 == 0,
+            blocking: index & 1 == 0,
+        })
+    }
+}
+
+/// What time is spent on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// The program is blocked in adio.
+    Call,
+    /// Sending to, or waiting for, other ranks.
+    Exchange,
+    /// Moving bytes between the program's memory and a buffer or mapping.
+    Copy,
+    /// In a driver or the cache.
+    Io,
+    /// Waiting for cached data to reach the global file.
+    FlushWait,
+    /// Copying cached data to the global file.
+    Flush,
+}
+
+impl Phase {
+    pub(super) const ALL: [Self; 6] = [Self::Call, Self::Exchange, Self::Copy, Self::Io, Self::FlushWait, Self::Flush];
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Call => "call",
+            Self::Exchange => "exchange",
+            Self::Copy => "copy",
+            Self::Io => "I/O",
+            Self::FlushWait => "flush wait",
+            Self::Flush => "flush",
+        }
+    }
+}
+
+/// Things that are only counted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// A read found some of its bytes in the cache.
+    CacheHit,
+    /// A read found none of its bytes in the cache.
+    CacheMiss,
+    /// A write waited for room in the cache.
+    CacheStall,
+    /// A byte was written to the cache.
+    CachedByte,
+    /// A byte went from the cache to the global file.
+    FlushedByte,
+}
+
+impl Event {
+    const COUNT: usize = Self::FlushedByte as usize + 1;
+}
+
+/// Calls are classed by size: below each of these limits, and the rest.
+pub(super) const SIZE_LIMITS: [u64; 4] = [4 << 10, 64 << 10, 1 << 20, 16 << 20];
+
+/// The calls of one kind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Traffic {
+    pub calls: u64,
+    pub bytes: u64,
+    /// Contiguous pieces of the file.
+    pub runs: u64,
+}
+
+impl Traffic {
+    pub fn add(&mut self, other: Self) {
+        self.calls += other.calls;
+        self.bytes = self.bytes.saturating_add(other.bytes);
+        self.runs = self.runs.saturating_add(other.runs);
+    }
+
+    pub fn mean_run(self) -> u64 {
+        self.bytes / self.runs.max(1)
+    }
+}
+
+/// Nanoseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Times {
+    /// From open to close.
+    pub open: u64,
+    /// While the program was blocked, by the phase that held it. `Call` has what no other phase claims.
+    pub blocked: [u64; Phase::ALL.len()],
+    /// While any flush ran.
+    pub flush: u64,
+    /// While a flush ran and the program was not blocked.
+    pub hidden_flush: u64,
+}
+
+impl Times {
+    pub fn blocked_in(&self, phase: Phase) -> u64 {
+        self.blocked[phase as usize]
+    }
+
+    pub fn all_blocked(&self) -> u64 {
+        self.blocked.iter().sum()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Tally {
+    pub traffic: [Traffic; CallKind::COUNT],
+    pub sizes: [u64; SIZE_LIMITS.len() + 1],
+    pub events: [u64; Event::COUNT],
+    pub times: Times,
+}
+
+impl Tally {
+    pub fn add_call(&mut self, kind: CallKind, bytes: u64, runs: u64) {
+        self.traffic[kind.index()].add(Traffic { calls: 1, bytes, runs });
+        self.sizes[SIZE_LIMITS.partition_point(|&limit| limit <= bytes)] += 1;
+    }
+
+    /// Every number, in one fixed order, for sending and adding.
+    pub fn numbers(&mut self) -> impl Iterator<Item = &mut u64> {
+        let Self { traffic, sizes, events, times: Times { open, blocked, flush, hidden_flush } } = self;
+        let traffic = traffic.iter_mut().flat_map(|Traffic { calls, bytes, runs }| [calls, bytes, runs]);
+        traffic.chain(sizes).chain(events).chain(blocked).chain([open, flush, hidden_flush])
+    }
+}

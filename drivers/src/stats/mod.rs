@@ -1,0 +1,125 @@
+//! The layer that times a handle's calls.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use adio_core::driver::{Cache, Facts, Handle, Mapping};
+use adio_core::memory::Region;
+use adio_core::queue::Queue;
+use adio_core::stats::{Phase, Recorder, Span};
+use adio_core::sync::Ticket;
+use adio_core::{Direction, Result};
+
+/// `inner`, with its calls timed as [`Phase::Io`]. With `stats` off there is no layer.
+pub fn timed(inner: Arc<dyn Handle>, stats: &Recorder) -> Arc<dyn Handle> {
+    if stats.is_on() { Arc::new(Timed { inner, stats: stats.clone() }) } else { inner }
+}
+
+struct Timed {
+    inner: Arc<dyn Handle>,
+    stats: Recorder,
+}
+
+impl Timed {
+    fn io<T>(&self, call: impl FnOnce(&dyn Handle) -> T) -> T {
+        let _span = self.stats.span(Phase::Io);
+        call(&*self.inner)
+    }
+
+    fn inner_cache(&self) -> &dyn Cache {
+        self.inner.cache().expect("only a handle with a cache is offered as one")
+    }
+}
+
+impl Handle for Timed {
+    fn facts(&self) -> &Facts {
+        self.inner.facts()
+    }
+
+    fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<usize> {
+        self.io(|inner| inner.read_at(offset, into))
+    }
+
+    fn write_at(&self, offset: u64, from: &[u8]) -> Result<()> {
+        self.io(|inner| inner.write_at(offset, from))
+    }
+
+    fn sync(&self) -> Result<()> {
+        self.io(|inner| inner.sync())
+    }
+
+    fn size(&self) -> Result<u64> {
+        self.io(|inner| inner.size())
+    }
+
+    fn resize(&self, size: u64) -> Result<()> {
+        self.io(|inner| inner.resize(size))
+    }
+
+    fn allocate(&self, size: u64) -> Result<()> {
+        self.io(|inner| inner.allocate(size))
+    }
+
+    fn with_lock(&self, range: Range<u64>, intent: Direction, guarded: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        let mut waiting = Some(self.stats.span(Phase::Io));
+        self.inner.with_lock(range, intent, &mut || {
+            waiting = None;
+            guarded()
+        })
+    }
+
+    fn map(&self, range: Range<u64>, intent: Direction) -> Option<Box<dyn Mapping>> {
+        let inner = self.io(|inner| inner.map(range, intent))?;
+        Some(Box::new(TimedMapping { inner, stats: self.stats.clone(), unmapping: None }))
+    }
+
+    fn queue(&self) -> Option<Arc<dyn Queue>> {
+        self.inner.queue()
+    }
+
+    fn cache(&self) -> Option<&dyn Cache> {
+        self.inner.cache().map(|_| self as &dyn Cache)
+    }
+
+    fn close(&self) -> Result<()> {
+        self.io(|inner| inner.close())
+    }
+}
+
+/// So that I/O past the cache is timed too.
+impl Cache for Timed {
+    fn submit_range(&self, range: Range<u64>) -> Ticket {
+        self.inner_cache().submit_range(range)
+    }
+
+    fn global(&self) -> Arc<dyn Handle> {
+        timed(self.inner_cache().global(), &self.stats)
+    }
+
+    fn invitation(&self) -> Vec<u8> {
+        self.inner_cache().invitation()
+    }
+}
+
+struct TimedMapping {
+    inner: Box<dyn Mapping>,
+    stats: Recorder,
+    /// Fields drop in order, so this one outlasts `inner`.
+    unmapping: Option<Span>,
+}
+
+impl Mapping for TimedMapping {
+    fn region(&self) -> Region<'_> {
+        self.inner.region()
+    }
+
+    fn is_intact(&self) -> bool {
+        self.inner.is_intact()
+    }
+}
+
+impl Drop for TimedMapping {
+    fn drop(&mut self) {
+        self.unmapping = Some(self.stats.span(Phase::Io));
+    }
+}
