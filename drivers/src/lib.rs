@@ -1,7 +1,17 @@
 //! adio's file-system drivers and the layers that wrap them. Nothing here links MPI.
 
+mod aio;
+mod choice;
+mod forward;
+mod locking;
+mod nfs;
 pub mod posix;
 mod stack;
 pub mod stats;
+#[cfg(feature = "testing")]
+pub mod testing;
 
+pub use aio::Aio;
+pub use choice::{BUILT_IN, Choice, Reason};
+pub use nfs::Nfs;
 pub use stack::Stack;

@@ -3,59 +3,77 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
+use std::sync::Arc;
 
 use adio_core::driver::{Create, Facts, Handle, Mapping, OpenOptions};
 use adio_core::{Direction, Error, Result};
 use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, fallocate};
-use nix::sys::statfs;
 
+use super::FileSystem;
 use super::mapping::Window;
-
-/// File systems whose shared mappings are coherent, and whose reserved blocks cannot run out later. Those that
-/// copy on write, and all that cross a network, are not among them.
-const MAPPABLE: [statfs::FsType; 3] = [statfs::EXT4_SUPER_MAGIC, statfs::XFS_SUPER_MAGIC, statfs::TMPFS_MAGIC];
+use super::range_lock::RangeLocks;
 
 /// A file that is read with `pread` and written with `pwrite`.
 pub struct PosixFile {
-    file: File,
+    file: Arc<File>,
     facts: Facts,
+    locks: RangeLocks,
     is_regular: bool,
+    is_readable: bool,
     is_writable: bool,
 }
 
 impl PosixFile {
     /// Opens `path` on behalf of the named `driver`.
     pub fn open(driver: &str, path: &Path, options: &OpenOptions<'_>) -> Result<Self> {
-        let open = |read: bool| {
-            File::options()
-                .read(read)
-                .write(options.write)
-                .create(options.create == Create::IfMissing)
-                .create_new(options.create == Create::Exclusive)
-                .mode(options.hints.file_perm.0)
-                .custom_flags(libc::O_NOCTTY)
-                .open(path)
-        };
-        // Mapping and sieving read even a file that the program only writes, if they may.
-        let file = match open(true) {
-            Err(refusal) if !options.read && refusal.kind() == io::ErrorKind::PermissionDenied => open(false),
-            opened => opened,
-        };
-        file.and_then(|file| Self::adopt(driver, file, options.write))
-            .map_err(|cause| Error::system("open the file", cause))
+        Self::open_with_flags(driver, path, options, 0)
     }
 
-    fn adopt(driver: &str, file: File, is_writable: bool) -> io::Result<Self> {
-        let kind = file.metadata()?.file_type();
-        if kind.is_dir() {
+    /// Opens `path` with more `flags` for `open(2)`.
+    pub(crate) fn open_with_flags(driver: &str, path: &Path, options: &OpenOptions<'_>, flags: i32) -> Result<Self> {
+        let creation = match options.create {
+            Create::Never => 0,
+            Create::IfMissing => libc::O_CREAT,
+            Create::Exclusive => libc::O_CREAT | libc::O_EXCL,
+        };
+        let open = |read: bool| {
+            let file = File::options()
+                .read(read)
+                .write(options.write)
+                .mode(options.hints.file_perm.0)
+                .custom_flags(libc::O_NOCTTY | creation | flags)
+                .open(path)?;
+            Self::adopt(driver, file, read, options.write)
+        };
+        // Mapping and sieving read even a file that the program only writes, if they may.
+        match open(true) {
+            Err(refusal) if !options.read && refusal.kind() == io::ErrorKind::PermissionDenied => open(false),
+            opened => opened,
+        }
+        .map_err(|cause| Error::system("open the file", cause))
+    }
+
+    fn adopt(driver: &str, file: File, is_readable: bool, is_writable: bool) -> io::Result<Self> {
+        let metadata = file.metadata()?;
+        if metadata.is_dir() {
             return Err(Errno::EISDIR.into());
         }
-        let local = kind.is_file() && statfs::fstatfs(&file).is_ok_and(|fs| MAPPABLE.contains(&fs.filesystem_type()));
-        let facts = Facts { driver: driver.to_owned(), local, ..Facts::default() };
-        Ok(Self { file, facts, is_regular: kind.is_file(), is_writable })
+        let (is_regular, file_system) = (metadata.is_file(), FileSystem::of(&file));
+        let facts = Facts {
+            driver: driver.to_owned(),
+            local: is_regular && file_system == FileSystem::Mappable,
+            locks: file_system.lock_scope(&file, metadata.dev()),
+            ..Facts::default()
+        };
+        Ok(Self { file: Arc::new(file), facts, locks: RangeLocks::default(), is_regular, is_readable, is_writable })
+    }
+
+    /// The open file, for calls that only one file system knows.
+    pub fn descriptor(&self) -> &Arc<File> {
+        &self.file
     }
 }
 
@@ -104,8 +122,14 @@ impl Handle for PosixFile {
             return Ok(());
         }
         // glibc falls back to touching every block where the file system cannot reserve.
-        nix::fcntl::posix_fallocate(&self.file, 0, size as i64)
+        nix::fcntl::posix_fallocate(&*self.file, 0, size as i64)
             .map_err(|cause| Error::system(format_args!("allocate {size} bytes"), cause))
+    }
+
+    fn with_lock(&self, range: Range<u64>, intent: Direction, guarded: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        // The kernel grants a reader's lock only to a descriptor that may read.
+        let intent = if self.is_readable { intent } else { Direction::Write };
+        self.locks.with_lock(&*self.file, range, intent, guarded)
     }
 
     fn map(&self, range: Range<u64>, intent: Direction) -> Option<Box<dyn Mapping>> {
@@ -113,7 +137,7 @@ impl Handle for PosixFile {
             return None;
         }
         if intent == Direction::Write {
-            fallocate(&self.file, FallocateFlags::empty(), range.start as i64, (range.end - range.start) as i64)
+            fallocate(&*self.file, FallocateFlags::empty(), range.start as i64, (range.end - range.start) as i64)
                 .ok()?;
         }
         Some(Box::new(Window::new(&self.file, range, intent)?))

@@ -1,8 +1,11 @@
 //! Files behind a descriptor: the `ufs` driver, and the base of every driver for a mounted file system.
 
+mod aio;
 mod fault_guard;
 mod file;
+mod file_system;
 mod mapping;
+mod range_lock;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -11,7 +14,9 @@ use adio_core::driver::{Driver, Handle, OpenOptions};
 use adio_core::hints::Hints;
 use adio_core::{Error, Result};
 
+pub use aio::AioFile;
 pub use file::PosixFile;
+pub(crate) use file_system::FileSystem;
 
 /// Plain POSIX calls, which work on any mounted file system.
 #[derive(Clone, Copy, Debug, Default)]

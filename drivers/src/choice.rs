@@ -1,0 +1,133 @@
+//! Which driver a file name gets.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use adio_core::driver::Driver;
+use adio_core::hints::Hints;
+use adio_core::{Error, ErrorKind, Result};
+
+use crate::posix::{FileSystem, Ufs};
+use crate::{Aio, Nfs};
+
+const FORCE_VARIABLE: &str = "ROMIO_FSTYPE_FORCE";
+
+/// The drivers that are part of the library, by name.
+pub const BUILT_IN: &[(&str, &dyn Driver)] = &[("ufs", &Ufs), ("aio", &Aio), ("nfs", &Nfs)];
+
+/// A driver, and the file that it is to reach.
+pub struct Choice<'a> {
+    /// The driver, without any layer.
+    pub driver: &'static dyn Driver,
+    /// Its name.
+    pub name: &'static str,
+    /// The file's name without the driver's prefix.
+    pub path: &'a Path,
+    /// What decided.
+    pub reason: Reason,
+}
+
+/// What decides a driver, strongest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// The file name starts with the driver's name and a colon.
+    Prefix,
+    /// The hint `adio_driver`.
+    Hint,
+    /// The variable `ROMIO_FSTYPE_FORCE`.
+    Environment,
+    /// The type of the file system.
+    FileSystem,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Prefix => "the name's prefix",
+            Self::Hint => "the hint adio_driver",
+            Self::Environment => FORCE_VARIABLE,
+            Self::FileSystem => "the file system's type",
+        })
+    }
+}
+
+impl<'a> Choice<'a> {
+    /// The driver for the file that a program calls `name`.
+    pub fn new(name: &'a Path, hints: &Hints) -> Result<Self> {
+        if let Some((prefix, path)) = split_prefix(name)
+            && let Some((name, driver)) = find(prefix)?
+        {
+            return Ok(Self { driver, name, path, reason: Reason::Prefix });
+        }
+        if let Some(wanted) = &hints.adio_driver {
+            return Self::demand(wanted, name, Reason::Hint);
+        }
+        if let Some(wanted) = std::env::var_os(FORCE_VARIABLE).filter(|wanted| !wanted.is_empty()) {
+            return Self::demand(&wanted.to_string_lossy(), name, Reason::Environment);
+        }
+        let wanted = match FileSystem::at(name) {
+            FileSystem::Nfs => "nfs",
+            _ => "ufs",
+        };
+        Self::demand(wanted, name, Reason::FileSystem)
+    }
+
+    fn demand(wanted: &str, path: &'a Path, reason: Reason) -> Result<Self> {
+        // ROMIO's users write the prefix, colon and all.
+        let wanted = wanted.trim().trim_end_matches(':');
+        let (name, driver) = find(wanted)?.ok_or_else(|| {
+            Error::new(ErrorKind::Unsupported, format_args!("no driver is named `{wanted}`, which {reason} asks for"))
+        })?;
+        Ok(Self { driver, name, path, reason })
+    }
+}
+
+fn find(wanted: &str) -> Result<Option<(&'static str, &'static dyn Driver)>> {
+    Ok(BUILT_IN.iter().copied().find(|(name, _)| name.eq_ignore_ascii_case(wanted)))
+}
+
+/// What stands before and after the first colon, if the former could name a driver.
+pub(crate) fn split_prefix(name: &Path) -> Option<(&str, &Path)> {
+    let bytes = name.as_os_str().as_bytes();
+    let colon = bytes.iter().position(|&byte| byte == b':')?;
+    let prefix = str::from_utf8(&bytes[..colon]).ok().filter(|prefix| is_driver_name(prefix))?;
+    Some((prefix, Path::new(OsStr::from_bytes(&bytes[colon + 1..]))))
+}
+
+/// Whether `name` is a plain word, which can lead nowhere as part of a path.
+pub(crate) fn is_driver_name(name: &str) -> bool {
+    (1..=32).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn choose(name: &'static str, hint: Option<&str>) -> Result<(&'static str, &'static str, Reason)> {
+        let mut hints = Hints::default();
+        hints.adio_driver = hint.map(str::to_owned);
+        Choice::new(Path::new(name), &hints).map(|choice| (choice.name, choice.path.to_str().unwrap(), choice.reason))
+    }
+
+    #[test]
+    fn a_prefix_beats_the_hint_which_beats_the_file_system() {
+        assert_eq!(choose("AIO:/dev/shm/a:b", Some("nfs")).unwrap(), ("aio", "/dev/shm/a:b", Reason::Prefix));
+        assert_eq!(choose("/dev/shm/a", Some("nfs:")).unwrap(), ("nfs", "/dev/shm/a", Reason::Hint));
+        assert_eq!(choose("/dev/shm/a", None).unwrap(), ("ufs", "/dev/shm/a", Reason::FileSystem));
+    }
+
+    #[test]
+    fn an_unknown_prefix_is_part_of_the_name() {
+        for name in ["12:30.log", ":data", "./aio:data", "run/nfs:data"] {
+            assert_eq!(choose(name, Some("ufs")).unwrap(), ("ufs", name, Reason::Hint));
+        }
+    }
+
+    #[test]
+    fn an_unknown_driver_is_an_error_that_says_who_asked() {
+        let error = choose("data", Some("tape")).unwrap_err();
+        assert!(error.cause().contains("`tape`") && error.cause().contains("adio_driver"), "{error}");
+    }
+}

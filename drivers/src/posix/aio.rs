@@ -1,0 +1,153 @@
+//! POSIX asynchronous I/O as a [`Queue`], for any driver that has a descriptor.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, RawFd};
+use std::ptr::{self, NonNull};
+use std::sync::{Arc, OnceLock};
+
+use adio_core::queue::{Operation, Queue, Token};
+use adio_core::{Direction, Error, ErrorKind, Result};
+use parking_lot::Mutex;
+
+/// glibc's queue is quadratic in its length, so it stays short.
+const DEPTH: usize = 16;
+/// glibc runs one request at a time for each descriptor.
+const DESCRIPTORS: usize = 4;
+/// `aio_suspend` cannot be told of newly queued transfers, so it looks up this often. Completions end it at once.
+const LOOK_UP: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 500_000 };
+
+/// A file's descriptor and the duplicates that let requests run side by side. They stay open as long as the file
+/// does: on a network file system, closing one would swallow a late write error.
+pub struct AioFile {
+    file: Arc<File>,
+    duplicates: [OnceLock<Option<File>>; DESCRIPTORS - 1],
+}
+
+impl AioFile {
+    /// Asynchronous access to `file`.
+    pub fn new(file: Arc<File>) -> Arc<Self> {
+        Arc::new(Self { file, duplicates: Default::default() })
+    }
+
+    /// A new queue, for one pump.
+    pub fn queue(self: &Arc<Self>) -> Arc<dyn Queue> {
+        Arc::new(AioQueue { file: self.clone(), slots: Mutex::default() })
+    }
+
+    fn descriptor(&self, slot: usize) -> RawFd {
+        let duplicate = (slot % DESCRIPTORS).checked_sub(1).map(|index| &self.duplicates[index]);
+        // Out of descriptors, requests merely take turns.
+        let duplicate = duplicate.and_then(|cell| cell.get_or_init(|| self.file.try_clone().ok()).as_ref());
+        duplicate.unwrap_or(&self.file).as_raw_fd()
+    }
+}
+
+/// A control block that the C library has accepted. It writes to the block from its own threads, so no Rust
+/// reference ever covers it.
+struct Flight {
+    block: NonNull<libc::aiocb>,
+    direction: Direction,
+    offset: u64,
+}
+
+// SAFETY: POSIX lets any thread ask about a control block.
+unsafe impl Send for Flight {}
+
+impl Flight {
+    /// # Safety
+    /// The operation's memory is valid, and left alone, until the flight has landed or is dropped.
+    unsafe fn start(descriptor: RawFd, operation: Operation) -> io::Result<Self> {
+        let Operation { direction, offset, memory } = operation;
+        // SAFETY: all zeros is a valid control block.
+        let mut block: libc::aiocb = unsafe { std::mem::zeroed() };
+        block.aio_fildes = descriptor;
+        block.aio_offset = offset.try_into().map_err(|_| io::Error::from_raw_os_error(libc::EINVAL))?;
+        block.aio_buf = memory.as_ptr().cast();
+        block.aio_nbytes = memory.len();
+        block.aio_sigevent.sigev_notify = libc::SIGEV_NONE;
+        let block = NonNull::from(Box::leak(Box::new(block)));
+        let start = if direction == Direction::Read { libc::aio_read } else { libc::aio_write };
+        // SAFETY: the block lives until the flight is dropped, and the caller answers for the memory.
+        if unsafe { start(block.as_ptr()) } == 0 {
+            return Ok(Self { block, direction, offset });
+        }
+        let refusal = io::Error::last_os_error();
+        // SAFETY: it came from a box, and the C library did not keep it.
+        drop(unsafe { Box::from_raw(block.as_ptr()) });
+        Err(refusal)
+    }
+
+    fn status(&self) -> i32 {
+        // SAFETY: the block was submitted and is alive.
+        unsafe { libc::aio_error(self.block.as_ptr()) }
+    }
+
+    fn is_flying(&self) -> bool {
+        self.status() == libc::EINPROGRESS
+    }
+
+    /// The outcome of a flight that has ended.
+    fn land(self) -> Result<usize> {
+        let status = self.status();
+        // SAFETY: the operation has ended, and `self` is consumed, so this is the only call.
+        let count = unsafe { libc::aio_return(self.block.as_ptr()) };
+        usize::try_from(count).map_err(|_| failure(self.direction, self.offset, io::Error::from_raw_os_error(status)))
+    }
+}
+
+impl Drop for Flight {
+    fn drop(&mut self) {
+        while self.is_flying() {
+            suspend(&[self]);
+        }
+        // SAFETY: it came from a box, and the C library is done with it.
+        drop(unsafe { Box::from_raw(self.block.as_ptr()) });
+    }
+}
+
+fn suspend(flights: &[&Flight]) {
+    let blocks: Vec<_> = flights.iter().map(|flight| flight.block.as_ptr().cast_const()).collect();
+    // SAFETY: the list and its blocks outlive the call. Callers poll afterwards, however it ended.
+    unsafe { libc::aio_suspend(blocks.as_ptr(), blocks.len() as i32, ptr::from_ref(&LOOK_UP)) };
+}
+
+fn failure(direction: Direction, offset: u64, cause: io::Error) -> Error {
+    let verb = if direction == Direction::Read { "read" } else { "write" };
+    Error::system(format_args!("{verb} at byte {offset}"), cause)
+}
+
+struct AioQueue {
+    // Dropped first: flights end before their descriptors close.
+    slots: Mutex<[Option<Flight>; DEPTH]>,
+    file: Arc<AioFile>,
+}
+
+impl Queue for AioQueue {
+    fn depth(&self) -> usize {
+        DEPTH
+    }
+
+    unsafe fn submit(&self, operation: Operation) -> Result<Option<Token>> {
+        let mut slots = self.slots.lock();
+        let Some(slot) = slots.iter().position(Option::is_none) else { return Ok(None) };
+        // SAFETY: the caller keeps the memory until `poll` has answered.
+        match unsafe { Flight::start(self.file.descriptor(slot), operation) } {
+            Ok(flight) => slots[slot] = Some(flight),
+            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => return Ok(None),
+            Err(cause) => return Err(failure(operation.direction, operation.offset, cause)),
+        }
+        Ok(Some(slot))
+    }
+
+    fn poll(&self, token: Token) -> Option<Result<usize>> {
+        match self.slots.lock().get_mut(token) {
+            Some(slot @ Some(_)) => slot.take_if(|flight| !flight.is_flying()).map(Flight::land),
+            _ => Some(Err(Error::new(ErrorKind::Internal, format_args!("no operation has the token {token}")))),
+        }
+    }
+
+    fn park(&self, _tokens: &[Token]) {
+        suspend(&self.slots.lock().iter().flatten().collect::<Vec<_>>());
+    }
+}

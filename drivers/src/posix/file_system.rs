@@ -1,0 +1,169 @@
+//! What kind of file system holds a file, and how far its locks reach.
+
+use std::fs::{self, File};
+use std::path::Path;
+
+use adio_core::Direction;
+use adio_core::driver::LockScope;
+use adio_core::hints::parse_switch;
+use nix::sys::stat::{major, minor};
+use nix::sys::statfs::{Statfs, fstatfs, statfs};
+
+use super::range_lock::is_contested;
+
+/// As many links as the kernel follows.
+const MAX_LINKS: usize = 40;
+
+/// The kinds of file system that adio tells apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum FileSystem {
+    /// On this machine. Shared mappings are coherent, and reserved blocks cannot run out later.
+    Mappable,
+    /// On this machine, but it may copy on write.
+    Local,
+    Nfs,
+    Lustre,
+    BeeGfs,
+    /// Shared between nodes, with locks that always are too.
+    Clustered,
+    Unknown,
+}
+
+impl FileSystem {
+    fn classify(facts: Statfs) -> Self {
+        const EXT4: u32 = 0xEF53;
+        const XFS: u32 = 0x5846_5342;
+        const TMPFS: u32 = 0x0102_1994;
+        const BTRFS: u32 = 0x9123_683E;
+        const OVERLAY: u32 = 0x794C_7630;
+        const ZFS: u32 = 0x2FC1_2FC1;
+        const NFS: u32 = 0x6969;
+        const LUSTRE: u32 = 0x0BD0_0BD0;
+        const BEEGFS: u32 = 0x1983_0326;
+        const GPFS: u32 = 0x4750_4653;
+        const CEPH: u32 = 0x00C3_6400;
+        match facts.filesystem_type().0 as u32 {
+            EXT4 | XFS | TMPFS => Self::Mappable,
+            BTRFS | OVERLAY | ZFS => Self::Local,
+            NFS => Self::Nfs,
+            LUSTRE => Self::Lustre,
+            BEEGFS => Self::BeeGfs,
+            GPFS | CEPH => Self::Clustered,
+            _ => Self::Unknown,
+        }
+    }
+
+    pub(crate) fn of(file: &File) -> Self {
+        fstatfs(file).map_or(Self::Unknown, Self::classify)
+    }
+
+    /// Where `path` is, or would be created.
+    pub(crate) fn at(path: &Path) -> Self {
+        statfs(path).or_else(|_| statfs(folder_of(&follow_links(path)))).map_or(Self::Unknown, Self::classify)
+    }
+
+    /// How far the locks on `file` reach, which lies on `device`.
+    pub(super) fn lock_scope(self, file: &File, device: u64) -> LockScope {
+        let mounts = || fs::read_to_string("/proc/self/mountinfo").unwrap_or_default();
+        match self {
+            Self::Mappable | Self::Local => LockScope::Node,
+            Self::Clustered => LockScope::Global,
+            Self::Nfs => mount_options(&mounts(), device).map_or(LockScope::Node, nfs_scope),
+            Self::Lustre => mount_options(&mounts(), device).map_or_else(|| probe(file), lustre_scope),
+            Self::BeeGfs => beegfs_scope(Path::new("/proc/fs/beegfs")),
+            Self::Unknown => probe(file),
+        }
+    }
+}
+
+/// The name that opening `path` would create: a link may lead to a file that does not exist yet.
+pub(crate) fn follow_links(path: &Path) -> std::path::PathBuf {
+    let hops = std::iter::successors(Some(path.to_owned()), |link| Some(folder_of(link).join(link.read_link().ok()?)));
+    hops.take(MAX_LINKS).last().unwrap_or_default()
+}
+
+/// The folder that holds `path`.
+pub(crate) fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Locks that work at all cover this node; nothing shows whether they reach further.
+fn probe(file: &File) -> LockScope {
+    is_contested(file, 0..1, Direction::Read).map_or(LockScope::None, |_| LockScope::Node)
+}
+
+/// The file system's own options, from the text of `/proc/self/mountinfo`.
+fn mount_options(mounts: &str, device: u64) -> Option<&str> {
+    let device = format!("{}:{}", major(device), minor(device));
+    mounts.lines().find(|line| line.split(' ').nth(2) == Some(&device))?.rsplit(' ').next()
+}
+
+fn nfs_scope(options: &str) -> LockScope {
+    let is_local = options.split(',').any(|option| ["nolock", "local_lock=all", "local_lock=posix"].contains(&option));
+    if is_local { LockScope::Node } else { LockScope::Global }
+}
+
+fn lustre_scope(options: &str) -> LockScope {
+    let scope = |option| match option {
+        "flock" => Some(LockScope::Global),
+        "localflock" => Some(LockScope::Node),
+        _ => None,
+    };
+    options.split(',').find_map(scope).unwrap_or(LockScope::None)
+}
+
+/// BeeGFS shows each mount's settings in a folder that does not name the mount, so all of them must agree.
+fn beegfs_scope(clients: &Path) -> LockScope {
+    let scope = |client: fs::DirEntry| {
+        let config = fs::read_to_string(client.path().join("config")).unwrap_or_default();
+        let mut settings = config.lines().filter_map(|line| line.split_once('='));
+        let is_global =
+            settings.any(|(key, value)| key.trim() == "tuneUseGlobalFileLocks" && parse_switch(value) == Some(true));
+        if is_global { LockScope::Global } else { LockScope::Node }
+    };
+    fs::read_dir(clients).into_iter().flatten().flatten().map(scope).min().unwrap_or(LockScope::Node)
+}
+
+#[cfg(test)]
+mod tests {
+    use nix::sys::stat::makedev;
+
+    use super::*;
+
+    #[test]
+    fn mount_options_tell_how_far_locks_reach() {
+        let mounts = "\
+            40 1 0:50 / /home rw shared:1 - nfs4 server:/home rw,vers=4.2,local_lock=none\n\
+            41 1 0:51 / /old\\040data rw - nfs server:/old rw,vers=3,nolock,local_lock=all\n\
+            42 1 0:52 / /a rw - lustre mgs@tcp:/a rw,checksum,flock,lazystatfs\n\
+            43 1 0:53 / /b rw - lustre mgs@tcp:/b rw,localflock\n\
+            44 1 0:54 / /c rw - lustre mgs@tcp:/c rw,noflock\n";
+        let options = |minor| mount_options(mounts, makedev(0, minor));
+        assert_eq!([50, 51].map(|minor| nfs_scope(options(minor).unwrap())), [LockScope::Global, LockScope::Node]);
+        let scopes = [52, 53, 54].map(|minor| lustre_scope(options(minor).unwrap()));
+        assert_eq!(scopes, [LockScope::Global, LockScope::Node, LockScope::None]);
+        assert_eq!(options(5), None);
+    }
+
+    #[test]
+    fn beegfs_locks_are_global_only_if_every_mount_says_so() {
+        let clients = tempfile::tempdir().unwrap();
+        let mount = |name: &str, value: u8| {
+            fs::create_dir(clients.path().join(name)).unwrap();
+            let config = format!("tuneUseGlobalAppendLocks = 1\ntuneUseGlobalFileLocks = {value}\n");
+            fs::write(clients.path().join(name).join("config"), config).unwrap();
+            beegfs_scope(clients.path())
+        };
+        assert_eq!(beegfs_scope(clients.path()), LockScope::Node);
+        assert_eq!([mount("first", 1), mount("second", 0)], [LockScope::Global, LockScope::Node]);
+    }
+
+    #[test]
+    fn a_new_file_is_judged_by_where_its_link_leads() {
+        let folder = tempfile::tempdir_in("/dev/shm").unwrap();
+        let link = folder.path().join("link");
+        assert_eq!(FileSystem::at(&link), FileSystem::Mappable);
+        std::os::unix::fs::symlink("/proc/not-there", &link).unwrap();
+        assert_eq!(FileSystem::at(&link), FileSystem::Unknown);
+    }
+}
