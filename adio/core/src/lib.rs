@@ -1,13 +1,16 @@
 //! The MPI-free half of the ADIO layer: what a driver is, which bytes an access touches, and who moves them.
 
+pub mod access;
 pub mod driver;
 mod error;
 pub mod hints;
+pub mod layout;
 pub mod log;
 pub mod memory;
 pub mod queue;
 pub mod stats;
 pub mod sync;
+pub mod view;
 
 pub use error::{Error, ErrorKind, Result, catch_panic};
 

@@ -1,0 +1,141 @@
+//! Where the bytes of a datatype lie: a small tree of strides and index lists, the same for memory and for files.
+
+mod build;
+mod footprint;
+mod seek;
+mod walk;
+mod wire;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use footprint::Footprint;
+pub use walk::Strip;
+pub(crate) use walk::Visitor;
+
+/// How deep layouts nest. Walking one recurses, so this bounds the stack.
+pub const MAX_DEPTH: u32 = 1024;
+
+/// A datatype without its signature.
+#[derive(Clone, Debug)]
+pub struct Shape {
+    /// The data of one element.
+    pub layout: Layout,
+    /// The lower bound, which may differ from the first data byte.
+    pub lower: i64,
+    /// The distance from one element to the next.
+    pub extent: i64,
+}
+
+/// A map from the data bytes `0..size()` to offsets. It never changes, and clones share the tree.
+///
+/// Constructors merge adjacent runs, drop empty parts and flatten what they can. They fail with
+/// [`ErrorKind::Datatype`](crate::ErrorKind::Datatype) on overflow, and beyond [`MAX_DEPTH`].
+#[derive(Clone, Debug, Default)]
+pub struct Layout {
+    /// The offset of data byte 0. The node counts from here, so a shift leaves it alone.
+    first: i64,
+    size: u64,
+    /// `None` exactly when the layout is one run, or empty.
+    node: Option<Arc<Node>>,
+}
+
+#[derive(Debug)]
+struct Node {
+    summary: Summary,
+    kind: Kind,
+}
+
+#[derive(Debug)]
+enum Kind {
+    /// At least two tiles. The first starts at 0.
+    Repeat { count: u64, stride: i64, tile: Layout },
+    /// Plain runs, and a last entry that only ends the one before it.
+    Runs(Box<[Entry]>),
+    /// Anything else: parts, each with the number of data bytes before it.
+    List(Box<[(u64, Layout)]>),
+}
+
+/// A run in an index list. The next entry's `before` gives its length.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Entry {
+    pub(crate) start: i64,
+    pub(crate) before: u64,
+}
+
+/// What is known of a tree without a walk.
+#[derive(Clone, Copy, Debug)]
+struct Summary {
+    low: i64,
+    high: i64,
+    /// Offsets only rise.
+    ordered: bool,
+    /// The starts and lengths of all runs, or-ed together. Only its trailing zeros count.
+    grain: u64,
+    /// Runs that touch across tiles or parts count as two.
+    runs: u64,
+    depth: u32,
+}
+
+impl Layout {
+    /// No bytes.
+    pub const EMPTY: Self = Self { first: 0, size: 0, node: None };
+
+    /// The number of data bytes.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// From the lowest offset to just past the highest.
+    pub fn bounds(&self) -> Range<i64> {
+        let Summary { low, high, .. } = self.summary();
+        low..high
+    }
+
+    /// Every maximal run as an offset and a length, in data order. They are all gathered first: this is for tests.
+    pub fn runs(&self) -> impl Iterator<Item = (i64, u64)> + use<> {
+        let mut runs: Vec<(i64, u64)> = Vec::new();
+        self.for_each_run(0..self.size, |offset, len| match runs.last_mut() {
+            Some((start, known)) if *start + *known as i64 == offset => *known += len,
+            _ => runs.push((offset, len)),
+        });
+        runs.into_iter()
+    }
+
+    /// The number of runs, or somewhat more.
+    pub(crate) fn run_count(&self) -> u64 {
+        self.summary().runs
+    }
+
+    /// The length of an average run; at least 1.
+    pub(crate) fn mean_run(&self) -> u64 {
+        (self.size / self.run_count()).max(1)
+    }
+
+    /// The layout as one strip from offset 0, if it is a repeated run.
+    pub(crate) fn as_strip(&self) -> Option<Strip> {
+        match self.kind()? {
+            &Kind::Repeat { count, stride, ref tile } if tile.node.is_none() => {
+                Some(Strip { offset: 0, len: tile.size, stride, count })
+            }
+            _ => None,
+        }
+    }
+
+    fn kind(&self) -> Option<&Kind> {
+        self.node.as_deref().map(|node| &node.kind)
+    }
+
+    /// The summary, in the layout's own offsets.
+    fn summary(&self) -> Summary {
+        let inner = self.node.as_ref().map_or(Summary::of_run(self.size), |node| node.summary);
+        let (low, high) = (inner.low + self.first, inner.high + self.first);
+        Summary { low, high, grain: inner.grain | self.first as u64, ..inner }
+    }
+}
+
+impl Summary {
+    fn of_run(len: u64) -> Self {
+        Self { low: 0, high: len as i64, ordered: true, grain: len, runs: 1, depth: 0 }
+    }
+}
