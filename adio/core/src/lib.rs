@@ -4,6 +4,7 @@ pub mod access;
 pub mod driver;
 mod error;
 pub mod hints;
+pub mod independent;
 pub mod layout;
 pub mod log;
 pub mod memory;

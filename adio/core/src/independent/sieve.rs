@@ -1,0 +1,100 @@
+//! Data sieving: one call for many runs and the holes between them.
+
+use super::{Transfer, in_pieces};
+use crate::access::Access;
+use crate::hints::Toggle;
+use crate::layout::Footprint;
+use crate::{Direction, Result};
+
+/// The bytes that take as long to move as one more call does, in the page cache and across a network.
+const LOCAL_CALL: u64 = 4 << 10;
+const REMOTE_CALL: u64 = 256 << 10;
+
+impl Transfer<'_> {
+    /// A sieved write rewrites its holes, which is safe only where every other writer waits for its lock.
+    pub(super) fn may_sieve(&self, access: &Access) -> bool {
+        access.file.run_count() > 1
+            && self.sieve_hint(access.direction) != Toggle::Disable
+            && (access.direction == Direction::Read || self.store.facts().writes_lock)
+    }
+
+    fn sieve_hint(&self, direction: Direction) -> Toggle {
+        match direction {
+            Direction::Read => self.hints.romio_ds_read,
+            Direction::Write => self.hints.romio_ds_write,
+        }
+    }
+
+    fn call_cost(&self) -> u64 {
+        if self.store.facts().local { LOCAL_CALL } else { REMOTE_CALL }
+    }
+
+    pub(super) fn sieved(&mut self, access: &Access) -> Result<u64> {
+        let (file, limit, large_hole) = (&access.file, self.buffer_size(access.direction), self.call_cost());
+        if file.is_ordered() {
+            let end_of = |start| cluster_end(file, start, limit, large_hole);
+            return in_pieces(file.len(), end_of, |data| self.cluster(&access.part(data)));
+        }
+        if span(file) <= limit {
+            return self.cluster(access);
+        }
+        // Halving ends in parts that are ordered or close together.
+        let half = file.len().div_ceil(2);
+        in_pieces(file.len(), |start| start + half, |data| self.by_calls(&access.part(data)))
+    }
+
+    /// Moves an access whose bounds fit the buffer.
+    fn cluster(&mut self, access: &Access) -> Result<u64> {
+        let file = &access.file;
+        let saved_calls = file.run_count() - 1;
+        let pays = span(file).saturating_sub(file.len()) <= saved_calls.saturating_mul(self.call_cost());
+        if saved_calls == 0 || !(pays || self.sieve_hint(access.direction) == Toggle::Enable) {
+            return self.plain(access);
+        }
+        match access.direction {
+            Direction::Read => self.read_across(access),
+            Direction::Write => self.rewrite(access),
+        }
+    }
+
+    fn read_across(&mut self, access: &Access) -> Result<u64> {
+        let (store, origin) = (self.store, access.file.bounds().start);
+        let window = self.scratch(span(&access.file));
+        let filled = store.read_at(origin, window)?;
+        let moved = access.file.bytes_below(origin + filled as u64);
+        // SAFETY: the window is an exclusive slice.
+        unsafe { access.part(0..moved).copy(window[..filled].as_mut().into(), origin) };
+        Ok(moved)
+    }
+
+    fn rewrite(&mut self, access: &Access) -> Result<u64> {
+        let (store, origin) = (self.store, access.file.bounds().start);
+        store.with_lock(access.file.bounds(), Direction::Write, &mut || {
+            let window = self.scratch(span(&access.file));
+            // A file that may only be written still takes its runs one by one.
+            let Ok(filled) = store.read_at(origin, window) else { return self.plain(access).map(drop) };
+            window[filled..].fill(0);
+            // SAFETY: the window is an exclusive slice.
+            unsafe { access.copy((&mut *window).into(), origin) };
+            store.write_at(origin, window)
+        })?;
+        Ok(access.file.len())
+    }
+}
+
+fn span(file: &Footprint) -> u64 {
+    file.bounds().end - file.bounds().start
+}
+
+/// Where the data from `start` on has spread over `limit` bytes of the file, or meets a large hole. Probing at
+/// intervals of `large_hole` finds every hole of twice that size, at a cost that does not grow with the runs.
+fn cluster_end(file: &Footprint, start: u64, limit: u64, large_hole: u64) -> u64 {
+    let origin = file.offset_of(start);
+    for probe in (origin + large_hole..origin + limit).step_by(large_hole as usize) {
+        let below = file.bytes_below(probe);
+        if below == file.len() || file.offset_of(below) - file.offset_of(below - 1) > 2 * large_hole {
+            return below;
+        }
+    }
+    file.bytes_below(origin + limit)
+}
