@@ -2,6 +2,9 @@
 
 use super::parse_switch;
 
+pub(super) const NAMES: [&str; 5] =
+    ["e10_cache", "e10_cache_path", "e10_cache_threads", "e10_cache_flush_flag", "e10_cache_discard_flag"];
+
 /// The setting in adio's own words. `key` is in lower case.
 pub(super) fn resolve<'a>(key: &'a str, value: &'a str) -> (&'a str, &'a str) {
     let is = |word: &str| value.eq_ignore_ascii_case(word);

@@ -1,10 +1,18 @@
 //! Hints: their table, their values, and where they come from.
 
 mod aliases;
+mod explain;
+mod names;
+mod paths;
 pub mod site;
+mod sources;
+mod syntax;
 mod table;
 mod value;
+mod wish;
 
+pub use paths::expand_variables;
+pub use sources::{Sources, VARIABLE_PREFIX};
 pub use table::{Hint, Hints, Scope, TABLE};
 pub use value::{
     CacheMode, ClosePolicy, Count, FlushPolicy, HostList, Permissions, Size, Toggle, parse_size, parse_switch,
@@ -25,13 +33,46 @@ pub enum Refusal {
     Expected(String),
 }
 
+impl Refusal {
+    /// The refusal of `key`, for the user.
+    pub fn reason(&self, key: &str) -> String {
+        match self {
+            Self::Unknown if names::is_foreign(key) => "adio has no use for it".into(),
+            Self::Unknown => names::suggestion(key)
+                .map_or("no such hint".into(), |name| format!("no such hint; did you mean {name}?")),
+            Self::TooLate => "it counts only at open".into(),
+            Self::Expected(expected) => format!("expected {expected}"),
+        }
+    }
+}
+
+impl Hint {
+    /// The hint that `key` sets, in any letter case or by an alias.
+    pub fn named(key: &str) -> Option<&'static Self> {
+        let key = key.trim().to_ascii_lowercase();
+        let (name, _) = aliases::resolve(&key, "");
+        TABLE.iter().find(|hint| hint.name == name)
+    }
+
+    /// Its value when nobody asks for one, unless that depends on the file.
+    pub fn default_value(&self) -> Option<String> {
+        (self.get)(&Hints::default())
+    }
+}
+
+impl Scope {
+    fn allows(self, when: Self) -> bool {
+        self == Self::Always || when == Self::Open
+    }
+}
+
 impl Hints {
     /// Applies one setting, given at open (`Scope::Open`) or later. Case and surrounding blanks do not matter.
     pub fn set(&mut self, key: &str, value: &str, when: Scope) -> Result<(), Refusal> {
+        let hint = Hint::named(key).ok_or(Refusal::Unknown)?;
         let key = key.trim().to_ascii_lowercase();
-        let (key, value) = aliases::resolve(&key, value.trim());
-        let hint = TABLE.iter().find(|hint| hint.name == key).ok_or(Refusal::Unknown)?;
-        if when == Scope::Always && hint.scope == Scope::Open {
+        let (_, value) = aliases::resolve(&key, value.trim());
+        if !hint.scope.allows(when) {
             return Err(Refusal::TooLate);
         }
         (hint.set)(self, value).map_err(Refusal::Expected)

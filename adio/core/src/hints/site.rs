@@ -1,36 +1,71 @@
 //! Turns what the site, the user and the program ask for into hints. Only rank 0 does this, so each warning
 //! comes once.
 
+use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::LazyLock;
 
-use super::{Hints, Refusal, Scope, Setting};
+use parking_lot::Mutex;
+
+use super::wish::Wish;
+use super::{Hint, Hints, Scope, Setting, Sources, explain};
 use crate::log;
 
-/// The hints for opening `path`: the hints file's, overridden by the `program`'s.
+static SOURCES: LazyLock<Sources> = LazyLock::new(|| {
+    let sources = Sources::from_environment();
+    sources.warnings().iter().for_each(log::warn);
+    sources
+});
+
+static REPORTING: LazyLock<bool> = LazyLock::new(|| log::is_set("ROMIO_PRINT_HINTS") || log::is_verbose());
+
+/// The hints for opening `path`: the hints files', overridden by the `program`'s, overridden by the variables.
 pub fn at_open(path: &Path, program: &[Setting]) -> Hints {
-    let mut hints = Hints::default();
-    let file = std::env::var_os("ADIO_HINTS").and_then(|file| std::fs::read_to_string(file).ok()).unwrap_or_default();
-    for (key, value) in file.lines().filter_map(|line| line.trim().split_once(char::is_whitespace)) {
-        apply(&mut hints, path, key, value, Scope::Open);
-    }
-    program.iter().for_each(|(key, value)| apply(&mut hints, path, key, value, Scope::Open));
-    hints
+    warn_of_faults(path, program);
+    SOURCES.hints(path, program)
 }
 
 /// Applies what the `program` passes with a new view or in `MPI_File_set_info`.
 pub fn update(hints: &mut Hints, path: &Path, program: &[Setting]) {
-    program.iter().for_each(|(key, value)| apply(hints, path, key, value, Scope::Always));
-}
-
-/// Shows, where the user has asked for that, what was wanted of the file at `path` and what is `in_effect`.
-pub fn report(path: &Path, _program: &[Setting], in_effect: &[Setting]) {
-    if log::is_set("ROMIO_PRINT_HINTS") || log::is_verbose() {
-        in_effect.iter().for_each(|(key, value)| log::print(format_args!("{}: {key} = {value}", path.display())));
+    warn_of_faults(path, program);
+    let name = |key: &str| Hint::named(key).map(|hint| hint.name);
+    let overrides = SOURCES.variables.iter().filter(|wish| program.iter().any(|(key, _)| name(key) == name(&wish.key)));
+    let wishes: Vec<_> = Wish::all_of(program).chain(overrides.cloned()).collect();
+    let before = hints.clone();
+    for wish in &wishes {
+        // Libraries pass their hints again with every view, so one that comes too late deserves no warning.
+        let _ = hints.set(&wish.key, &wish.value, Scope::Always);
+    }
+    if *REPORTING {
+        let lines = explain::lines(&wishes, &hints.settings(), Scope::Always);
+        if *hints != before || is_news(&lines.concat()) {
+            print(path, "new hints", &lines);
+        }
     }
 }
 
-fn apply(hints: &mut Hints, path: &Path, key: &str, value: &str, when: Scope) {
-    if let Err(Refusal::Expected(expected)) = hints.set(key, value, when) {
-        log::warn(format_args!("{}: ignoring {key}={value}: expected {expected}", path.display()));
+/// Shows, where the user has asked for that, what was wanted at the open of `path` and what is `in_effect`.
+pub fn report(path: &Path, program: &[Setting], in_effect: &[Setting]) {
+    if *REPORTING {
+        print(path, "hints", &SOURCES.explain(path, program, in_effect));
     }
+}
+
+fn print(path: &Path, title: &str, lines: &[String]) {
+    if !lines.is_empty() {
+        let heading = format!("{}: {title}", path.display());
+        log::print_all([heading].into_iter().chain(lines.iter().map(|line| format!("  {line}"))));
+    }
+}
+
+fn warn_of_faults(path: &Path, program: &[Setting]) {
+    for fault in Wish::all_of(program).filter_map(|wish| wish.fault()).filter(|fault| is_news(fault)) {
+        log::warn(format_args!("{}: {fault}", path.display()));
+    }
+}
+
+/// True once for each message, since a program makes the same mistake at every time step.
+fn is_news(message: &str) -> bool {
+    static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    SAID.lock().insert(message.into())
 }

@@ -1,0 +1,89 @@
+//! For each hint: the value in effect, the values asked for, and why they differ.
+
+use super::wish::Wish;
+use super::{Hint, Hints, Refusal, Scope, Setting, TABLE};
+
+/// Explains `wishes`, the weakest first, that were made at open (`Scope::Open`) or later. At open every hint gets a
+/// line; later only those that were asked for.
+pub(super) fn lines(wishes: &[Wish], in_effect: &[Setting], when: Scope) -> Vec<String> {
+    let mut lines = Vec::new();
+    for hint in TABLE {
+        let value = in_effect.iter().find(|(key, _)| key == hint.name).map(|(_, value)| value.as_str());
+        let mut remarks = Vec::new();
+        let mut winner = None;
+        for wish in wishes.iter().rev().filter(|wish| Hint::named(&wish.key).is_some_and(|h| h.name == hint.name)) {
+            let mut alone = Hints::default();
+            let asked = alone.set(&wish.key, &wish.value, Scope::Open).map(|()| (hint.get)(&alone));
+            let why = match (&asked, winner) {
+                (Err(refusal), _) => Some(refusal.reason(&wish.key)),
+                (Ok(asked), _) if asked.as_deref() == value => None,
+                _ if !hint.scope.allows(when) => Some(Refusal::TooLate.reason(&wish.key)),
+                (Ok(_), Some(winner)) => Some(format!("{winner} overrides that")),
+                (Ok(None), None) => None,
+                (Ok(Some(_)), None) => Some(limit(hint.name).into()),
+            };
+            winner = winner.or(asked.is_ok().then_some(&wish.origin));
+            remarks.push(match why {
+                Some(why) => format!("{} asked for {:.200}: {why}", wish.origin, wish.value),
+                None => format!("from {}", wish.origin),
+            });
+        }
+        let setting = format!("{} = {}", hint.name, value.unwrap_or("automatic"));
+        if !remarks.is_empty() {
+            lines.push(format!("{setting:<32} # {}", remarks.join("; ")));
+        } else if when == Scope::Open {
+            lines.push(setting);
+        }
+    }
+    for wish in wishes.iter().filter(|wish| Hint::named(&wish.key).is_none()) {
+        lines.push(format!("# {} asked for {wish}: {}", wish.origin, Refusal::Unknown.reason(&wish.key)));
+    }
+    lines
+}
+
+/// What can keep a file from getting a sensible value that was asked for.
+fn limit(name: &str) -> &'static str {
+    match name {
+        "adio_driver" => "the name's prefix or ROMIO_FSTYPE_FORCE comes first",
+        "adio_cache" => "this file cannot be cached",
+        "cb_nodes" => "the ranks and cb_config_list allow no more",
+        "cb_buffer_size" => "it is fitted to the stripes",
+        "striping_factor" | "striping_unit" | "start_iodevice" => "only a new file on a striped file system takes it",
+        "romio_ds_write" => "the file system's locks do not span the job",
+        _ => "it does not apply to this file",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::wish::Origin;
+    use super::*;
+
+    fn remarks(wishes: &[Wish], in_effect: &[(&str, &str)], when: Scope) -> Vec<String> {
+        let in_effect: Vec<_> = in_effect.iter().map(|&(key, value)| (key.into(), value.into())).collect();
+        let lines = lines(wishes, &in_effect, when).into_iter().filter(|line| line.contains('#'));
+        lines.map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+    }
+
+    #[test]
+    fn each_difference_has_its_reason() {
+        let wishes = [
+            Wish::new("cb_nodes", "2", Origin::Line(std::path::Path::new("site").into(), 7)),
+            Wish::new("CB_NODES", "64", Origin::Program),
+            Wish::new("cb_buffer_size", "16M", Origin::Program),
+            Wish::new("e10_cache", "maybe", Origin::Program),
+            Wish::new("nc_x", "1", Origin::Program),
+        ];
+        let in_effect = [("adio_cache", "disable"), ("cb_buffer_size", "16777216"), ("cb_nodes", "4")];
+        let expected = [
+            "adio_cache = disable # the program asked for maybe: expected one of disable, enable, relaxed",
+            "cb_buffer_size = 16777216 # from the program",
+            "cb_nodes = 4 # the program asked for 64: the ranks and cb_config_list allow no more; \
+             site:7 asked for 2: the program overrides that",
+            "# the program asked for nc_x=1: no such hint",
+        ];
+        assert_eq!(remarks(&wishes, &in_effect, Scope::Open), expected);
+        let late = ["cb_nodes = 4 # the program asked for 64: it counts only at open"];
+        assert_eq!(remarks(&wishes[1..2], &in_effect, Scope::Always), late);
+    }
+}
