@@ -1,0 +1,3 @@
+//! Tests whose own bodies run under `mpiexec`.
+
+mod harness;

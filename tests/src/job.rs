@@ -1,0 +1,210 @@
+//! Runs a program under `mpiexec`.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::chown;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use nix::unistd::geteuid;
+use tempfile::TempDir;
+
+use crate::{Family, Outcome, Program, host, library};
+
+/// Keeps traffic in shared memory, and lets Open MPI run as root and on few cores.
+const LAUNCH_ENVIRONMENT: [(&str, &str); 9] = [
+    ("UCX_TLS", "self,sm"),
+    ("OMPI_MCA_pml", "ob1"),
+    ("OMPI_MCA_btl", "^tcp,openib,ofi,uct"),
+    ("OMPI_MCA_mpi_yield_when_idle", "1"),
+    ("OMPI_MCA_hwloc_base_binding_policy", "none"),
+    ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
+    ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
+    ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+    ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+];
+/// Set in the ranks that [`Job::run_body`] starts.
+const IN_RANK: &str = "ADIO_TEST_IN_RANK";
+/// What `timeout` exits with when the time is up.
+const TIMED_OUT: i32 = 124;
+const NOBODY: u32 = 65534;
+
+/// Ranks, their environment and an empty folder to run in, which goes when the job is dropped.
+///
+/// By default `libadio_mpi.so` is preloaded, and a rank that reaches the host's own MPI-IO dies. A job may be run
+/// many times.
+pub struct Job {
+    root: TempDir,
+    ranks: usize,
+    two_nodes: bool,
+    with_adio: bool,
+    user: Option<u32>,
+    seconds: u32,
+    preloads: Vec<PathBuf>,
+    environment: Vec<(OsString, OsString)>,
+}
+
+impl Job {
+    /// A job of so many ranks on one node.
+    pub fn new(ranks: usize) -> Self {
+        let job = Self {
+            root: TempDir::with_prefix("adio-test-").unwrap(),
+            ranks,
+            two_nodes: false,
+            with_adio: true,
+            user: None,
+            seconds: 120,
+            preloads: Vec::new(),
+            environment: Vec::new(),
+        };
+        fs::create_dir(job.folder()).unwrap();
+        fs::create_dir(job.tmpdir()).unwrap();
+        job
+    }
+
+    /// Spreads the ranks over 1 or 2 simulated nodes: even ranks on one, odd ranks on the other.
+    #[must_use]
+    pub fn nodes(self, nodes: usize) -> Self {
+        assert!(matches!(nodes, 1 | 2), "a job has one node or two");
+        Self { two_nodes: nodes == 2, ..self }
+    }
+
+    /// Does not preload adio: for the host's own MPI-IO, and for programs that bring adio themselves.
+    #[must_use]
+    pub fn without_preload(self) -> Self {
+        Self { with_adio: false, ..self }
+    }
+
+    /// Preloads another library, in front of adio.
+    #[must_use]
+    pub fn preload(mut self, library: impl Into<PathBuf>) -> Self {
+        self.preloads.push(library.into());
+        self
+    }
+
+    /// Adds a line to the hints file that `ADIO_HINTS` names.
+    #[must_use]
+    pub fn hint(self, key: &str, value: impl std::fmt::Display) -> Self {
+        let path = self.root.path().join("hints");
+        writeln!(File::options().create(true).append(true).open(&path).unwrap(), "{key} {value}").unwrap();
+        self.env("ADIO_HINTS", path)
+    }
+
+    /// Sets a variable in every rank.
+    #[must_use]
+    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.environment.push((name.into(), value.into()));
+        self
+    }
+
+    /// Changes the time after which a run counts as hung.
+    #[must_use]
+    pub fn time_limit(self, seconds: u32) -> Self {
+        Self { seconds, ..self }
+    }
+
+    /// Runs as a user whom permissions bind: as `nobody`, if the tests run as root.
+    #[must_use]
+    pub fn unprivileged(self) -> Self {
+        let user = geteuid().is_root().then_some(NOBODY);
+        for folder in [self.root.path(), &self.folder(), &self.tmpdir()] {
+            chown(folder, user, user).unwrap();
+        }
+        Self { user, ..self }
+    }
+
+    /// The ranks' working folder.
+    pub fn folder(&self) -> PathBuf {
+        self.root.path().join("work")
+    }
+
+    /// The ranks' `TMPDIR`, where the cache lies by default.
+    pub fn tmpdir(&self) -> PathBuf {
+        self.root.path().join("tmp")
+    }
+
+    /// Runs `program` to its end, good or bad. Panics if it hangs.
+    #[track_caller]
+    pub fn run(&self, program: impl AsRef<Path>, arguments: &[&str]) -> Outcome {
+        let outcome = Outcome::of(self.command(program).args(arguments));
+        assert_ne!(outcome.status.code(), Some(TIMED_OUT), "the job hung: {outcome}");
+        outcome
+    }
+
+    /// Runs `body` in every rank, by starting the calling test again under `mpiexec`, and asserts that all succeed.
+    ///
+    /// A rank runs the test from its top and exits after `body`, so a test calls this once, or in a loop with one
+    /// body. `body` initialises MPI itself, and finds the job's folder as its working folder.
+    #[track_caller]
+    pub fn run_body(&self, body: impl FnOnce()) -> Outcome {
+        const FINISHED: &str = "the rank's body has finished";
+        if std::env::var_os(IN_RANK).is_some() {
+            // Unwinding would finalize MPI, and so wait for the other ranks.
+            let report = std::panic::take_hook();
+            std::panic::set_hook(Box::new(move |panic| {
+                report(panic);
+                if std::thread::current().name().is_some_and(|name| std::env::args().any(|word| word == name)) {
+                    std::process::abort();
+                }
+            }));
+            fs::remove_dir_all(self.root.path()).unwrap();
+            body();
+            println!("{FINISHED}");
+            std::process::exit(0);
+        }
+        let thread = std::thread::current();
+        let test = thread.name().expect("a test's thread has the test's name");
+        let mut command = self.command(std::env::current_exe().unwrap());
+        command.env(IN_RANK, "1").args([test, "--exact", "--nocapture", "--include-ignored", "--quiet"]);
+        let outcome = Outcome::of(&mut command).success();
+        assert_eq!(outcome.stdout.matches(FINISHED).count(), self.ranks, "{outcome}");
+        outcome
+    }
+
+    /// The command that [`run`](Self::run) runs, time limit included, for a test that has to act meanwhile.
+    pub fn command(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new("timeout");
+        command.args(["--kill-after=5", &self.seconds.to_string()]);
+        command.arg(&host().mpiexec).args(["-n", &self.ranks.to_string(), "env"]);
+        command.current_dir(self.folder()).envs(LAUNCH_ENVIRONMENT).env("TMPDIR", self.tmpdir());
+        if self.two_nodes {
+            command.env("MPIR_CVAR_NUM_CLIQUES", "2");
+        }
+        if let Some(user) = self.user {
+            command.uid(user).gid(user).env("HOME", self.tmpdir());
+        }
+        let libraries = self.libraries().into_iter().map(|library| self.within_reach(&library));
+        command.arg(assignment("LD_PRELOAD".as_ref(), &std::env::join_paths(libraries).unwrap()));
+        command.args(self.environment.iter().map(|(name, value)| assignment(name, value)));
+        command.arg(self.within_reach(program.as_ref()));
+        command
+    }
+
+    fn libraries(&self) -> Vec<PathBuf> {
+        let mut libraries = self.preloads.clone();
+        if self.with_adio {
+            libraries.extend([library().to_owned(), Program::plain_c("harness/tripwire.c").shared().build()]);
+        }
+        libraries.extend(match host().family {
+            Family::Mpich => Some(Program::plain_c("harness/yield.c").shared().build()),
+            Family::OpenMpi => self.two_nodes.then(|| Program::c("harness/two_nodes.c").shared().build()),
+        });
+        libraries
+    }
+
+    /// `file`, or a copy of it for a user who may not be allowed into the checkout.
+    fn within_reach(&self, file: &Path) -> PathBuf {
+        let Some(name) = file.file_name().filter(|_| self.user.is_some() && file.is_absolute()) else {
+            return file.to_owned();
+        };
+        let copy = self.root.path().join(name);
+        fs::copy(file, &copy).unwrap();
+        copy
+    }
+}
+
+fn assignment(name: &OsStr, value: &OsStr) -> OsString {
+    [name, value].join("=".as_ref())
+}

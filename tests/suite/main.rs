@@ -1,0 +1,3 @@
+//! Tests that run other programs: C, Fortran, Python, `adio` and `coll_perf`.
+
+mod harness;
