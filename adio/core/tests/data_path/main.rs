@@ -1,0 +1,7 @@
+//! Layouts, views and independent transfers, held against a model that lists every byte.
+
+mod layouts;
+mod model;
+mod store;
+mod transfers;
+mod views;
