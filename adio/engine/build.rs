@@ -7,14 +7,18 @@ use std::{env, process};
 #[expect(dead_code, reason = "its `main` is for dependent packages")]
 mod link;
 
+const SOURCES: [&str; 2] = ["src/ffi/constants.c", "src/datatype/predefined.c"];
+const HOST_QUERY: &str = "src/ffi/host.c";
+
 fn main() {
-    println!("cargo::rerun-if-changed=src/ffi/constants.c");
-    println!("cargo::rerun-if-changed=src/ffi/host.c");
+    for file in SOURCES.iter().chain([&HOST_QUERY]) {
+        println!("cargo::rerun-if-changed={file}");
+    }
     let library = build_probe_mpi::probe().unwrap_or_else(|reasons| fail(&reasons[0].to_string()));
     let mut compiler = cc::Build::new();
     compiler.includes(&library.include_paths).warnings_into_errors(true);
 
-    let expanded = compiler.clone().file("src/ffi/host.c").expand();
+    let expanded = compiler.clone().file(HOST_QUERY).expand();
     let expanded = String::from_utf8_lossy(&expanded);
     // The preprocessor may break the line up with line markers.
     let description = expanded.rsplit("adio_host").next().unwrap_or_default().lines();
@@ -28,7 +32,7 @@ fn main() {
     };
     println!("cargo::rustc-env=ADIO_HOST={host} {version}");
     println!("cargo::rustc-env=ADIO_HOST_VERSION={version}");
-    compiler.file("src/ffi/constants.c").compile("adio_constants");
+    compiler.files(SOURCES).compile("adio_constants");
 
     let large_count = standard.parse().is_ok_and(|standard: u32| standard >= 4);
     let cfgs = if large_count { format!("{family},large_count") } else { family.to_owned() };

@@ -1,0 +1,31 @@
+//! Keeping a datatype beyond the program's `MPI_Type_free`.
+
+use adio_core::Result;
+
+use super::handle::{Handle, Owned};
+use crate::ffi::MPI_Datatype;
+
+/// Keeps a datatype alive. Dropping it calls MPI, so it must not end on a worker thread.
+#[derive(Debug)]
+pub struct Retained(Owned);
+
+impl Retained {
+    /// Takes a reference of our own to `datatype`.
+    ///
+    /// # Safety
+    /// MPI is running, and `datatype` is null or a type that nobody frees during the call.
+    pub unsafe fn new(datatype: MPI_Datatype) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { Handle::new(datatype) }?.duplicate().map(Self)
+    }
+
+    /// A type equal to the original, valid as long as `self`.
+    pub fn raw(&self) -> MPI_Datatype {
+        self.0.handle().raw()
+    }
+
+    /// The type as `MPI_File_get_view` returns it: a predefined type itself, or a committed copy for the caller to free.
+    pub fn duplicate(&self) -> Result<MPI_Datatype> {
+        self.0.handle().duplicate().map(Owned::into_raw)
+    }
+}
