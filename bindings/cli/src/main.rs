@@ -1,6 +1,8 @@
 //! The `adio` command. Each subcommand is a module with an `Args` and a `run`.
 
+mod generate;
 mod hints;
+mod run;
 
 use std::process::ExitCode;
 
@@ -11,12 +13,19 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "adio", version)]
 enum Command {
-    /// List the hints
+    /// Run an MPI program on adio, as in: mpiexec -n 4 adio run ./app
+    Run(run::Args),
+    /// List the hints, or show those that a file would get
     Hints(hints::Args),
+    /// Write the man pages and shell completions
+    #[command(hide = true)]
+    Generate(generate::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
+        Command::Run(args) => run::run(args),
+        Command::Generate(args) => generate::run(args),
         Command::Hints(args) => hints::run(args),
     };
     outcome.unwrap_or_else(|error| {
