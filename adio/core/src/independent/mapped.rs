@@ -1,6 +1,6 @@
 //! Copying straight to and from the page cache, a window at a time.
 
-use super::{Transfer, in_pieces};
+use super::{Transfer, in_pieces, span};
 use crate::access::Access;
 use crate::driver::Facts;
 use crate::layout::Footprint;
@@ -8,26 +8,33 @@ use crate::{Direction, MIB, Result};
 
 /// Windows are aligned to their size, so that they hold whole large pages.
 const WINDOW: u64 = 8 * MIB;
-/// Making and dropping a mapping pays from this many bytes, or this many runs, on.
-const FEWEST_BYTES: u64 = MIB;
-const FEWEST_RUNS: u64 = 64;
-/// A mapping brings in its holes too. It may span this much for each run, or this multiple of its data.
-const SPAN_A_RUN: u64 = 4 << 10;
-const SPAN_A_BYTE: u64 = 2;
+/// A mapping of this size has large pages, which are cheap. A small page costs about as much as two calls.
+const LARGE: u64 = 4 * MIB;
+/// Making and dropping even the smallest mapping costs as much as some tens of calls.
+const FEWEST_RUNS: u64 = 32;
+/// A mapping brings in its holes too. A small one may span this much for each run, a large one twice that.
+const SPAN_A_RUN: u64 = 2 << 10;
+/// Up to this span, a sieve reads faster than a mapping.
+const SIEVED_SPAN: u64 = 512 << 10;
 
 /// Whether [`transfer`](super::transfer) tries to map the file for this footprint, which then moves at about the
 /// speed of memory however short its runs are.
 pub fn would_map(facts: &Facts, file: &Footprint) -> bool {
+    let (runs, span) = (file.run_count(), span(file));
+    let for_runs = runs.saturating_mul(SPAN_A_RUN);
+    let pays = match span {
+        ..LARGE => runs >= FEWEST_RUNS && span <= for_runs,
+        LARGE.. => span / 2 <= for_runs.saturating_add(file.len()),
+    };
     // A mapped write takes no lock, so a neighbour's read-modify-write could undo it.
-    if !facts.local || facts.writes_lock {
-        return false;
-    }
-    let (runs, bounds) = (file.run_count(), file.bounds());
-    let worth = runs.saturating_mul(SPAN_A_RUN).saturating_add(file.len().saturating_mul(SPAN_A_BYTE));
-    (file.len() >= FEWEST_BYTES || runs >= FEWEST_RUNS) && bounds.end - bounds.start <= worth && file.is_ordered()
+    pays && facts.local && !facts.writes_lock && file.is_ordered()
 }
 
 impl Transfer<'_> {
+    pub(super) fn should_map(&self, access: &Access) -> bool {
+        would_map(self.store.facts(), &access.file) && !(span(&access.file) <= SIEVED_SPAN && self.may_sieve(access))
+    }
+
     pub(super) fn mapped(&mut self, access: &Access) -> Result<u64> {
         let file = &access.file;
         let len = match access.direction {
@@ -43,7 +50,7 @@ impl Transfer<'_> {
 
     /// False if the access is still to be made, whatever was copied.
     fn try_window(&self, access: &Access) -> bool {
-        would_map(self.store.facts(), &access.file)
+        self.should_map(access)
             && self.store.map(access.file.bounds(), access.direction).is_some_and(|mapping| {
                 // SAFETY: mapped for this direction. MPI leaves conflicting accesses to a byte undefined.
                 unsafe { access.copy(mapping.region(), access.file.bounds().start) };

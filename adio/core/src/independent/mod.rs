@@ -11,6 +11,7 @@ pub use mapped::would_map;
 use crate::access::Access;
 use crate::driver::Handle;
 use crate::hints::Hints;
+use crate::layout::Footprint;
 use crate::{Direction, Result};
 
 /// A buffer of this size is still in the processor's cache when it is copied again.
@@ -25,7 +26,7 @@ pub fn transfer(store: &dyn Handle, access: &Access, hints: &Hints) -> Result<u6
         return Ok(0);
     }
     let mut transfer = Transfer { store, hints, scratch: Vec::new() };
-    if would_map(store.facts(), &access.file) { transfer.mapped(access) } else { transfer.by_calls(access) }
+    if transfer.should_map(access) { transfer.mapped(access) } else { transfer.by_calls(access) }
 }
 
 /// What the pieces of one transfer share. Each route returns the data bytes that it moved.
@@ -51,11 +52,16 @@ impl Transfer<'_> {
 
     fn scratch(&mut self, len: u64) -> &mut [u8] {
         if (self.scratch.len() as u64) < len {
+            // Freed first, so that the two never add up.
             self.scratch = Vec::new();
             self.scratch = vec![0; len as usize];
         }
         &mut self.scratch[..len as usize]
     }
+}
+
+fn span(file: &Footprint) -> u64 {
+    file.bounds().end - file.bounds().start
 }
 
 /// Moves `0..len` piece by piece, up to the first that comes short. `end_of` says where a piece that starts at a

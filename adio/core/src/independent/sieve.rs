@@ -1,6 +1,6 @@
 //! Data sieving: one call for many runs and the holes between them.
 
-use super::{Transfer, in_pieces};
+use super::{Transfer, in_pieces, span};
 use crate::access::Access;
 use crate::hints::Toggle;
 use crate::layout::Footprint;
@@ -80,10 +80,6 @@ impl Transfer<'_> {
         })?;
         Ok(access.file.len())
     }
-}
-
-fn span(file: &Footprint) -> u64 {
-    file.bounds().end - file.bounds().start
 }
 
 /// Where the data from `start` on has spread over `limit` bytes of the file, or meets a large hole. Probing at

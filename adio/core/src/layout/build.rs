@@ -91,7 +91,7 @@ impl Layout {
             } else if part.node.is_none() {
                 runs.push(part.first, part.size)?;
             } else if part.run_count() <= FLATTENED_RUNS {
-                part.runs().try_for_each(|(offset, len)| runs.push(offset, len))?;
+                runs.extend(&part, 0..part.size)?;
             } else {
                 if runs.size > 0 {
                     list.push(std::mem::take(&mut runs).finish()?);
@@ -157,13 +157,8 @@ impl Layout {
             }
             Some(Kind::Runs(_)) => {
                 let mut runs = RunList::default();
-                let mut pushed = Ok(());
-                self.for_each_run(data, |offset, len| {
-                    if pushed.is_ok() {
-                        pushed = runs.push(offset, len);
-                    }
-                });
-                return pushed.and_then(|()| runs.finish());
+                runs.extend(self, data)?;
+                return runs.finish();
             }
             Some(Kind::List(parts)) => {
                 Self::joined(super::seek::cut_list(parts, data).map(|(part, within)| part.try_clip(within)))?
@@ -204,6 +199,16 @@ impl RunList {
         self.size = fit(i128::from(self.size) + i128::from(len))? as u64;
         self.end = start + len as i64;
         Ok(())
+    }
+
+    fn extend(&mut self, layout: &Layout, data: Range<u64>) -> Result<()> {
+        let mut pushed = Ok(());
+        layout.for_each_run(data, |offset, len| {
+            if pushed.is_ok() {
+                pushed = self.push(offset, len);
+            }
+        });
+        pushed
     }
 
     /// There is at least one run.

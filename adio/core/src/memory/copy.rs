@@ -7,6 +7,8 @@ use crate::layout::{Entry, Layout, Strip, Visitor};
 
 /// A tile of up to this many runs is copied a field at a time, as if from an array of structs.
 const MOST_FIELDS: usize = 16;
+/// A strip of fewer runs makes a poor inner loop, and is taken as fields.
+const SHORTEST_ROW: u64 = 8;
 /// The tiles of one such pass, few enough to stay in the first-level cache until the last field.
 const TILES_A_PASS: u64 = 32;
 
@@ -104,7 +106,7 @@ impl<const GATHER: bool> Visitor for Copier<GATHER> {
     }
 
     fn tiles(&mut self, origin: i64, tile: &Layout, stride: i64, count: u64) {
-        if let Some(row) = tile.as_strip() {
+        if let Some(row) = tile.as_strip().filter(|row| row.count >= count.min(SHORTEST_ROW)) {
             let (inner, outer) = (Self::axis(row.count, row.stride, row.len), Self::axis(count, stride, tile.size()));
             self.grid(origin, 0, row.len, inner, outer);
             self.advance(count * tile.size());

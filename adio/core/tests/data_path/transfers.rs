@@ -156,7 +156,7 @@ fn windows_are_aligned_and_empty_ones_skipped() {
     let (_, made) = carry(&store, Direction::Write, &dense, &mut data, &Hints::default());
     assert_eq!(made, [&windows[..], &[Call::Write(33 * MIB..33 * MIB + 8)]].concat());
     let mut back = vec![0; data.len()];
-    let (_, made) = carry(&store, Direction::Read, &dense, &mut back, &Hints::default());
+    let (_, made) = carry(&store, Direction::Read, &dense, &mut back, &hints("disable", "4M"));
     assert_eq!(made, [&windows[..], &[Call::Read(33 * MIB..33 * MIB + 8)]].concat());
     assert!(back == data);
 }
@@ -167,6 +167,14 @@ fn a_contiguous_access_is_one_call_unless_mapping_pays() {
     assert_eq!(write(Kind::Remote, 9 * MIB), [Call::Write(3..9 * MIB + 3)]);
     assert_eq!(write(Kind::Local, 4096), [Call::Write(3..4099)]);
     assert_eq!(write(Kind::Local, 7 * MIB), [Call::Map(3..7 * MIB + 3)]);
+}
+
+#[test]
+fn a_local_read_is_sieved_while_small_and_never_mapped_when_sparse() {
+    let read = |count, stride| calls(Kind::Local, Direction::Read, strided(0, 8, count, stride), &Hints::default());
+    assert_eq!(read(100, 16), [Call::Read(0..1592)]);
+    assert_eq!(read(1 << 16, 16), [Call::Map(0..MIB - 8)]);
+    assert_eq!(read(100, 50_000), (0..100).map(|run| Call::Read(run * 50_000..run * 50_000 + 8)).collect::<Vec<_>>());
 }
 
 #[test]
