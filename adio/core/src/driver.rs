@@ -81,6 +81,11 @@ pub trait Handle: Send + Sync {
         None
     }
 
+    /// Where this handle's calls are timed, for callers that time their copying beside them.
+    fn stats(&self) -> &Recorder {
+        Recorder::off()
+    }
+
     /// Reports the errors that only closing reveals. Called once, after all transfers have ended.
     fn close(&self) -> Result<()> {
         Ok(())

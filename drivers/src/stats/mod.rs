@@ -1,5 +1,7 @@
 //! The layer that times a handle's calls.
 
+mod queue;
+
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -9,6 +11,7 @@ use adio_core::queue::Queue;
 use adio_core::stats::{Phase, Recorder, Span};
 use adio_core::sync::Ticket;
 use adio_core::{Direction, Result};
+use queue::TimedQueue;
 
 /// `inner`, with its calls timed as [`Phase::Io`]. With `stats` off there is no layer.
 pub fn timed(inner: Arc<dyn Handle>, stats: &Recorder) -> Arc<dyn Handle> {
@@ -74,11 +77,15 @@ impl Handle for Timed {
     }
 
     fn queue(&self) -> Option<Arc<dyn Queue>> {
-        self.inner.queue()
+        Some(Arc::new(TimedQueue::new(self.inner.queue()?, &self.stats)))
     }
 
     fn cache(&self) -> Option<&dyn Cache> {
         self.inner.cache().map(|_| self as &dyn Cache)
+    }
+
+    fn stats(&self) -> &Recorder {
+        &self.stats
     }
 
     fn close(&self) -> Result<()> {

@@ -4,6 +4,7 @@ use super::{Transfer, in_pieces, span};
 use crate::access::Access;
 use crate::driver::Facts;
 use crate::layout::Footprint;
+use crate::stats::Phase;
 use crate::{Direction, MIB, Result};
 
 /// Windows are aligned to their size, so that they hold whole large pages.
@@ -52,6 +53,7 @@ impl Transfer<'_> {
     fn try_window(&self, access: &Access) -> bool {
         self.should_map(access)
             && self.store.map(access.file.bounds(), access.direction).is_some_and(|mapping| {
+                let _copying = self.store.stats().span(Phase::Copy);
                 // SAFETY: mapped for this direction. MPI leaves conflicting accesses to a byte undefined.
                 unsafe { access.copy(mapping.region(), access.file.bounds().start) };
                 mapping.is_intact()

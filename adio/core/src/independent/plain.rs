@@ -7,6 +7,7 @@ use crate::access::Access;
 use crate::driver::Handle;
 use crate::layout::Footprint;
 use crate::memory::Region;
+use crate::stats::Phase;
 use crate::{Direction, Result};
 
 impl Transfer<'_> {
@@ -29,11 +30,13 @@ impl Transfer<'_> {
         let store = self.store;
         let packed = self.scratch(access.file.len());
         if access.direction == Direction::Write {
+            let _copying = store.stats().span(Phase::Copy);
             access.memory.pack(packed);
         }
         // SAFETY: the region comes from an exclusive slice.
         let moved = unsafe { call_for_runs(store, access.direction, &access.file, Region::from(&mut *packed)) }?;
         if access.direction == Direction::Read {
+            let _copying = store.stats().span(Phase::Copy);
             access.memory.part(0..moved).unpack(&packed[..moved as usize]);
         }
         Ok(moved)

@@ -4,6 +4,7 @@ use super::{Transfer, in_pieces, span};
 use crate::access::Access;
 use crate::hints::Toggle;
 use crate::layout::Footprint;
+use crate::stats::Phase;
 use crate::{Direction, Result};
 
 /// The bytes that take as long to move as one more call does, in the page cache and across a network.
@@ -62,6 +63,7 @@ impl Transfer<'_> {
         let window = self.scratch(span(&access.file));
         let filled = store.read_at(origin, window)?;
         let moved = access.file.bytes_below(origin + filled as u64);
+        let _copying = store.stats().span(Phase::Copy);
         // SAFETY: the window is an exclusive slice.
         unsafe { access.part(0..moved).copy(window[..filled].as_mut().into(), origin) };
         Ok(moved)
@@ -73,9 +75,11 @@ impl Transfer<'_> {
             let window = self.scratch(span(&access.file));
             // A file that may only be written still takes its runs one by one.
             let Ok(filled) = store.read_at(origin, window) else { return self.plain(access).map(drop) };
+            let copying = store.stats().span(Phase::Copy);
             window[filled..].fill(0);
             // SAFETY: the window is an exclusive slice.
             unsafe { access.copy((&mut *window).into(), origin) };
+            drop(copying);
             store.write_at(origin, window)
         })?;
         Ok(access.file.len())
