@@ -112,6 +112,9 @@ pub trait Cache: Send + Sync {
 
     /// What the node's other ranks pass as [`Place::invitation`] to join this cache: at most 256 bytes.
     fn invitation(&self) -> Vec<u8>;
+
+    /// Fills in the hints that were left to the cache: its folder and its size.
+    fn describe(&self, _hints: &mut Hints) {}
 }
 
 /// How to open a file.

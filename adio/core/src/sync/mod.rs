@@ -4,8 +4,10 @@ mod bell;
 mod pool;
 mod segment;
 mod ticket;
+mod waiter;
 
 pub use bell::Bell;
 pub use pool::Lane;
 pub use segment::{Segment, SegmentKey, Shareable};
 pub use ticket::{COMPLETIONS, Completer, Ticket};
+pub use waiter::{Step, Waiter};

@@ -1,0 +1,120 @@
+//! The aggregation buffers of a node, in shared memory.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+use crate::Result;
+use crate::memory::Region;
+use crate::sync::{Segment, SegmentKey, Shareable};
+
+const PAGE: usize = 4096;
+
+/// How many buffers an arena has, and of how many bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Capacity {
+    pub(super) slots: usize,
+    pub(super) bytes: usize,
+}
+
+impl Capacity {
+    pub(super) fn holds(self, need: Self) -> bool {
+        need.slots == 0 || (self.slots >= need.slots && self.bytes >= need.bytes)
+    }
+
+    /// A slot is its state, then its coverage bits, then its page-aligned bytes.
+    fn data_offset(self) -> usize {
+        (size_of::<SlotState>() + self.coverage_words() * size_of::<u64>()).next_multiple_of(PAGE)
+    }
+
+    fn coverage_words(self) -> usize {
+        self.bytes.div_ceil(u64::BITS as usize)
+    }
+
+    fn slot_len(self) -> usize {
+        self.data_offset() + self.bytes.next_multiple_of(PAGE)
+    }
+}
+
+/// Between collective calls every slot's state and coverage are zero.
+pub(super) struct Arena {
+    segment: Segment,
+    pub(super) capacity: Capacity,
+}
+
+impl Arena {
+    pub(super) fn create(capacity: Capacity, processes: usize) -> Result<Self> {
+        Ok(Self { segment: Segment::create(capacity.slots * capacity.slot_len(), processes)?, capacity })
+    }
+
+    pub(super) fn attach(capacity: Capacity, key: SegmentKey) -> Result<Self> {
+        Ok(Self { segment: Segment::attach(key, capacity.slots * capacity.slot_len())?, capacity })
+    }
+
+    pub(super) fn key(&self) -> SegmentKey {
+        self.segment.key()
+    }
+
+    pub(super) fn slot(&self, index: usize) -> Slot<'_> {
+        let start = index * self.capacity.slot_len();
+        let data = start + self.capacity.data_offset();
+        Slot {
+            state: self.segment.get(start),
+            coverage: self.segment.slice(start + size_of::<SlotState>(), self.capacity.coverage_words()),
+            bytes: self.segment.region().part(data..data + self.capacity.bytes),
+        }
+    }
+}
+
+/// The buffer of one chunk.
+#[derive(Clone, Copy)]
+pub(super) struct Slot<'a> {
+    pub(super) state: &'a SlotState,
+    pub(super) coverage: &'a [AtomicU64],
+    pub(super) bytes: Region<'a>,
+}
+
+/// Each field is kept so that zero means "nothing yet".
+#[repr(C, align(64))]
+pub(super) struct SlotState {
+    round_plus_one: AtomicU64,
+    inverted_start: AtomicU64,
+    end: AtomicU64,
+    valid_end_plus_one: AtomicU64,
+}
+
+// SAFETY: `repr(C)` and nothing but atomic integers.
+unsafe impl Shareable for SlotState {}
+
+impl SlotState {
+    /// Notes that a piece of `round` lies in `bounds` of the file.
+    pub(super) fn claim(&self, round: u64, bounds: Range<u64>) {
+        self.inverted_start.fetch_max(!bounds.start, SeqCst);
+        self.end.fetch_max(bounds.end, SeqCst);
+        self.round_plus_one.store(round + 1, SeqCst);
+    }
+
+    /// The round that has claimed the slot.
+    pub(super) fn round(&self) -> Option<u64> {
+        self.round_plus_one.load(SeqCst).checked_sub(1)
+    }
+
+    /// The bounds of all claims.
+    pub(super) fn bounds(&self) -> Range<u64> {
+        !self.inverted_start.load(SeqCst)..self.end.load(SeqCst)
+    }
+
+    /// Says that the slot holds what was claimed of the file, up to the offset `valid_end`.
+    pub(super) fn fill(&self, valid_end: u64) {
+        self.valid_end_plus_one.store(valid_end + 1, SeqCst);
+    }
+
+    pub(super) fn valid_end(&self) -> Option<u64> {
+        self.valid_end_plus_one.load(SeqCst).checked_sub(1)
+    }
+
+    pub(super) fn release(&self) {
+        [&self.inverted_start, &self.end, &self.valid_end_plus_one, &self.round_plus_one]
+            .iter()
+            .for_each(|field| field.store(0, SeqCst));
+    }
+}

@@ -1,0 +1,192 @@
+//! The ranks of one node, and the shared memory in which they meet without MPI.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
+
+use super::arena::{Arena, Capacity};
+use crate::Result;
+use crate::sync::{Bell, Segment, SegmentKey, Shareable, Waiter};
+
+const NOTE_BYTES: usize = 1008;
+const COUNTERS: usize = 4;
+
+#[repr(C, align(64))]
+struct Commons {
+    bell: Bell,
+    counters: [AtomicU64; COUNTERS],
+}
+
+/// What one rank shows the others in a [`Node::gather`].
+#[repr(C, align(64))]
+struct Note {
+    meeting: AtomicU64,
+    len: AtomicU64,
+    bytes: [AtomicU8; NOTE_BYTES],
+}
+
+/// How far one rank has come in the current exchange. Only that rank writes them, and they only rise.
+#[repr(C, align(64))]
+pub(super) struct Cursors {
+    /// The turn of the first piece for this node that it has not yet written or asked for.
+    pub(super) offered: AtomicU64,
+    /// The turn of the first piece that it has not yet read.
+    pub(super) taken: AtomicU64,
+    /// As an aggregator: the slots of all earlier rounds are free again.
+    pub(super) floor: AtomicU64,
+}
+
+#[repr(C)]
+struct Seat {
+    cursors: Cursors,
+    /// Two suffice: nobody enters the meeting after next while another rank still reads this one's notes.
+    notes: [Note; 2],
+}
+
+// SAFETY: `repr(C)` and nothing but atomic integers.
+unsafe impl Shareable for Commons {}
+// SAFETY: as for `Commons`.
+unsafe impl Shareable for Seat {}
+
+/// The memory that a node's ranks share for one file.
+#[derive(Clone)]
+pub(super) struct Board {
+    segment: Arc<Segment>,
+    size: usize,
+}
+
+impl Board {
+    fn len(size: usize) -> usize {
+        size_of::<Commons>() + size * size_of::<Seat>()
+    }
+
+    fn seats(&self) -> &[Seat] {
+        self.segment.slice(size_of::<Commons>(), self.size)
+    }
+
+    /// Rings after every change that another rank may be waiting for.
+    pub(super) fn bell(&self) -> &Bell {
+        &self.segment.get::<Commons>(0).bell
+    }
+
+    pub(super) fn cursors(&self, node_rank: usize) -> &Cursors {
+        &self.seats()[node_rank].cursors
+    }
+
+    /// The least value of one cursor over the node's ranks.
+    pub(super) fn least(&self, cursor: impl Fn(&Cursors) -> &AtomicU64) -> u64 {
+        self.seats().iter().map(|seat| cursor(&seat.cursors).load(SeqCst)).min().unwrap_or(u64::MAX)
+    }
+
+    pub(super) fn advance(&self, cursor: &AtomicU64, to: u64) {
+        if cursor.load(SeqCst) != to {
+            cursor.store(to, SeqCst);
+            self.bell().ring();
+        }
+    }
+}
+
+/// Counters in a node's shared memory, for any thread to use.
+pub struct NodeCounters(Arc<Segment>);
+
+impl std::ops::Deref for NodeCounters {
+    type Target = [AtomicU64];
+
+    fn deref(&self) -> &[AtomicU64] {
+        &self.0.get::<Commons>(0).counters
+    }
+}
+
+/// This process's membership of a node. Its `&mut` methods are collective over the node.
+pub struct Node {
+    pub(super) board: Board,
+    pub(super) arena: Option<Arc<Arena>>,
+    rank: usize,
+    meetings: u64,
+}
+
+impl Node {
+    /// Founds a node of `size` ranks, as its rank 0.
+    pub fn create(size: usize) -> Result<Self> {
+        Ok(Self::new(Segment::create(Board::len(size), size)?, 0, size))
+    }
+
+    /// Joins the node whose founder has this [`key`](Self::key).
+    pub fn join(key: SegmentKey, rank: usize, size: usize) -> Result<Self> {
+        Ok(Self::new(Segment::attach(key, Board::len(size))?, rank, size))
+    }
+
+    fn new(segment: Segment, rank: usize, size: usize) -> Self {
+        Self { board: Board { segment: Arc::new(segment), size }, arena: None, rank, meetings: 0 }
+    }
+
+    /// What the other ranks need to join.
+    pub fn key(&self) -> SegmentKey {
+        self.board.segment.key()
+    }
+
+    /// This process's rank within the node.
+    pub fn rank(&self) -> usize {
+        self.rank
+    }
+
+    /// The number of ranks.
+    pub fn size(&self) -> usize {
+        self.board.size
+    }
+
+    /// A few counters that the ranks share.
+    pub fn counters(&self) -> NodeCounters {
+        NodeCounters(self.board.segment.clone())
+    }
+
+    /// Shows `mine`, cut to about a kilobyte, to every rank, and passes each rank's bytes to `read`, in rank order.
+    pub fn gather(&mut self, mine: &[u8], waiter: Waiter, mut read: impl FnMut(usize, &[u8])) {
+        self.meetings += 1;
+        let notes = || self.board.seats().iter().map(|seat| &seat.notes[self.meetings as usize % 2]);
+        let own = notes().nth(self.rank).expect("the rank is within the node");
+        own.bytes.iter().zip(mine).for_each(|(cell, &byte)| cell.store(byte, Relaxed));
+        own.len.store(mine.len().min(NOTE_BYTES) as u64, Relaxed);
+        own.meeting.store(self.meetings, SeqCst);
+        let all_here = || notes().all(|note| note.meeting.load(SeqCst) == self.meetings);
+        if all_here() {
+            // Only the last to arrive needs to wake the others.
+            self.board.bell().ring();
+        } else {
+            waiter.until(self.board.bell(), || all_here().then_some(()).into());
+        }
+        let mut bytes = [0; NOTE_BYTES];
+        for (rank, note) in notes().enumerate() {
+            let bytes = &mut bytes[..note.len.load(Relaxed) as usize];
+            bytes.iter_mut().zip(&note.bytes).for_each(|(byte, cell)| *byte = cell.load(Relaxed));
+            read(rank, bytes);
+        }
+    }
+
+    /// The bytes of the node's rank 0.
+    pub fn broadcast(&mut self, mine: &[u8], waiter: Waiter) -> Vec<u8> {
+        let mut first = None;
+        self.gather(mine, waiter, |_, bytes| _ = first.get_or_insert_with(|| bytes.to_vec()));
+        first.unwrap_or_default()
+    }
+
+    pub(super) fn has_room(&self, need: Capacity) -> bool {
+        self.arena.as_ref().map_or_else(Capacity::default, |arena| arena.capacity).holds(need)
+    }
+
+    /// Replaces the arena. The ranks must agree on the outcome next, and all drop their arena if any failed.
+    pub(super) fn make_room(&mut self, need: Capacity, waiter: Waiter) -> Result<()> {
+        self.arena = None;
+        let created = (self.rank == 0).then(|| Arena::create(need, self.size()));
+        let key = created.iter().flatten().flat_map(Arena::key).flat_map(u64::to_le_bytes).collect::<Vec<_>>();
+        let key = self.broadcast(&key, waiter);
+        let word = |index: usize| key.as_chunks().0.get(index).map_or(u64::MAX, |&word| u64::from_le_bytes(word));
+        self.arena = Some(Arc::new(created.unwrap_or_else(|| Arena::attach(need, [word(0), word(1)]))?));
+        Ok(())
+    }
+
+    /// Must come between the end of one exchange and the agreement that starts the next.
+    pub(super) fn rewind(&mut self) {
+        let Cursors { offered, taken, floor } = self.board.cursors(self.rank);
+        [offered, taken, floor].iter().for_each(|cursor| cursor.store(0, SeqCst));
+    }
+}

@@ -1,0 +1,206 @@
+//! The choices behind a collective call: who aggregates, in what rounds, and whether to aggregate at all.
+
+use std::ops::Range;
+
+use super::Domains;
+use crate::driver::{Facts, Stripes};
+use crate::hints::{Hints, Toggle};
+use crate::layout::Footprint;
+use crate::{Direction, MIB, independent};
+
+/// Enough to keep a node's link busy; every rank of the node maps the buffers of each.
+const AGGREGATORS_PER_NODE: usize = 4;
+/// A rank may have a message for every aggregator, so a fixed limit keeps a call's messages linear in the ranks.
+const MOST_AGGREGATORS: usize = 256;
+const PAGE: u64 = 4096;
+
+/// The aggregators of a file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Roster {
+    /// Their ranks. Neighbours in this list are on different nodes where possible.
+    pub ranks: Vec<usize>,
+    /// For each, its rank within this process's node, if it is there. A node's aggregators are its first ranks.
+    pub(super) node_ranks: Vec<Option<usize>>,
+}
+
+impl Roster {
+    /// Chooses among `nodes`, each a list of ranks, as seen from the node `home`. `allowances` gives the most that
+    /// each node may supply, where the user has said so.
+    pub fn choose(
+        nodes: &[Vec<usize>],
+        home: usize,
+        allowances: Option<&[usize]>,
+        hints: &Hints,
+        facts: &Facts,
+    ) -> Self {
+        let allowances = allowances.filter(|allowances| allowances.iter().any(|&allowance| allowance > 0));
+        let usual = if hints.cb_nodes.is_some() { usize::MAX } else { AGGREGATORS_PER_NODE };
+        let supply = |node: usize| nodes[node].len().min(allowances.map_or(usual, |allowances| allowances[node]));
+        let available = (0..nodes.len()).map(supply).sum::<usize>();
+        let count = match (hints.cb_nodes, allowances) {
+            (Some(wanted), _) => available.min(wanted.0 as usize),
+            (None, Some(_)) => available,
+            (None, None) => fit_to_targets(available.min(MOST_AGGREGATORS), facts.stripes),
+        };
+        let by_level = (0..).flat_map(|level| (0..nodes.len()).map(move |node| (node, level)));
+        let chosen = by_level.filter(|&(node, level)| level < supply(node)).take(count);
+        let (ranks, node_ranks) =
+            chosen.map(|(node, level)| (nodes[node][level], (node == home).then_some(level))).unzip();
+        Self { ranks, node_ranks }
+    }
+
+    /// The number of aggregators on this process's node.
+    pub(super) fn neighbours(&self) -> usize {
+        self.node_ranks.iter().flatten().count()
+    }
+}
+
+/// A multiple or a divisor of the stripe count, so that each target hears from as few aggregators as possible.
+fn fit_to_targets(available: usize, stripes: Option<Stripes>) -> usize {
+    let Some(targets) = stripes.map(|stripes| stripes.count as usize) else { return available };
+    let fits = |count: &usize| count.is_multiple_of(targets) || targets.is_multiple_of(*count);
+    (available.div_ceil(2)..=available).rev().find(fits).unwrap_or(available)
+}
+
+/// How an aggregator's buffer space is used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rounds {
+    /// The bytes of a round.
+    pub chunk: u64,
+    /// How many rounds can be under way, so that copying overlaps I/O.
+    pub depth: u64,
+    /// How many chunks make a stripe, on a striped file.
+    stripe_chunks: Option<u64>,
+}
+
+impl Rounds {
+    /// Small rounds stay in the processor's cache; a store across a network wants larger calls.
+    pub fn choose(hints: &Hints, facts: &Facts) -> Self {
+        const MOST_BUFFER: u64 = 256 * MIB;
+        let buffer =
+            hints.cb_buffer_size.map_or(if facts.local { 2 * MIB } else { 8 * MIB }, |size| size.0.min(MOST_BUFFER));
+        let usual = round_down(buffer / 4, if buffer >= 4 * PAGE { PAGE } else { 64 });
+        let (chunk, stripe_chunks) = match facts.stripes.map(|stripes| stripes.size) {
+            Some(stripe) if stripe < usual.min(MIB) => (round_down(usual, stripe), Some(1)),
+            Some(stripe) => {
+                let parts =
+                    (0..stripe.trailing_zeros() + 1).map(|shift| 1 << shift).find(|parts| stripe / parts <= buffer / 2);
+                parts.map_or((usual, None), |parts| (stripe / parts, Some(parts)))
+            }
+            None => (usual, None),
+        };
+        Self { chunk, depth: (buffer / chunk).clamp(2, 8), stripe_chunks }
+    }
+
+    /// The buffer space that is really used.
+    pub fn buffer_size(&self) -> u64 {
+        self.chunk * self.depth
+    }
+}
+
+fn round_down(value: u64, unit: u64) -> u64 {
+    value / unit * unit
+}
+
+/// All that is settled about a file's collective calls before any is made.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// Who aggregates.
+    pub roster: Roster,
+    /// In what rounds.
+    pub rounds: Rounds,
+    /// The number of ranks that take part.
+    pub ranks: usize,
+    /// Each byte must always pass through the same aggregator, because that one's node caches it.
+    pub has_owners: bool,
+}
+
+impl Plan {
+    /// The domains for a call whose accesses together lie in `bounds`.
+    pub fn domains(&self, bounds: &Range<u64>) -> Domains {
+        let Rounds { chunk, stripe_chunks, .. } = self.rounds;
+        let aggregators = self.roster.ranks.len();
+        // The choice may not depend on this rank's node, so few aggregators stand for "probably on one node".
+        if self.has_owners || stripe_chunks.is_some() || aggregators <= AGGREGATORS_PER_NODE {
+            Domains::dealt(chunk, stripe_chunks.unwrap_or(1), aggregators)
+        } else {
+            Domains::split(chunk, bounds, aggregators)
+        }
+    }
+
+    /// Whether this rank asks for two-phase I/O. One such rank is enough.
+    pub(super) fn wants_aggregation(
+        &self,
+        direction: Direction,
+        file: &Footprint,
+        hints: &Hints,
+        facts: &Facts,
+    ) -> bool {
+        let toggle = if direction == Direction::Read { hints.romio_cb_read } else { hints.romio_cb_write };
+        if file.is_empty() || toggle == Toggle::Disable || !hints.collective_buffering {
+            return false;
+        }
+        if toggle == Toggle::Enable || hints.romio_no_indep_rw || self.has_owners {
+            return true;
+        }
+        self.ranks > 1 && self.aggregation_pays(file, facts)
+    }
+
+    fn aggregation_pays(&self, file: &Footprint, facts: &Facts) -> bool {
+        const CHEAP_CALLS: u64 = 16;
+        const CHEAP_RUN: u64 = 32 << 10;
+        let typical_run = file.len() / file.run_count().max(1);
+        if !facts.local {
+            return typical_run < self.rounds.chunk;
+        }
+        let bounds = file.bounds();
+        let others_may_fill_holes = (bounds.end - bounds.start) / file.len() <= 4 * self.ranks as u64;
+        file.run_count() > CHEAP_CALLS
+            && typical_run < CHEAP_RUN
+            && others_may_fill_holes
+            && !independent::would_map(facts, file)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::hints::{Count, Size};
+
+    fn striped(size: u64, count: u32) -> Facts {
+        Facts { stripes: Some(Stripes { size, count }), ..Facts::default() }
+    }
+
+    fn nodes(count: usize, ranks_each: usize) -> Vec<Vec<usize>> {
+        (0..count).map(|node| (node * ranks_each..(node + 1) * ranks_each).collect()).collect()
+    }
+
+    #[test]
+    fn aggregators_spread_over_nodes_and_fit_the_targets() {
+        let choose = |facts: &Facts| Roster::choose(&nodes(3, 8), 1, None, &Hints::default(), facts);
+        assert_eq!(choose(&Facts::default()).ranks, [0, 8, 16, 1, 9, 17, 2, 10, 18, 3, 11, 19]);
+        assert_eq!([5, 16, 24, 13].map(|targets| choose(&striped(MIB, targets)).ranks.len()), [10, 8, 12, 12]);
+        assert_eq!(choose(&striped(MIB, 16)).neighbours(), 3);
+        assert_eq!(Roster::choose(&nodes(2000, 50), 0, None, &Hints::default(), &Facts::default()).ranks.len(), 256);
+    }
+
+    #[test]
+    fn hints_choose_the_aggregators() {
+        let hints = Hints { cb_nodes: Some(Count(999)), ..Hints::default() };
+        let ranks = |allowances| Roster::choose(&nodes(2, 3), 0, allowances, &hints, &Facts::default()).ranks;
+        assert_eq!(ranks(None), [0, 3, 1, 4, 2, 5]);
+        assert_eq!(ranks(Some(&[0, 2])), [3, 4]);
+        assert_eq!(ranks(Some(&[0, 0])).len(), 6, "a list that matches no host is ignored");
+    }
+
+    #[test]
+    fn domains_end_on_stripe_boundaries() {
+        for stripe in [65536, 3 * 65536, MIB, 4 * MIB, 24 * MIB, 1024 * MIB] {
+            for buffer in [None, Some(Size(100_000)), Some(Size(16 * MIB))] {
+                let rounds = Rounds::choose(&Hints { cb_buffer_size: buffer, ..Hints::default() }, &striped(stripe, 4));
+                assert_eq!(rounds.chunk * rounds.stripe_chunks.unwrap() % stripe, 0, "{stripe} {buffer:?}");
+                assert!(rounds.buffer_size() <= buffer.map_or(8 * MIB, |size| size.0), "{stripe} {buffer:?}");
+            }
+        }
+    }
+}
