@@ -1,7 +1,21 @@
-//! The MPI half of the ADIO layer.
+//! The MPI half of the ADIO layer: open files, datatypes, agreement between ranks, requests and progress.
+//! It knows no concrete driver.
 
+mod coherence;
 pub mod datatype;
 pub mod ffi;
+mod file;
+mod finalize;
+mod host;
+mod mode;
+mod payload;
+pub mod progress;
 pub mod representation;
+mod request;
+mod team;
 
 pub use ffi::HOST;
+pub use file::{Call, Displacement, File, Position, Whence};
+pub use finalize::attach;
+pub use mode::Mode;
+pub use request::Request;

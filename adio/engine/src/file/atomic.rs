@@ -1,0 +1,57 @@
+//! Atomic mode: each transfer runs whole under a lock, straight on the global file.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use adio_core::access::Access;
+use adio_core::driver::LockScope;
+use adio_core::hints::Hints;
+use adio_core::{Result, catch_panic, independent};
+
+use super::File;
+use crate::host::Update;
+use crate::progress;
+use crate::team::Word;
+
+impl File {
+    /// Whether the file is in atomic mode.
+    pub fn is_atomic(&self) -> bool {
+        self.is_atomic.load(SeqCst)
+    }
+
+    /// Collective. Enters or leaves atomic mode.
+    pub fn set_atomic(&self, atomic: bool) -> Result<()> {
+        self.call(|| {
+            self.insist_on_same("atomicity", Ok(atomic.into()))?;
+            if atomic && self.facts.locks == LockScope::None {
+                self.team.window().transpose()?;
+            }
+            self.drain()?;
+            self.is_atomic.store(atomic, SeqCst);
+            Ok(())
+        })
+    }
+
+    pub(super) fn transfer_atomically(&self, access: &Access, hints: &Hints) -> Result<u64> {
+        let transfer = || catch_panic(|| independent::transfer(&*self.global, access, hints));
+        if access.file.is_empty() {
+            return Ok(0);
+        }
+        if self.facts.locks == LockScope::None {
+            return self.in_turn(transfer);
+        }
+        let mut moved = 0;
+        self.global.with_lock(access.file.bounds(), access.direction, &mut || transfer().map(|count| moved = count))?;
+        Ok(moved)
+    }
+
+    /// Where the file system's locks do not reach every rank, the ranks queue for the whole file.
+    fn in_turn(&self, transfer: impl FnOnce() -> Result<u64>) -> Result<u64> {
+        let ticket = self.team.update(Word::NextTicket, Update::Add(1))?;
+        progress::poll_for(|| match self.team.update(Word::NowServing, Update::Read) {
+            Ok(serving) if serving != ticket => None,
+            answer => Some(answer),
+        })?;
+        let moved = transfer();
+        self.team.update(Word::NowServing, Update::Add(1)).and(moved)
+    }
+}

@@ -1,0 +1,125 @@
+//! Getting data to the file: sync, flush and close.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use adio_core::collective::Network;
+use adio_core::sync::Ticket;
+use adio_core::{Error, Result, catch_panic, stats};
+use parking_lot::Mutex;
+
+use super::{File, non_negative};
+use crate::coherence::Coherence;
+use crate::progress;
+use crate::request::Request;
+
+/// By address. It also keeps a file, and so its requests' buffers, alive until it has been closed.
+static OPEN_FILES: Mutex<BTreeMap<usize, Arc<File>>> = Mutex::new(BTreeMap::new());
+
+pub(super) fn remember(file: &Arc<File>) {
+    OPEN_FILES.lock().insert(Arc::as_ptr(file).addr(), file.clone());
+}
+
+/// Closes the files that the program left open. The ranks may hold them in any order, so no step here waits for
+/// another rank until it has been started for every file.
+pub(crate) fn close_forgotten() -> Vec<Error> {
+    let files = std::mem::take(&mut *OPEN_FILES.lock());
+    let mut outcomes: Vec<_> = files.values().map(|file| file.settle().map_err(|error| error.at(&file.name))).collect();
+    let barriers: Vec<_> = files.values().filter_map(|file| Some(file.team.others()?.start_barrier())).collect();
+    barriers.into_iter().for_each(|mut barrier| _ = progress::poll_for(|| barrier.test()));
+    outcomes.extend(files.values().map(|file| file.call(|| file.release().and(file.delete_if_doomed().map(drop)))));
+    outcomes.into_iter().filter_map(Result::err).collect()
+}
+
+impl File {
+    /// Collective. Returns when every rank's data is durable in the global file, or with any error that the
+    /// program has not been told yet.
+    pub fn sync(&self) -> Result<()> {
+        self.call(|| {
+            let settled = self.settle();
+            self.await_neighbours();
+            self.unite(settled.and(catch_panic(|| self.store.sync())))?;
+            self.coherence.iter().for_each(Coherence::note_drained);
+            Ok(())
+        })
+    }
+
+    /// Starts to flush what this node has cached of `length` bytes from `offset`; 0 stands for all the rest.
+    /// Without a cache the request is complete at once.
+    pub fn flush_range(&self, offset: i64, length: i64) -> Result<Request> {
+        self.call(|| {
+            let (offset, length) = (non_negative("offset", offset)?, non_negative("length", length)?);
+            let range = offset..if length == 0 { u64::MAX } else { offset + length };
+            let ticket = self.store.cache().map_or_else(|| Ticket::finished(Ok(0)), |cache| cache.submit_range(range));
+            Ok(self.requests.enter(Request::new(ticket, self.name.clone(), None)))
+        })
+    }
+
+    /// Collective. The file is closed even if this fails, with any error that the program has not been told yet.
+    pub fn close(&self) -> Result<()> {
+        self.call(|| {
+            let settled = self.settle();
+            self.await_neighbours();
+            let mut outcome = self.unite(settled.and(self.release()));
+            if self.mode.contains(crate::Mode::DELETE_ON_CLOSE) {
+                outcome = outcome.and(self.on_first_rank(|| self.delete_if_doomed()).map(drop));
+            }
+            self.report_stats();
+            self.team.dismiss();
+            let this = OPEN_FILES.lock().remove(&std::ptr::from_ref(self).addr());
+            drop(this);
+            outcome
+        })
+    }
+
+    /// Collective. Returns when the global file holds all that any rank has written.
+    pub(super) fn drain(&self) -> Result<()> {
+        self.requests.await_all();
+        self.await_neighbours();
+        let flush = self.store.cache().map(|cache| cache.submit_range(0..u64::MAX));
+        self.unite(flush.map_or(Ok(0), |flush| progress::wait_for(|| flush.outcome().cloned())))?;
+        self.coherence.iter().for_each(Coherence::note_drained);
+        Ok(())
+    }
+
+    fn settle(&self) -> Result<()> {
+        self.await_collectives();
+        self.requests.settle().and(self.coherence.as_ref().map_or(Ok(()), Coherence::take_failure))
+    }
+
+    /// A cache can be emptied only after the last of its node's ranks has written.
+    fn await_neighbours(&self) {
+        if self.is_cached {
+            drop(self.unite(Ok(())));
+        }
+    }
+
+    /// Gives up all that is this rank's own.
+    fn release(&self) -> Result<()> {
+        let was_open = self.is_open.swap(false, SeqCst);
+        assert!(was_open, "two threads closed the file at once");
+        self.coherence.iter().for_each(Coherence::retire);
+        // What holds MPI objects goes now: the file itself may outlive MPI.
+        *self.view.lock() = Arc::default();
+        *self.split.lock() = None;
+        // SAFETY: no call gets past the check of `is_open` any more.
+        unsafe { self.ranks.free() };
+        catch_panic(|| self.store.close())
+    }
+
+    fn delete_if_doomed(&self) -> Result<u64> {
+        self.doomed_name.as_ref().map_or(Ok(()), |name| self.driver.delete(name, &self.settings().hints)).map(|()| 0)
+    }
+
+    fn report_stats(&self) {
+        if self.reports {
+            let mine = self.stats.to_bytes();
+            let all = match self.team.others() {
+                Some(peers) => peers.collect(mine),
+                None => Some(vec![mine]),
+            };
+            all.iter().for_each(|all| stats::report(&self.name, &self.hints_in_effect(), all));
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! An open file. Each submodule holds one group of its calls.
+
+mod atomic;
+mod close;
+mod nonblocking;
+mod open;
+mod pointers;
+mod settings;
+mod size;
+mod transfer;
+mod view;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use adio_core::collective::Group;
+use adio_core::driver::{Driver, Facts, Handle};
+use adio_core::queue::Pump;
+use adio_core::stats::{Phase, Recorder};
+use adio_core::sync::{Lane, Ticket};
+use adio_core::{Direction, Error, ErrorKind, Result};
+use parking_lot::Mutex;
+
+pub(crate) use close::close_forgotten;
+pub use pointers::{Position, Whence};
+pub use transfer::Call;
+pub use view::Displacement;
+
+use crate::coherence::Coherence;
+use crate::ffi::MPI_Group;
+use crate::host::Ranks;
+use crate::request::{Ledger, Request};
+use crate::team::Hired;
+use crate::{Mode, progress};
+
+/// A file that the ranks of a communicator have opened together. Its calls follow the MPI calls of the same
+/// meaning, check their arguments as those do, and are collective where those are. A collective call that fails
+/// on one rank fails on all.
+pub struct File {
+    name: Arc<Path>,
+    mode: Mode,
+    team: Hired,
+    driver: Arc<dyn Driver>,
+    /// The driver's handle, with the cache if there is one.
+    store: Arc<dyn Handle>,
+    /// The same file past the cache.
+    global: Arc<dyn Handle>,
+    /// The facts that all ranks have agreed on.
+    facts: Facts,
+    /// Whether any node has a cache.
+    is_cached: bool,
+    coherence: Option<Coherence>,
+    /// On rank 0 of a file that is deleted on close: a name that survives a change of folder.
+    doomed_name: Option<PathBuf>,
+    stats: Recorder,
+    /// Whether rank 0 wants statistics.
+    reports: bool,
+
+    settings: Mutex<Arc<settings::Settings>>,
+    view: Mutex<Arc<view::TypedView>>,
+    /// The individual pointer.
+    position: Mutex<u64>,
+    /// Whether this rank may have moved the shared pointer off zero.
+    has_moved_shared: AtomicBool,
+    is_atomic: AtomicBool,
+    is_open: AtomicBool,
+
+    requests: Ledger,
+    split: Mutex<Option<(Direction, Request)>>,
+    pump: Option<Pump>,
+    independent_lane: Lane,
+    /// One at a time, so that nonblocking collectives get the node's buffers in call order.
+    collective_lane: Lane,
+    last_collective: Mutex<Option<Ticket>>,
+    ranks: Ranks,
+}
+
+impl File {
+    /// The name that the file was opened by.
+    pub fn name(&self) -> &Path {
+        &self.name
+    }
+
+    /// The mode that the file was opened with.
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    /// False once the file has been closed, by the program or by `MPI_Finalize`.
+    pub fn is_open(&self) -> bool {
+        self.is_open.load(SeqCst)
+    }
+
+    /// The group that opened the file. The caller frees it.
+    pub fn group(&self) -> Result<MPI_Group> {
+        self.call(|| self.ranks.duplicate())
+    }
+
+    /// The frame of every call: the file must be open, the time counts, and an error names the file.
+    fn call<T>(&self, body: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _blocked = self.stats.span(Phase::Call);
+        let outcome = if self.is_open() { body() } else { Err(Error::new(ErrorKind::Handle, "the file is closed")) };
+        outcome.map_err(|error| error.at(&self.name))
+    }
+
+    /// Runs a collective step of all ranks, after the nonblocking collectives that came before it.
+    fn together<T>(&self, step: impl FnOnce(&mut Group<'_>) -> T) -> T {
+        self.await_collectives();
+        self.team.together(step)
+    }
+
+    fn await_collectives(&self) {
+        let last = self.last_collective.lock().take();
+        last.iter().for_each(|ticket| progress::wait_for(|| ticket.is_finished().then_some(())));
+    }
+
+    /// Collective: makes any rank's failure every rank's.
+    fn unite<T>(&self, outcome: Result<T>) -> Result<T> {
+        self.together(|group| group.unite(outcome))
+    }
+
+    /// Collective: checks that every rank has passed the same `what`.
+    fn insist_on_same(&self, what: &str, value: Result<u64>) -> Result<u64> {
+        self.together(|group| same_everywhere(group, what, value))
+    }
+
+    /// Collective: rank 0 does `work`, and every rank learns the outcome.
+    fn on_first_rank(&self, work: impl FnOnce() -> Result<u64>) -> Result<u64> {
+        let outcome = if self.team.place.is_first() { adio_core::catch_panic(work) } else { Ok(0) };
+        let mine = *outcome.as_ref().unwrap_or(&0);
+        self.together(|group| group.agree(outcome.map(drop), [mine])).map(|[answer]| answer)
+    }
+}
+
+fn same_everywhere(group: &mut Group<'_>, what: &str, value: Result<u64>) -> Result<u64> {
+    let mine = *value.as_ref().unwrap_or(&0);
+    let [greatest, inverted_least] = group.agree(value.map(drop), [mine, !mine])?;
+    if greatest != !inverted_least {
+        return Err(Error::new(ErrorKind::NotSame, format_args!("the ranks passed different values for {what}")));
+    }
+    Ok(mine)
+}
+
+fn non_negative(what: &str, value: i64) -> Result<u64> {
+    u64::try_from(value).map_err(|_| Error::new(ErrorKind::Argument, format_args!("the {what} {value} is negative")))
+}

@@ -1,0 +1,95 @@
+//! Reads and writes that return before they have ended. Workers run the same code as a blocking call does, and
+//! never call MPI, so every request finishes while the program computes.
+
+use adio_core::access::Access;
+use adio_core::collective::Job;
+use adio_core::queue::Operation;
+use adio_core::sync::{Ticket, Waiter};
+use adio_core::{Direction, Error, ErrorKind, Result, independent};
+
+use super::{Call, File};
+use crate::request::Request;
+
+/// Up to this size, a write into the local page cache takes less time than waking a worker.
+const IMMEDIATE_WRITE: u64 = 64 << 10;
+
+impl File {
+    /// Starts a read or write. A collective one does not wait for the other ranks, unless it is ordered.
+    ///
+    /// # Safety
+    /// The datatype is null or valid. The buffer is valid for `count` items of it, and left alone until the
+    /// request has an outcome or the file has been synced or closed.
+    pub unsafe fn start(&self, call: Call) -> Result<Request> {
+        self.call(|| {
+            // SAFETY: by the caller's word; the ledger keeps the staging until the ticket has finished.
+            let (access, staging) = unsafe { self.prepare(call, false) };
+            let access = access.and_then(|access| self.await_owners(&access).map(|()| access));
+            let ticket = if self.is_atomic() {
+                // Locks may need MPI, which workers never call.
+                Ticket::finished(self.transfer_atomically(&access?, &self.settings().hints))
+            } else if call.is_collective() && self.team.place.node_ranks > 1 {
+                // A rank whose call is faulty still takes part, so that the others are not left waiting.
+                let ticket = self.start_together(access.clone());
+                access.map(|_| ticket)?
+            } else {
+                self.start_alone(access?)
+            };
+            Ok(self.requests.enter(Request::new(ticket, self.name.clone(), staging)))
+        })
+    }
+
+    /// Begins a split collective.
+    ///
+    /// # Safety
+    /// As for [`start`](Self::start), until [`end`](Self::end).
+    pub unsafe fn begin(&self, call: Call) -> Result<()> {
+        if self.split.lock().is_some() {
+            return Err(Error::new(ErrorKind::Io, "another split collective is active").at(&self.name));
+        }
+        // SAFETY: by the caller's word.
+        let request = unsafe {
+            match self.team.place.nodes {
+                1 if !self.is_atomic() => self.start(call)?,
+                // Exchanging across nodes gains more than overlapping would.
+                _ => Request::new(Ticket::finished(Ok(self.transfer(call)?)), self.name.clone(), None),
+            }
+        };
+        *self.split.lock() = Some((call.direction, request));
+        Ok(())
+    }
+
+    /// Ends the split collective, and returns its count of bytes.
+    pub fn end(&self, direction: Direction) -> Result<u64> {
+        self.call(|| {
+            let active = self.split.lock().take_if(|(begun, _)| *begun == direction);
+            active.ok_or_else(|| Error::new(ErrorKind::Io, "no such split collective is active"))?.1.wait()
+        })
+    }
+
+    fn start_alone(&self, access: Access) -> Ticket {
+        let (store, settings) = (self.unrouted_store().clone(), self.settings());
+        let Access { direction, file, memory } = &access;
+        let is_contiguous = file.run_count() == 1;
+        if let (Some(pump), Some(memory), true) = (&self.pump, memory.contiguous(), is_contiguous) {
+            // SAFETY: the buffer is lent until the ticket has finished.
+            return unsafe { pump.start(Operation { direction: *direction, offset: file.bounds().start, memory }) };
+        }
+        let is_quick =
+            *direction == Direction::Write && is_contiguous && file.len() <= IMMEDIATE_WRITE && store.facts().local;
+        let is_immediate = is_quick || file.is_empty();
+        let work = move || independent::transfer(&*store, &access, &settings.hints);
+        if is_immediate { Ticket::finished(work()) } else { self.independent_lane.spawn(work) }
+    }
+
+    /// The plan stays within the node, whose ranks need no MPI to meet.
+    fn start_together(&self, access: Result<Access>) -> Ticket {
+        let (team, store, settings) = (self.team.clone(), self.unrouted_store().clone(), self.settings());
+        let ticket = self.collective_lane.spawn(move || {
+            let job = Job { plan: &settings.node_plan, hints: &settings.hints, store: &store, least_size: 0 };
+            let alone = |access: &Access| independent::transfer(&*store, access, job.hints);
+            team.within_node(Waiter::WORKER, |group| group.transfer(job, access, alone)).moved
+        });
+        *self.last_collective.lock() = Some(ticket.clone());
+        ticket
+    }
+}

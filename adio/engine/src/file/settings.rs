@@ -1,0 +1,105 @@
+//! A file's hints, and the plans that follow from them.
+
+use std::sync::Arc;
+
+use adio_core::Result;
+use adio_core::collective::{Network, Plan, Roster, Rounds};
+use adio_core::driver::Facts;
+use adio_core::hints::{CacheMode, Count, Hints, Setting, Size, Toggle, site};
+
+use super::File;
+use crate::host;
+use crate::team::Team;
+
+#[derive(Clone)]
+pub(super) struct Settings {
+    pub(super) hints: Hints,
+    /// For a call that all ranks make together.
+    pub(super) plan: Plan,
+    /// For a call that each node makes on its own.
+    pub(super) node_plan: Plan,
+}
+
+impl Settings {
+    /// Collective.
+    pub(super) fn new(team: &Team, hints: Hints, facts: &Facts, has_owners: bool) -> Self {
+        let allowances = hints.cb_config_list.as_ref().zip(team.others()).map(|(list, peers)| {
+            let by_rank = peers.gather(list.allowance(&host::processor_name()) as u64);
+            team.nodes.iter().map(|ranks| by_rank[ranks[0]] as usize).collect::<Vec<_>>()
+        });
+        let (home, rounds) = (team.place.node, Rounds::choose(&hints, facts));
+        let roster = Roster::choose(&team.nodes, home, allowances.as_deref(), &hints, facts);
+        let own_allowance = allowances.as_ref().map(|allowances| &allowances[home..=home]);
+        let node_roster = Roster::choose(&team.nodes[home..=home], 0, own_allowance, &hints, facts);
+        Self {
+            hints,
+            plan: Plan { roster, rounds, ranks: team.peers.size, has_owners },
+            node_plan: Plan { roster: node_roster, rounds, ranks: team.place.node_ranks, has_owners: false },
+        }
+    }
+}
+
+impl File {
+    /// Every hint with the value that is in effect, and the file's name.
+    pub fn info(&self) -> Vec<Setting> {
+        let mut info = self.hints_in_effect().settings();
+        info.push(("filename".into(), self.name.to_string_lossy().into_owned()));
+        info
+    }
+
+    /// Collective. Rank 0's hints count.
+    pub fn set_info(&self, hints: &[Setting]) -> Result<()> {
+        self.call(|| {
+            self.await_collectives();
+            self.update_hints(hints);
+            Ok(())
+        })
+    }
+
+    pub(super) fn settings(&self) -> Arc<Settings> {
+        self.settings.lock().clone()
+    }
+
+    /// Collective.
+    pub(super) fn update_hints(&self, program: &[Setting]) {
+        let mut settings = Settings::clone(&self.settings());
+        if self.team.place.is_first() {
+            site::update(&mut settings.hints, &self.name, program);
+        }
+        if let Some(peers) = self.team.others() {
+            let mut bytes = settings.hints.to_bytes();
+            peers.broadcast(0, &mut bytes);
+            settings.hints = Hints::from_bytes(&bytes);
+        }
+        // Other rounds would give bytes to other owners.
+        if !settings.plan.has_owners {
+            settings.plan.rounds = Rounds::choose(&settings.hints, &self.facts);
+            settings.node_plan.rounds = settings.plan.rounds;
+        }
+        *self.settings.lock() = Arc::new(settings);
+    }
+
+    pub(super) fn report_hints(&self, program: &[Setting]) {
+        if self.team.place.is_first() {
+            site::report(&self.name, program, &self.hints_in_effect().settings());
+        }
+    }
+
+    pub(super) fn hints_in_effect(&self) -> Hints {
+        let settings = self.settings();
+        let mut hints = settings.hints.clone();
+        hints.cb_buffer_size = Some(Size(settings.plan.rounds.buffer_size()));
+        hints.cb_nodes = Some(Count(settings.plan.roster.ranks.len() as u64));
+        hints.striping_unit = self.facts.stripes.map(|stripes| Size(stripes.size));
+        hints.striping_factor = self.facts.stripes.map(|stripes| Count(stripes.count.into()));
+        hints.start_iodevice = hints.start_iodevice.filter(|_| self.facts.stripes.is_some());
+        if hints.romio_ds_write == Toggle::Enable && !self.store.facts().writes_lock {
+            hints.romio_ds_write = Toggle::Disable;
+        }
+        match self.store.cache() {
+            Some(cache) => cache.describe(&mut hints),
+            None => hints.adio_cache = CacheMode::Disable,
+        }
+        hints
+    }
+}

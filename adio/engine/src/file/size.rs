@@ -1,0 +1,44 @@
+//! A file's size.
+
+use adio_core::driver::Handle;
+use adio_core::{Direction, Result};
+
+use super::{File, non_negative};
+use crate::coherence::Coherence;
+
+impl File {
+    /// The size in bytes, cached writes included.
+    pub fn size(&self) -> Result<u64> {
+        self.call(|| self.known_size())
+    }
+
+    /// Collective. Cuts the file, or extends it with zeros.
+    pub fn set_size(&self, size: i64) -> Result<()> {
+        self.change_size(size, |store, size| store.resize(size))
+    }
+
+    /// Collective. Reserves storage for the first `size` bytes.
+    pub fn preallocate(&self, size: i64) -> Result<()> {
+        self.change_size(size, |store, size| store.allocate(size))
+    }
+
+    pub(super) fn known_size(&self) -> Result<u64> {
+        // In this order, a write that is flushed meanwhile is seen by one of the two.
+        let cached_end = self.cached_end();
+        Ok(self.store.size()?.max(cached_end))
+    }
+
+    /// Where the writes end that other nodes may have cached.
+    pub(super) fn cached_end(&self) -> u64 {
+        self.coherence.as_ref().map_or(0, Coherence::cached_end)
+    }
+
+    fn change_size(&self, size: i64, change: impl FnOnce(&dyn Handle, u64) -> Result<()>) -> Result<()> {
+        self.call(|| {
+            let permitted = self.mode.permits(Direction::Write).and(self.mode.permits_random_access());
+            let size = self.insist_on_same("the size", permitted.and(non_negative("size", size)))?;
+            self.drain()?;
+            self.on_first_rank(|| change(&*self.store, size).map(|()| size)).map(drop)
+        })
+    }
+}

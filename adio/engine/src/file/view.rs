@@ -1,0 +1,131 @@
+//! Setting and asking for a file's view.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use adio_core::hints::Setting;
+use adio_core::view::View;
+use adio_core::{Error, ErrorKind, Result, catch_panic};
+
+use super::{File, non_negative};
+use crate::Mode;
+use crate::datatype::Retained;
+use crate::ffi::{self, MPI_Datatype};
+use crate::host::Update;
+use crate::representation::Representation;
+use crate::team::Word;
+
+/// Where a view starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Displacement {
+    /// At this byte.
+    Bytes(i64),
+    /// At the shared pointer: `MPI_DISPLACEMENT_CURRENT`.
+    Current,
+}
+
+/// A view with what the program made it from.
+#[derive(Default)]
+pub(super) struct TypedView {
+    pub(super) view: View,
+    pub(super) representation: Representation,
+    displacement: u64,
+    /// The etype and the filetype, unless this is the view that the file was opened with.
+    types: Option<[Retained; 2]>,
+}
+
+impl File {
+    /// Collective. Both pointers go to zero. If it fails, the old view stays.
+    ///
+    /// # Safety
+    /// Each datatype is null or valid.
+    pub unsafe fn set_view(
+        &self,
+        displacement: Displacement,
+        etype: MPI_Datatype,
+        filetype: MPI_Datatype,
+        representation: &str,
+        hints: &[Setting],
+    ) -> Result<()> {
+        let build = |displacement: u64| {
+            // SAFETY: by the caller's word.
+            catch_panic(|| unsafe {
+                let representation = Representation::named(representation)?;
+                let view = View::new(
+                    displacement,
+                    representation.shape_of(etype)?.layout.size(),
+                    &representation.shape_of(filetype)?,
+                )?;
+                Ok(TypedView {
+                    view,
+                    representation,
+                    displacement,
+                    types: Some([Retained::new(etype)?, Retained::new(filetype)?]),
+                })
+            })
+        };
+        self.call(|| {
+            let mut typed = self.check_displacement(displacement).and_then(build);
+            let outcome = typed.as_ref().map(drop).map_err(Error::clone);
+            let mine =
+                [self.has_moved_shared.load(SeqCst), self.team.place.is_first() && !hints.is_empty()].map(u64::from);
+            let [has_moved_shared, has_hints] = self.together(|group| group.agree(outcome, mine))?;
+            let shared_position = match has_moved_shared {
+                0 => 0,
+                _ => self.on_first_rank(|| self.team.update(Word::SharedPointer, Update::Set(0)))?,
+            };
+            if self.mode.contains(Mode::SEQUENTIAL) {
+                typed = self.unite(self.typed_view().view.byte_offset(shared_position).and_then(build));
+            }
+            *self.view.lock() = Arc::new(typed?);
+            *self.position.lock() = 0;
+            self.has_moved_shared.store(false, SeqCst);
+            if has_hints != 0 {
+                self.update_hints(hints);
+            }
+            Ok(())
+        })
+    }
+
+    /// The displacement, etype, filetype and representation. The caller frees the types that are derived.
+    pub fn view(&self) -> Result<(u64, MPI_Datatype, MPI_Datatype, String)> {
+        self.call(|| {
+            let typed = self.typed_view();
+            let [etype, filetype] = typed
+                .types
+                .as_ref()
+                .map_or([Ok(ffi::BYTE), Ok(ffi::BYTE)], |types| types.each_ref().map(Retained::duplicate));
+            Ok((typed.displacement, etype?, filetype?, typed.representation.name().to_owned()))
+        })
+    }
+
+    /// The extent of `datatype` in the view's representation.
+    ///
+    /// # Safety
+    /// The datatype is null or valid.
+    pub unsafe fn type_extent(&self, datatype: MPI_Datatype) -> Result<i64> {
+        // SAFETY: by the caller's word.
+        self.call(|| Ok(unsafe { self.typed_view().representation.shape_of(datatype) }?.extent))
+    }
+
+    /// The byte of the file at which a position of the view lies.
+    pub fn byte_offset(&self, position: i64) -> Result<u64> {
+        self.call(|| self.typed_view().view.byte_offset(non_negative("offset", position)?))
+    }
+
+    pub(super) fn typed_view(&self) -> Arc<TypedView> {
+        self.view.lock().clone()
+    }
+
+    /// The displacement in bytes; for `Current`, a stand-in until the ranks have met.
+    fn check_displacement(&self, displacement: Displacement) -> Result<u64> {
+        match (displacement, self.mode.contains(Mode::SEQUENTIAL)) {
+            (Displacement::Bytes(bytes), false) => non_negative("displacement", bytes),
+            (Displacement::Current, true) => Ok(0),
+            _ => Err(Error::new(
+                ErrorKind::Argument,
+                "the displacement must be MPI_DISPLACEMENT_CURRENT if, and only if, the mode has MPI_MODE_SEQUENTIAL",
+            )),
+        }
+    }
+}

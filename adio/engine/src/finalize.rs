@@ -1,0 +1,63 @@
+//! What happens when MPI ends: open files are closed and deferred flushes awaited. A failure then has no call to
+//! return from, so it goes to standard error and into the exit status.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use adio_core::driver::Driver;
+use adio_core::{Error, Result, log};
+use parking_lot::Mutex;
+
+use crate::host::{self, Attribute};
+use crate::{ffi, file, team};
+
+/// MPI deletes the attributes of `MPI_COMM_SELF` first thing in `MPI_Finalize`, the last one set first.
+static HOOK: Attribute<Hook> = Attribute::new();
+static IS_ATTACHED: Mutex<bool> = Mutex::new(false);
+static DRIVERS: Mutex<Vec<Arc<dyn Driver>>> = Mutex::new(Vec::new());
+
+#[derive(Default)]
+struct Hook;
+
+/// Arranges for the clean-up in `MPI_Finalize`. Opening a file does so too, but a call straight after `MPI_Init`
+/// puts the clean-up after that of libraries which close their own files there.
+pub fn attach() -> Result<()> {
+    let mut is_attached = IS_ATTACHED.lock();
+    if !*is_attached && host::has_world() {
+        // SAFETY: the communicator is predefined, and the lock admits one thread.
+        unsafe { HOOK.on(ffi::COMM_SELF) }?;
+        *is_attached = true;
+    }
+    Ok(())
+}
+
+/// Notes a driver that may still be at work after its file's close.
+pub(crate) fn await_at_end(driver: &Arc<dyn Driver>) {
+    let mut drivers = DRIVERS.lock();
+    if !drivers.iter().any(|known| Arc::ptr_eq(known, driver)) {
+        drivers.push(driver.clone());
+    }
+}
+
+impl Drop for Hook {
+    fn drop(&mut self) {
+        file::close_forgotten().into_iter().for_each(fail_process);
+        team::disband_all();
+        let drivers = std::mem::take(&mut *DRIVERS.lock());
+        drivers.iter().filter_map(|driver| driver.finish().err()).for_each(fail_process);
+    }
+}
+
+/// The program runs to its end, since other ranks may still be flushing, and then exits with a failure.
+fn fail_process(error: Error) {
+    static HAS_FAILED: AtomicBool = AtomicBool::new(false);
+    extern "C" fn exit_with_failure() {
+        // SAFETY: glibc lets an exit handler call `exit`: it runs the remaining handlers and takes the new status.
+        unsafe { libc::exit(libc::EXIT_FAILURE) }
+    }
+    log::print(format_args!("error: {error}"));
+    if !HAS_FAILED.swap(true, SeqCst) {
+        // SAFETY: the handler is a plain function of this library.
+        unsafe { libc::atexit(exit_with_failure) };
+    }
+}

@@ -1,0 +1,109 @@
+//! Nonblocking operations, and each file's record of those that are not yet accounted for.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
+
+use adio_core::sync::{COMPLETIONS, Ticket};
+use adio_core::{Result, catch_panic};
+use parking_lot::Mutex;
+
+use crate::payload::{self, Staging};
+use crate::progress;
+
+/// A nonblocking operation. The engine owns it: dropping the request stops nothing, and an error that
+/// [`test`](Self::test) or [`wait`](Self::wait) never returned comes back from the file's next sync or close.
+#[derive(Clone)]
+pub struct Request(Arc<Operation>);
+
+struct Operation {
+    ticket: Ticket,
+    path: Arc<Path>,
+    staging: Mutex<Option<Staging>>,
+    /// The ticket's outcome, after any conversion.
+    outcome: OnceLock<Result<u64>>,
+    is_told: AtomicBool,
+}
+
+impl Request {
+    pub(crate) fn new(ticket: Ticket, path: Arc<Path>, staging: Option<Staging>) -> Self {
+        Self(Arc::new(Operation {
+            ticket,
+            path,
+            staging: staging.into(),
+            outcome: OnceLock::new(),
+            is_told: false.into(),
+        }))
+    }
+
+    /// Finishes when the I/O has ended, without any polling.
+    pub fn ticket(&self) -> &Ticket {
+        &self.0.ticket
+    }
+
+    /// The outcome, if there is one: the bytes moved. Never blocks. It converts what a read has brought, so only
+    /// the program's threads may call it.
+    pub fn peek(&self) -> Option<Result<u64>> {
+        let Operation { ticket, path, staging, outcome, .. } = &*self.0;
+        let moved = ticket.outcome()?;
+        if outcome.get().is_none() {
+            // Whoever holds the lock is about to set the outcome, and rings.
+            let mut staging = staging.try_lock()?;
+            outcome.get_or_init(|| {
+                catch_panic(|| payload::deliver(staging.take(), moved.clone())).map_err(|error| error.at(path))
+            });
+            COMPLETIONS.ring();
+        }
+        outcome.get().cloned()
+    }
+
+    /// As [`peek`](Self::peek), for a caller that passes the outcome on to the program.
+    pub fn test(&self) -> Option<Result<u64>> {
+        self.peek().inspect(|_| self.0.is_told.store(true, SeqCst))
+    }
+
+    /// Waits for [`test`](Self::test) to answer.
+    pub fn wait(&self) -> Result<u64> {
+        progress::wait_for(|| self.test())
+    }
+
+    /// Whether nothing remains to be done or said.
+    fn is_settled(&self) -> bool {
+        self.0.outcome.get().is_some_and(|outcome| outcome.is_ok() || self.0.is_told.load(SeqCst))
+    }
+}
+
+/// The requests of one file.
+#[derive(Default)]
+pub(crate) struct Ledger(Mutex<Vec<Request>>);
+
+impl Ledger {
+    pub(crate) fn enter(&self, request: Request) -> Request {
+        let mut requests = self.0.lock();
+        // Sweeping only when the list would have to grow keeps the cost of an entry constant.
+        if requests.len() == requests.capacity() {
+            requests.retain(|request| {
+                let is_plain = request.0.staging.try_lock().is_some_and(|staging| staging.is_none());
+                !(request.is_settled() || is_plain && matches!(request.ticket().outcome(), Some(Ok(_))))
+            });
+            let survivors = requests.len();
+            requests.reserve(survivors.max(16));
+        }
+        requests.push(request.clone());
+        request
+    }
+
+    /// Waits for every request.
+    pub(crate) fn await_all(&self) {
+        let requests = self.0.lock().clone();
+        requests.iter().for_each(|request| drop(progress::wait_for(|| request.peek())));
+    }
+
+    /// Waits for every request, and returns the first error that the program has not been told.
+    pub(crate) fn settle(&self) -> Result<()> {
+        self.await_all();
+        let untold = |request: Request| if request.is_settled() { Ok(()) } else { request.wait().map(drop) };
+        let requests = std::mem::take(&mut *self.0.lock());
+        requests.into_iter().map(untold).fold(Ok(()), Result::and)
+    }
+}

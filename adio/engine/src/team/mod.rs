@@ -1,0 +1,165 @@
+//! The ranks that have a file open: their private communicator, their nodes, and the words that they share.
+
+mod roll;
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use adio_core::collective::{Group, Network, Node, NodeCounters};
+use adio_core::driver::Place;
+use adio_core::sync::Waiter;
+use adio_core::{Error, ErrorKind, Result, log};
+use parking_lot::Mutex;
+pub(crate) use roll::{Hired, disband_all, hire};
+
+use crate::ffi;
+use crate::host::{Peers, Update, Window};
+use crate::progress::{FOR_MESSAGES, FOR_NEIGHBOURS};
+
+/// The words that a team shares. The first three live on rank 0, the others on each node's first rank.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Word {
+    SharedPointer,
+    NextTicket,
+    NowServing,
+    FlushWanted,
+    Flushed,
+    FlushFailed,
+    FlushErrno,
+}
+
+pub(crate) struct Team {
+    /// The same on every rank: teams that are disbanded in this order cannot deadlock.
+    id: u64,
+    /// Collective calls on it are made by the thread that holds `node`.
+    pub(crate) peers: Peers,
+    /// The ranks of each node.
+    pub(crate) nodes: Vec<Vec<usize>>,
+    pub(crate) place: Place<'static>,
+    node: Mutex<Node>,
+    counters: NodeCounters,
+    /// Only a team of several nodes needs one.
+    window: Option<Result<Window>>,
+    is_disbanded: AtomicBool,
+}
+
+impl Team {
+    /// Collective over the program's communicator.
+    fn form(program: Peers) -> Result<Self> {
+        // One process sends nothing, and may open any number of files at once, from any thread.
+        if program.size == 1 {
+            return Ok(Self::new(RandomState::new().hash_one(0), program, vec![vec![0]], Node::create(1)?, None));
+        }
+        let peers = program.duplicate()?;
+        let (node, first_rank) = meet_neighbours(peers);
+        let mut words = [RandomState::new().hash_one(0), node.is_err().into()];
+        peers.maximum(&mut words);
+        let (Ok(node), [id, 0]) = (node, words) else {
+            // SAFETY: nothing else has seen the duplicate.
+            unsafe { peers.free() };
+            return Err(Error::new(ErrorKind::NoMemory, "a rank has no memory left for the file's state"));
+        };
+        let mut nodes = BTreeMap::<u64, Vec<usize>>::new();
+        peers
+            .gather(first_rank)
+            .into_iter()
+            .enumerate()
+            .for_each(|(rank, first)| nodes.entry(first).or_default().push(rank));
+        let window = (nodes.len() > 1).then(|| Window::create(peers));
+        Ok(Self::new(id, peers, nodes.into_values().collect(), node, window))
+    }
+
+    fn new(id: u64, peers: Peers, nodes: Vec<Vec<usize>>, node: Node, window: Option<Result<Window>>) -> Self {
+        let home = nodes.iter().position(|ranks| ranks.contains(&peers.rank)).expect("every rank is on a node");
+        let place =
+            Place { nodes: nodes.len(), node: home, node_ranks: node.size(), node_rank: node.rank(), invitation: &[] };
+        let counters = node.counters();
+        Self { id, peers, nodes, place, node: Mutex::new(node), counters, window, is_disbanded: AtomicBool::new(false) }
+    }
+
+    /// Runs a collective step of all ranks, on one of the program's threads.
+    pub(crate) fn together<T>(&self, step: impl FnOnce(&mut Group<'_>) -> T) -> T {
+        match self.place.nodes {
+            1 => self.within_node(FOR_NEIGHBOURS, step),
+            _ => step(&mut Group { node: &mut self.node.lock(), network: Some(&self.peers), waiter: FOR_MESSAGES }),
+        }
+    }
+
+    /// Runs a collective step of this node's ranks. It makes no MPI call unless the `waiter` does.
+    pub(crate) fn within_node<T>(&self, waiter: Waiter, step: impl FnOnce(&mut Group<'_>) -> T) -> T {
+        step(&mut Group { node: &mut self.node.lock(), network: None, waiter })
+    }
+
+    /// The private communicator, unless this process is alone.
+    pub(crate) fn others(&self) -> Option<Peers> {
+        (self.peers.size > 1).then_some(self.peers)
+    }
+
+    /// The window of a team of several nodes.
+    pub(crate) fn window(&self) -> Option<Result<&Window>> {
+        let lacking = |error: &Error| {
+            Error::new(
+                ErrorKind::Unsupported,
+                format_args!("this needs one-sided communication between the nodes: {error}"),
+            )
+        };
+        self.window.as_ref().map(|window| window.as_ref().map_err(lacking))
+    }
+
+    /// Changes one of rank 0's words, and returns what it held.
+    pub(crate) fn update(&self, word: Word, update: Update) -> Result<u64> {
+        if let Some(window) = self.window() {
+            return Ok(window?.update(0, word as usize, update));
+        }
+        let counter = &self.counters[word as usize];
+        Ok(match update {
+            Update::Read => counter.load(SeqCst),
+            Update::Add(amount) => counter.fetch_add(amount, SeqCst),
+            Update::Set(value) => counter.swap(value, SeqCst),
+            Update::Raise(value) => counter.fetch_max(value, SeqCst),
+        })
+    }
+
+    /// Clears this rank's words for a new file. No rank may be using them.
+    pub(crate) fn reset_words(&self) {
+        let own = self.window.iter().flatten().flat_map(|window| window.own.iter());
+        own.chain(self.counters.iter().filter(|_| self.place.is_first())).for_each(|word| word.store(0, SeqCst));
+    }
+
+    /// Collective. Not left to `Drop`, because a worker may hold the last reference.
+    fn disband(&self) {
+        if self.is_disbanded.swap(true, SeqCst) {
+            return;
+        }
+        // SAFETY: no file has the team any more, and the flag admits one call.
+        unsafe {
+            self.window.iter().flatten().for_each(|window| window.free());
+            self.others().into_iter().for_each(|peers| peers.free());
+        }
+    }
+}
+
+/// Joins the node's shared memory, and returns its first rank. Where the ranks of a host cannot share memory,
+/// each is a node of its own.
+fn meet_neighbours(peers: Peers) -> (Result<Node>, u64) {
+    let alone = || (Node::create(1), peers.rank as u64);
+    let Ok(neighbours) = peers.on_this_node() else { return alone() };
+    let founded = (neighbours.rank == 0).then(|| Node::create(neighbours.size));
+    let mut words = match &founded {
+        Some(Ok(node)) => [node.key()[0], node.key()[1], peers.rank as u64],
+        Some(Err(_)) => [u64::MAX, 0, 0],
+        None => [0; 3],
+    };
+    neighbours.reduce(&mut words, ffi::BOR);
+    let [id, token, first_rank] = words;
+    let node = founded.unwrap_or_else(|| Node::join([id, token], neighbours.rank, neighbours.size));
+    let mut failed = [node.is_err().into()];
+    neighbours.reduce(&mut failed, ffi::BOR);
+    // SAFETY: nothing else has seen this communicator.
+    unsafe { neighbours.free() };
+    if let Err(error) = &node {
+        log::note(format_args!("the ranks of this host exchange messages instead: {error}"));
+    }
+    if failed == [0] { (node, first_rank) } else { alone() }
+}
