@@ -1,0 +1,101 @@
+//! What is measured, and the speedup over the fastest peer that each figure has to reach.
+
+/// The most that adio may add to a rank's peak memory.
+pub const EXTRA_MIB_LIMIT: f64 = 48.0;
+
+/// One run of the yardstick.
+#[derive(Clone, Copy)]
+pub struct Row {
+    pub name: &'static str,
+    /// The drill and the pattern, then any options.
+    pub arguments: &'static str,
+    pub targets: &'static [(&'static str, f64)],
+    pub mib: u32,
+    pub ranks: usize,
+    /// Only MPICH can pretend that one machine is two nodes.
+    pub two_nodes: bool,
+    /// On a mount of 100 MiB/s and 0.5 ms a call, in place of the local disk.
+    pub slow_store: bool,
+    /// The only peer is adio's own host: the row shows what loading the library costs.
+    pub against_host: bool,
+}
+
+const fn row(name: &'static str, arguments: &'static str, targets: &'static [(&'static str, f64)]) -> Row {
+    Row { name, arguments, targets, mib: 256, ranks: 2, two_nodes: false, slow_store: false, against_host: false }
+}
+
+impl Row {
+    const fn mib(self, mib: u32) -> Self {
+        Self { mib, ..self }
+    }
+
+    const fn ranks(self, ranks: usize) -> Self {
+        Self { ranks, ..self }
+    }
+
+    const fn on_two_nodes(self) -> Self {
+        Self { two_nodes: true, ..self }
+    }
+
+    const fn on_slow_store(self) -> Self {
+        Self { slow_store: true, mib: 64, ..self }
+    }
+
+    const fn against_host(self) -> Self {
+        Self { against_host: true, mib: 2, ..self }
+    }
+
+    /// Whether a run takes so long that two rounds have to do.
+    pub fn is_long(&self) -> bool {
+        self.slow_store || self.mib > 1024
+    }
+}
+
+const AHEAD: &[(&str, f64)] = &[("write", 1.0), ("read", 1.0)];
+
+pub const ROWS: &[Row] = &[
+    row("contig", "collective contiguous", &[("write", 0.9), ("read", 0.9)]),
+    row("block3d", "collective block3d", &[("write", 2.0), ("read", 2.0)]),
+    row("fine", "collective strided run=64", &[("write", 6.0), ("read", 6.0)]),
+    row("irregular", "collective irregular", &[("write", 3.0), ("read", 3.0)]),
+    row("independent", "independent strided run=4096", &[("write", 1.5), ("read", 0.9)]),
+    row("iwrite", "iwrites strided run=4096", &[("write", 2.0)]),
+    row("overlap", "overlap block3d compute=0.5", &[("blocked", 20.0)]),
+    row("open", "open contiguous", &[("total", 0.5)]).mib(2),
+    row("nodes-block3d", "collective block3d", &[("write", 1.2), ("read", 1.2)]).on_two_nodes(),
+    row("nodes-fine", "collective strided run=64", &[("write", 4.0), ("read", 3.0)]).on_two_nodes(),
+    row("slow-fine", "collective strided run=64", &[("write", 1.1), ("read", 1.1)]).on_slow_store(),
+    row("slow-iwrite", "overlap-independent contiguous", &[("blocked", 1.0)]).on_slow_store(),
+    row("slow-overlap", "overlap block3d", &[("blocked", 20.0)]).on_slow_store(),
+    row("slow-cache", "checkpoints-late block3d files=3 adio_cache=enable", &[("blocked", 15.0)]).on_slow_store(),
+    row(
+        "slow-deferred",
+        "checkpoints block3d files=3 adio_cache=enable adio_cache_close=deferred",
+        &[("blocked", 15.0)],
+    )
+    .on_slow_store(),
+    row(
+        "slow-drain",
+        "checkpoints block3d files=3 compute=0 adio_cache=enable adio_cache_close=deferred adio_cache_size=33554432",
+        &[("total", 1.0)],
+    )
+    .on_slow_store(),
+    row("runs-8", "collective strided run=8", AHEAD).mib(64),
+    row("runs-24", "collective strided run=24", AHEAD),
+    row("runs-96", "collective strided run=96", AHEAD),
+    row("3-ranks-block3d", "collective block3d", AHEAD).ranks(3),
+    row("3-ranks-fine", "collective strided run=64", AHEAD).ranks(3),
+    row("ghost-cells", "collective ghost", AHEAD),
+    row("structs", "collective structs", AHEAD),
+    row("deep", "collective deep", AHEAD),
+    row("ragged", "collective ragged", AHEAD),
+    row("small-calls", "collective strided run=256 calls=4096", AHEAD).mib(32),
+    row("flash", "collective flash", AHEAD).mib(64),
+    row("btio", "collective btio calls=20", AHEAD),
+    row("sparse", "collective sparse", AHEAD),
+    row("block3d-x10", "collective block3d", &[("write", 2.0), ("read", 2.0)]).mib(2560),
+    row("fine-x10", "collective strided run=64", &[("write", 6.0), ("read", 6.0)]).mib(2560),
+    row("ping-pong", "ping-pong block3d", &[("million", 0.98)]).against_host(),
+    row("ping-pong-used", "ping-pong-after-request block3d", &[("million", 0.98)]).against_host(),
+    row("idle", "idle block3d adio_cache=enable", &[("cpu", 1.0)]).against_host(),
+];

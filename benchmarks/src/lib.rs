@@ -1,0 +1,4 @@
+//! How the benchmarks show their results.
+
+pub mod chart;
+pub mod table;

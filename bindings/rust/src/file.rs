@@ -1,0 +1,172 @@
+//! An open file, and the calls that need no view of it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::{Bound, RangeBounds};
+use std::path::Path;
+use std::sync::Arc;
+
+use adio_core::{Error, ErrorKind, Result};
+use adio_drivers::Stack;
+use adio_engine::Displacement;
+use mpi::traits::{AsRaw, Communicator, Datatype, Equivalence};
+
+use crate::{Flush, OpenOptions, View, signed, thread_level};
+
+/// A file that the ranks of a communicator have opened together. Data moves through a [`View`] of it.
+///
+/// End it with [`close`](Self::close), which reports late errors. Closing is collective, and one rank may drop its
+/// `File` while the others keep theirs, so a drop does not close: the file then stays open, with nothing lost, until
+/// MPI is finalised. A `File` that outlives MPI has been closed, and its calls fail.
+#[must_use = "a file stays open until `close` is called or MPI is finalised"]
+pub struct File {
+    engine: Arc<adio_engine::File>,
+    representation: &'static str,
+}
+
+impl File {
+    pub(crate) fn new(engine: Arc<adio_engine::File>, representation: &'static str) -> Self {
+        Self { engine, representation }
+    }
+
+    /// The engine's file, if this thread may use it now.
+    pub(crate) fn engine(&self) -> Result<&adio_engine::File> {
+        thread_level::check().map_err(|error| error.at(self.path()))?;
+        Ok(&self.engine)
+    }
+
+    /// Opens a file for reading. Collective.
+    pub fn open(communicator: &(impl Communicator + ?Sized), path: impl AsRef<Path>) -> Result<Self> {
+        Self::options().read(true).open(communicator, path)
+    }
+
+    /// Opens a file for reading and writing, creating it or emptying it. Collective.
+    pub fn create(communicator: &(impl Communicator + ?Sized), path: impl AsRef<Path>) -> Result<Self> {
+        let mut file = Self::options().read(true).write(true).create(true).open(communicator, path)?;
+        match file.set_size(0) {
+            Ok(()) => Ok(file),
+            // All ranks are here: they agree on the errors of a collective call.
+            Err(error) => file.close().and(Err(error)),
+        }
+    }
+
+    /// Options with nothing allowed yet, for any other way of opening a file.
+    pub fn options() -> OpenOptions {
+        OpenOptions::default()
+    }
+
+    /// Deletes a file that is not open. One rank calls this.
+    pub fn delete(path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        thread_level::check().map_err(|error| error.at(path))?;
+        adio_engine::File::delete(path, &[], &Stack)
+    }
+
+    /// Waits for the file's requests and closes it. Collective. Returns any error that no call has reported yet.
+    pub fn close(self) -> Result<()> {
+        self.engine()?.close()
+    }
+
+    /// Sees all of the file from byte `displacement` on as elements of type `T`. Collective.
+    pub fn view<T: Equivalence>(&mut self, displacement: u64) -> Result<View<'_, T>> {
+        self.engine()?;
+        self.view_through(displacement, &T::equivalent_datatype())
+    }
+
+    /// Sees only the elements that `filetype` selects, repeated end to end from byte `displacement` on. Collective;
+    /// each rank gives its own `filetype`, built from `T` by [`subarray`](crate::subarray) or rsmpi's constructors.
+    pub fn view_through<T: Equivalence>(&mut self, displacement: u64, filetype: &impl Datatype) -> Result<View<'_, T>> {
+        let engine = self.engine()?;
+        let (displacement, element) = (Displacement::Bytes(signed(displacement)), T::equivalent_datatype());
+        // SAFETY: both datatypes are alive for the call, and the engine keeps what it needs of them.
+        unsafe { engine.set_view(displacement, element.as_raw(), filetype.as_raw(), self.representation, &[]) }?;
+        Ok(View::new(self))
+    }
+
+    /// The name with which the file was opened.
+    pub fn path(&self) -> &Path {
+        self.engine.name()
+    }
+
+    /// The value in effect of every hint.
+    pub fn hints(&self) -> BTreeMap<String, String> {
+        self.engine.info().into_iter().collect()
+    }
+
+    /// Changes a hint, if it is one that can change on an open file. Collective.
+    pub fn set_hint(&mut self, key: impl Into<String>, value: impl Into<String>) -> Result<()> {
+        self.engine()?.set_info(&[(key.into(), value.into())])
+    }
+
+    /// The size in bytes, cached writes included.
+    pub fn size(&self) -> Result<u64> {
+        self.engine()?.size()
+    }
+
+    /// Cuts or extends the file to `size` bytes. Collective.
+    pub fn set_size(&mut self, size: u64) -> Result<()> {
+        self.engine()?.set_size(signed(size))
+    }
+
+    /// Reserves storage for the first `size` bytes. Collective.
+    pub fn preallocate(&mut self, size: u64) -> Result<()> {
+        self.engine()?.preallocate(signed(size))
+    }
+
+    /// In atomic mode, accesses that overlap take effect one after the other, each as a whole. Collective.
+    pub fn set_atomic(&mut self, atomic: bool) -> Result<()> {
+        self.engine()?.set_atomic(atomic)
+    }
+
+    /// Returns when all writes are durable. Collective. Returns any error that no call has reported yet.
+    pub fn sync(&mut self) -> Result<()> {
+        self.engine()?.sync()
+    }
+
+    /// Starts to copy the cached writes within these bytes of the file to the global file.
+    ///
+    /// Without a cache there is nothing to copy.
+    ///
+    /// ```
+    /// # let universe = adio::mpi::initialize().unwrap();
+    /// # let world = universe.world();
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("log");
+    /// let cached = adio::File::options().hint("adio_cache", "enable").hint("adio_cache_flush", "onclose");
+    /// let mut file = cached.write(true).create(true).open(&world, &path)?;
+    /// file.view::<u8>(0)?.write(0, b"step 1")?;
+    /// file.flush_range(..6)?.wait()?;
+    /// assert_eq!(std::fs::read(&path).unwrap(), b"step 1");
+    /// file.close()?;
+    /// # Ok::<(), adio::Error>(())
+    /// ```
+    pub fn flush_range(&self, bytes: impl RangeBounds<u64>) -> Result<Flush> {
+        let engine = self.engine()?;
+        let start = signed(match bytes.start_bound() {
+            Bound::Included(&start) => start,
+            Bound::Excluded(&before) => before.saturating_add(1),
+            Bound::Unbounded => 0,
+        });
+        let end = signed(match bytes.end_bound() {
+            Bound::Included(&last) => last.saturating_add(1),
+            Bound::Excluded(&end) => end,
+            Bound::Unbounded => u64::MAX,
+        });
+        let flush = match end - start {
+            ..0 => {
+                let cause = format!("the range to flush starts at byte {start}, after its end at {end}");
+                return Err(Error::new(ErrorKind::Argument, cause).at(self.path()));
+            }
+            // To the engine, a length of 0 means "to the end".
+            0 => None,
+            length => Some(engine.flush_range(start, length)?),
+        };
+        Ok(Flush(flush))
+    }
+}
+
+impl fmt::Debug for File {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("File").field("path", &self.path()).finish_non_exhaustive()
+    }
+}

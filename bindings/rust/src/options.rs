@@ -1,0 +1,98 @@
+//! How a file is opened.
+
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+
+use adio_core::Result;
+use adio_core::hints::Setting;
+use adio_drivers::Stack;
+use adio_engine::Mode;
+use mpi::traits::Communicator;
+
+use crate::{File, thread_level};
+
+/// One for all files: the engine remembers each driver until MPI is finalised.
+static DRIVERS: LazyLock<Arc<Stack>> = LazyLock::new(|| Arc::new(Stack));
+
+/// The mode and hints with which to open a [`File`]. All ranks give the same.
+///
+/// ```
+/// # let universe = adio::mpi::initialize().unwrap();
+/// # let world = universe.world();
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("checkpoint");
+/// let file = adio::File::options().write(true).create_new(true).hint("cb_buffer_size", "8M").open(&world, &path)?;
+/// assert_eq!(file.hints()["cb_buffer_size"], "8388608");
+/// file.close()?;
+/// # Ok::<(), adio::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct OpenOptions {
+    read: bool,
+    write: bool,
+    create: bool,
+    create_new: bool,
+    delete_on_close: bool,
+    external32: bool,
+    hints: Vec<Setting>,
+}
+
+impl OpenOptions {
+    /// Allows reading.
+    pub fn read(self, read: bool) -> Self {
+        Self { read, ..self }
+    }
+
+    /// Allows writing.
+    pub fn write(self, write: bool) -> Self {
+        Self { write, ..self }
+    }
+
+    /// Creates the file if it is missing. One that exists keeps its contents.
+    pub fn create(self, create: bool) -> Self {
+        Self { create, ..self }
+    }
+
+    /// Creates the file, and fails if it exists.
+    pub fn create_new(self, create_new: bool) -> Self {
+        Self { create_new, ..self }
+    }
+
+    /// Deletes the file when it is closed.
+    pub fn delete_on_close(self, delete_on_close: bool) -> Self {
+        Self { delete_on_close, ..self }
+    }
+
+    /// Stores elements in MPI's portable, big-endian `external32` form, not as they lie in memory.
+    pub fn external32(self, external32: bool) -> Self {
+        Self { external32, ..self }
+    }
+
+    /// Adds a hint, such as `adio_cache` = `enable`. [`File::hints`] shows what took effect.
+    pub fn hint(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.hints.push((key.into(), value.into()));
+        self
+    }
+
+    /// Opens `path` on all ranks of `communicator`. Collective. A prefix such as `lustre:` chooses the driver.
+    pub fn open(&self, communicator: &(impl Communicator + ?Sized), path: impl AsRef<Path>) -> Result<File> {
+        let path = path.as_ref();
+        thread_level::check().map_err(|error| error.at(path))?;
+        // SAFETY: this thread may call MPI, and the borrow keeps the communicator alive.
+        let engine =
+            unsafe { adio_engine::File::open(communicator.as_raw(), path, self.mode(), &self.hints, DRIVERS.clone()) }?;
+        Ok(File::new(engine, if self.external32 { "external32" } else { "native" }))
+    }
+
+    fn mode(&self) -> Mode {
+        let mut mode = Mode::empty();
+        mode.set(Mode::RDONLY, self.read && !self.write);
+        mode.set(Mode::WRONLY, self.write && !self.read);
+        mode.set(Mode::RDWR, self.read && self.write);
+        mode.set(Mode::CREATE, self.create || self.create_new);
+        mode.set(Mode::EXCL, self.create_new);
+        mode.set(Mode::DELETE_ON_CLOSE, self.delete_on_close);
+        mode
+    }
+}
