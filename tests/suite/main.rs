@@ -1,3 +1,4 @@
 //! Tests that run other programs: C, Fortran, Python, `adio` and `coll_perf`.
 
+mod binding;
 mod harness;

@@ -1,0 +1,66 @@
+//! Error handlers. `MPI_FILE_NULL` has one too.
+
+use std::ffi::c_int;
+
+use adio_core::Result;
+use adio_engine::ffi::{self, MPI_Errhandler, MPI_File, MPI_File_errhandler_function};
+use parking_lot::Mutex;
+
+use crate::arguments::{Out, null_pointer};
+use crate::boundary::{export, on_file, without_file};
+use crate::errors::{Function, Handler};
+use crate::files;
+
+export! {
+    fn MPI_File_create_errhandler(function: MPI_File_errhandler_function, handle: Out<MPI_Errhandler>) -> c_int {
+        without_file(CREATE, || handle.fill("error handler", || create(function.map(Function::C))))
+    }
+
+    // A handler lasts as long as the process, so its state is never destroyed.
+    #[cfg(host_has = "MPIX_File_create_errhandler_x")]
+    fn MPIX_File_create_errhandler_x(
+        function: ffi::MPIX_File_errhandler_function_x,
+        _destructor: ffi::MPIX_Destructor_function,
+        state: *mut std::ffi::c_void,
+        handle: Out<MPI_Errhandler>,
+    ) -> c_int {
+        let function = function.map(|function| Function::WithState(function, state.expose_provenance()));
+        without_file("MPIX_File_create_errhandler_x", || handle.fill("error handler", || create(function)))
+    }
+
+    fn MPI_File_set_errhandler(file: MPI_File, handle: MPI_Errhandler) -> c_int {
+        on_handler("MPI_File_set_errhandler", file, |handler| {
+            Handler::from_handle(handle).map(|new| *handler.lock() = new)
+        })
+    }
+
+    fn MPI_File_get_errhandler(file: MPI_File, handle: Out<MPI_Errhandler>) -> c_int {
+        on_handler("MPI_File_get_errhandler", file, |handler| {
+            let handler = *handler.lock();
+            handle.fill("error handler", || handler.new_handle())
+        })
+    }
+
+    fn MPI_File_call_errhandler(file: MPI_File, code: c_int) -> c_int {
+        const CALL: &str = "MPI_File_call_errhandler";
+        on_handler(CALL, file, |handler| {
+            let handler = *handler.lock();
+            handler.invoke(file, files::number_of(file), CALL, code);
+            Ok(())
+        })
+    }
+}
+
+pub(super) const CREATE: &str = "MPI_File_create_errhandler";
+
+pub(super) fn create(function: Option<Function>) -> Result<MPI_Errhandler> {
+    Handler::Call(function.ok_or_else(|| null_pointer("function"))?).new_handle()
+}
+
+fn on_handler(call: &'static str, file: MPI_File, body: impl FnOnce(&Mutex<Handler>) -> Result<()>) -> c_int {
+    if file == ffi::FILE_NULL {
+        without_file(call, || body(&files::DEFAULT_HANDLER))
+    } else {
+        on_file(call, file, |entry| body(&entry.handler))
+    }
+}

@@ -1,0 +1,89 @@
+//! Error codes that have the standard's class and adio's text.
+
+use std::ffi::{CString, c_int};
+
+use adio_core::{Error, ErrorKind};
+use adio_engine::ffi::*;
+
+use crate::host;
+
+/// A code for an `error` of `call`. It is the bare class where the host cannot keep a text.
+pub fn code_of(call: &str, error: &Error) -> c_int {
+    let class = class_of(error.kind()) as c_int;
+    if !host::is_running() {
+        return class;
+    }
+    let terminated = |text: &str| CString::new(text.replace('\0', " ")).unwrap_or_default();
+    with_text(class, &terminated(call), terminated(&error.abridged(LONGEST_TEXT))).unwrap_or(class)
+}
+
+fn class_of(kind: ErrorKind) -> u32 {
+    match kind {
+        ErrorKind::Access => MPI_ERR_ACCESS,
+        ErrorKind::Argument => MPI_ERR_ARG,
+        ErrorKind::BadFile => MPI_ERR_BAD_FILE,
+        ErrorKind::Buffer => MPI_ERR_BUFFER,
+        ErrorKind::Communicator => MPI_ERR_COMM,
+        ErrorKind::Conversion => MPI_ERR_CONVERSION,
+        ErrorKind::Count => MPI_ERR_COUNT,
+        ErrorKind::Datatype => MPI_ERR_TYPE,
+        ErrorKind::DuplicateRepresentation => MPI_ERR_DUP_DATAREP,
+        ErrorKind::FileExists => MPI_ERR_FILE_EXISTS,
+        ErrorKind::FileInUse => MPI_ERR_FILE_IN_USE,
+        ErrorKind::Handle => MPI_ERR_FILE,
+        ErrorKind::Internal => MPI_ERR_INTERN,
+        ErrorKind::Mode => MPI_ERR_AMODE,
+        ErrorKind::NoMemory => MPI_ERR_NO_MEM,
+        ErrorKind::NoSpace => MPI_ERR_NO_SPACE,
+        ErrorKind::NoSuchFile => MPI_ERR_NO_SUCH_FILE,
+        ErrorKind::NotSame => MPI_ERR_NOT_SAME,
+        ErrorKind::Quota => MPI_ERR_QUOTA,
+        ErrorKind::ReadOnly => MPI_ERR_READ_ONLY,
+        ErrorKind::Unsupported => MPI_ERR_UNSUPPORTED_OPERATION,
+        ErrorKind::UnsupportedRepresentation => MPI_ERR_UNSUPPORTED_DATAREP,
+        _ => MPI_ERR_IO,
+    }
+}
+
+/// What both hosts keep of a text.
+const LONGEST_TEXT: usize = 239;
+
+/// `MPI_Add_error_code` garbles texts on MPICH, and fails after some 2,000 codes. Its own ring of messages does not.
+#[cfg(mpich)]
+fn with_text(class: c_int, call: &CString, text: CString) -> Option<c_int> {
+    use std::ffi::c_char;
+    type Text = *const c_char;
+    type Create = unsafe extern "C" fn(c_int, c_int, Text, c_int, c_int, Text, Text, ...) -> c_int;
+
+    let create = host::find(c"MPIR_Err_create_code")?;
+    let (earlier_code, fatal, line) = (crate::SUCCESS, 0, 0);
+    // SAFETY: that is the function's type, and the format takes one string. It copies the strings.
+    Some(unsafe {
+        let create: Create = std::mem::transmute(create);
+        create(earlier_code, fatal, call.as_ptr(), line, class, c"**io".as_ptr(), c"**io %s".as_ptr(), text.as_ptr())
+    })
+}
+
+/// Codes cannot be removed, so each class has a few, and the one least recently given out gets the next text.
+#[cfg(openmpi)]
+fn with_text(class: c_int, _call: &CString, text: CString) -> Option<c_int> {
+    use std::collections::{BTreeMap, VecDeque};
+    const CODES_PER_CLASS: usize = 128;
+    type Pool = VecDeque<(c_int, CString)>;
+    static POOLS: parking_lot::Mutex<BTreeMap<c_int, Pool>> = parking_lot::Mutex::new(BTreeMap::new());
+
+    let mut pools = POOLS.lock();
+    let pool = pools.entry(class).or_default();
+    let same_text = pool.iter().position(|(_, known)| *known == text);
+    let reused = same_text.or((pool.len() == CODES_PER_CLASS).then_some(0));
+    let mut code = 0;
+    match reused.and_then(|index| pool.remove(index)) {
+        Some((old, _)) => code = old,
+        // SAFETY: the pointer is to a local.
+        None => check(unsafe { PMPI_Add_error_code(class, &mut code) }, "MPI_Add_error_code").ok()?,
+    }
+    // SAFETY: the code is one of ours, and the host copies the text.
+    check(unsafe { PMPI_Add_error_string(code, text.as_ptr()) }, "MPI_Add_error_string").ok()?;
+    pool.push_back((code, text));
+    Some(code)
+}

@@ -1,0 +1,158 @@
+//! Error handlers of files.
+//!
+//! The program frees a handler with the host's `MPI_Errhandler_free`, so its handle has to be the host's. Each function
+//! gets one communicator handler as its handle, and adio keeps a reference to that for good: the handle never comes to
+//! mean something else, and creating a handler again and again takes no more memory.
+
+use std::ffi::{CStr, c_int};
+
+use adio_core::{Error, ErrorKind, Result, log};
+use adio_engine::ffi::{self, MPI_Comm, MPI_Errhandler, MPI_File, RSMPI_Fint as MPI_Fint, check};
+use parking_lot::Mutex;
+
+use crate::host;
+
+/// A function that the program wants called on errors.
+#[derive(Clone, Copy)]
+pub enum Function {
+    C(unsafe extern "C" fn(*mut MPI_File, *mut c_int, ...)),
+    Fortran(unsafe extern "C" fn(*mut MPI_Fint, *mut MPI_Fint)),
+    /// MPICH's form with a closure; the number is the address of its state.
+    #[cfg(host_has = "MPIX_File_create_errhandler_x")]
+    WithState(unsafe extern "C" fn(MPI_File, c_int, *mut std::ffi::c_void), usize),
+}
+
+impl Function {
+    fn identity(self) -> (std::mem::Discriminant<Self>, usize, usize) {
+        let (address, state) = match self {
+            Self::C(function) => (function as usize, 0),
+            Self::Fortran(function) => (function as usize, 0),
+            #[cfg(host_has = "MPIX_File_create_errhandler_x")]
+            Self::WithState(function, state) => (function as usize, state),
+        };
+        (std::mem::discriminant(&self), address, state)
+    }
+}
+
+/// What happens on an error.
+#[derive(Clone, Copy)]
+pub enum Handler {
+    Return,
+    Fatal,
+    Abort,
+    Call(Function),
+}
+
+impl Handler {
+    /// The handler that the program's `handle` stands for.
+    pub fn from_handle(handle: MPI_Errhandler) -> Result<Self> {
+        let refusal = |cause| Error::new(ErrorKind::Argument, format_args!("the error handler {cause}"));
+        match handle {
+            _ if handle == ffi::ERRHANDLER_NULL => Err(refusal("is MPI_ERRHANDLER_NULL")),
+            _ if handle == ffi::ERRORS_RETURN => Ok(Self::Return),
+            _ if handle == ffi::ERRORS_ARE_FATAL => Ok(Self::Fatal),
+            _ if handle == ffi::ERRORS_ABORT => Ok(Self::Abort),
+            _ => {
+                let registry = REGISTRY.lock();
+                let known = registry.functions.iter().find(|(_, known)| *known == handle);
+                let function = known.ok_or_else(|| refusal("was not made by MPI_File_create_errhandler"))?.0;
+                Ok(Self::Call(function))
+            }
+        }
+    }
+
+    /// A handle for the program to use and free.
+    pub fn new_handle(self) -> Result<MPI_Errhandler> {
+        let mut registry = REGISTRY.lock();
+        let handle = match self {
+            Self::Return => ffi::ERRORS_RETURN,
+            Self::Fatal => ffi::ERRORS_ARE_FATAL,
+            Self::Abort => ffi::ERRORS_ABORT,
+            Self::Call(function) => registry.handle_of(function)?,
+        };
+        // Only Open MPI counts references to predefined handlers.
+        if cfg!(openmpi) || matches!(self, Self::Call(_)) { registry.add_reference(handle) } else { Ok(handle) }
+    }
+
+    /// Handles an error `code` of `call`, on a file that is `handle` in C and `number` in Fortran.
+    pub fn invoke(self, mut handle: MPI_File, mut number: MPI_Fint, call: &str, mut code: c_int) {
+        // SAFETY: the program gave each function as one of that type.
+        unsafe {
+            match self {
+                Self::Return => {}
+                Self::Fatal | Self::Abort => abort(call, code),
+                Self::Call(Function::C(function)) => function(&mut handle, &mut code),
+                Self::Call(Function::Fortran(function)) => function(&mut number, &mut code),
+                #[cfg(host_has = "MPIX_File_create_errhandler_x")]
+                Self::Call(Function::WithState(function, state)) => {
+                    function(handle, code, std::ptr::with_exposed_provenance_mut(state));
+                }
+            }
+        }
+    }
+}
+
+fn abort(call: &str, code: c_int) -> ! {
+    if !host::is_running() {
+        log::print(format_args!("fatal error of class {code} in {call}, while MPI is not running"));
+        std::process::exit(1);
+    }
+    let (mut text, mut len) = ([0_u8; ffi::MPI_MAX_ERROR_STRING as usize + 1], 0);
+    // SAFETY: `text` has the room that the standard asks for.
+    unsafe { ffi::PMPI_Error_string(code, text.as_mut_ptr().cast(), &mut len) };
+    let text = CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy();
+    log::print(format_args!("fatal error in {call}: {}", text.replace('\n', " ")));
+    // SAFETY: MPI is running. An error code is no exit status: its low byte may be zero.
+    unsafe { ffi::PMPI_Abort(ffi::COMM_WORLD, 1) };
+    std::process::exit(1)
+}
+
+struct Registry {
+    functions: Vec<(Function, MPI_Errhandler)>,
+    /// MPI hands out a counted reference to a handler only through an object that has it set.
+    carrier: Option<MPI_Comm>,
+}
+
+// SAFETY: MPI's handles belong to the process, not to a thread.
+unsafe impl Send for Registry {}
+
+static REGISTRY: Mutex<Registry> = Mutex::new(Registry { functions: Vec::new(), carrier: None });
+
+impl Registry {
+    fn handle_of(&mut self, function: Function) -> Result<MPI_Errhandler> {
+        extern "C" fn stand_in(_comm: *mut MPI_Comm, _code: *mut c_int) {}
+
+        if let Some((_, handle)) = self.functions.iter().find(|(known, _)| known.identity() == function.identity()) {
+            return Ok(*handle);
+        }
+        let mut handle = ffi::ERRHANDLER_NULL;
+        // SAFETY: stable Rust cannot define the variadic function that the host asks for. No call is made through the
+        // wrong type, since nothing can fail on the carrier.
+        let code = unsafe {
+            let stand_in: ffi::MPI_Comm_errhandler_function = std::mem::transmute(stand_in as *const ());
+            ffi::PMPI_Comm_create_errhandler(stand_in, &mut handle)
+        };
+        check(code, "MPI_Comm_create_errhandler")?;
+        self.functions.push((function, handle));
+        Ok(handle)
+    }
+
+    fn add_reference(&mut self, mut handle: MPI_Errhandler) -> Result<MPI_Errhandler> {
+        let carrier = self.carrier.map_or_else(private_communicator, Ok)?;
+        self.carrier = Some(carrier);
+        // SAFETY: both handles are live.
+        unsafe {
+            check(ffi::PMPI_Comm_set_errhandler(carrier, handle), "MPI_Comm_set_errhandler")?;
+            check(ffi::PMPI_Comm_get_errhandler(carrier, &mut handle), "MPI_Comm_get_errhandler")?;
+        }
+        Ok(handle)
+    }
+}
+
+/// A communicator of this process alone. `MPI_Comm_dup` would run the program's attribute callbacks.
+fn private_communicator() -> Result<MPI_Comm> {
+    let mut comm = ffi::COMM_NULL;
+    // SAFETY: the pointer is to a local.
+    check(unsafe { ffi::PMPI_Comm_split(ffi::COMM_SELF, 0, 0, &mut comm) }, "MPI_Comm_split")?;
+    Ok(comm)
+}

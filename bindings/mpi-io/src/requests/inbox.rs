@@ -1,0 +1,78 @@
+//! A lock-free list that any thread adds to and any thread empties.
+
+use std::marker::PhantomData;
+use std::ptr;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// Unlike a channel, this never makes a reader wait for a writer that was preempted halfway. It is meant for a static:
+/// dropping it leaks its items.
+pub struct Inbox<T> {
+    newest: AtomicPtr<Node<T>>,
+    items: PhantomData<parking_lot::Mutex<T>>,
+}
+
+struct Node<T> {
+    item: T,
+    older: *mut Node<T>,
+}
+
+impl<T> Inbox<T> {
+    pub const fn new() -> Self {
+        Self { newest: AtomicPtr::new(ptr::null_mut()), items: PhantomData }
+    }
+
+    pub fn post(&self, item: T) {
+        let node = Box::into_raw(Box::new(Node { item, older: ptr::null_mut() }));
+        let _always_succeeds = self.newest.fetch_update(Release, Relaxed, |older| {
+            // SAFETY: no other thread knows the node yet.
+            unsafe { (*node).older = older };
+            Some(node)
+        });
+    }
+
+    /// One atomic load.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.newest.load(Relaxed).is_null()
+    }
+
+    /// Hands every item to `receive`, the newest first.
+    pub fn drain(&self, mut receive: impl FnMut(T)) {
+        let mut next = self.newest.swap(ptr::null_mut(), Acquire);
+        while !next.is_null() {
+            // SAFETY: `post` made the node, and the swap gave its whole list to this thread.
+            let node = unsafe { Box::from_raw(next) };
+            next = node.older;
+            receive(node.item);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn racing_threads_receive_every_item_once() {
+        const EACH: usize = 20_000;
+        let inbox = Inbox::new();
+        let post_and_drain = |first: usize| {
+            let mut received = Vec::new();
+            for item in first..first + EACH {
+                inbox.post(item);
+                if item % 7 == 0 {
+                    inbox.drain(|item| received.push(item));
+                }
+            }
+            received
+        };
+        let mut received = std::thread::scope(|scope| {
+            let threads = [0, 1, 2, 3].map(|thread| scope.spawn(move || post_and_drain(thread * EACH)));
+            threads.map(|thread| thread.join().unwrap()).concat()
+        });
+        inbox.drain(|item| received.push(item));
+        received.sort_unstable();
+        assert!(inbox.is_empty() && received.into_iter().eq(0..4 * EACH));
+    }
+}

@@ -1,0 +1,195 @@
+//! A nonblocking call, from its start until the program frees its request.
+
+use std::cell::RefCell;
+use std::ffi::c_int;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, OnceLock, Weak};
+
+use adio_core::sync::COMPLETIONS;
+use adio_core::{Error, ErrorKind, Result, catch_panic};
+use adio_engine::ffi::{self, MPI_Request};
+use adio_engine::{Request, progress};
+use parking_lot::Mutex;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::generalized::{self, Work};
+use super::inbox::Inbox;
+use crate::arguments::Status;
+use crate::files::Entry;
+use crate::host;
+
+/// The operations whose requests the program holds. No worker takes this lock, and nobody calls MPI under it.
+static ALIVE: Mutex<FxHashMap<Key, Arc<Operation>>> = Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
+/// The size of [`ALIVE`].
+static ALIVE_COUNT: AtomicUsize = AtomicUsize::new(0);
+/// Operations that have ended. The references are weak so that a worker never drops an operation, which may call MPI.
+static ENDED: Inbox<Weak<Operation>> = Inbox::new();
+
+thread_local! {
+    /// The failed operations whose status the host has asked for in this thread's current call.
+    static FAILURES: RefCell<Vec<(Arc<Operation>, Error)>> = const { RefCell::new(Vec::new()) };
+}
+
+/// A request's handle, which may pass between threads.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Key(usize);
+
+impl Key {
+    fn of(handle: MPI_Request) -> Self {
+        Self(handle.0 as usize)
+    }
+
+    fn handle(self) -> MPI_Request {
+        MPI_Request(self.0 as _)
+    }
+}
+
+/// The engine's request, joined to the host's.
+pub struct Operation {
+    request: Request,
+    entry: Arc<Entry>,
+    key: OnceLock<Key>,
+    completed: AtomicBool,
+}
+
+/// Refuses one more request if the host might have no room for it. MPICH aborts at 262,144 of all kinds.
+pub fn check_room() -> Result<()> {
+    const MOST: usize = if cfg!(mpich) { 250_000 } else { usize::MAX };
+    if MOST.saturating_sub(ALIVE_COUNT.load(Relaxed)) == 0 {
+        let cause = format_args!("{MOST} file requests are outstanding, the most that this MPI can hold");
+        return Err(Error::new(ErrorKind::NoMemory, cause));
+    }
+    Ok(())
+}
+
+/// A handle for `request`, whose error will go to the handler of `entry`.
+pub fn start(entry: &Arc<Entry>, request: Request) -> Result<MPI_Request> {
+    // A program that frees its requests never polls.
+    poll();
+    let operation = Operation { request, entry: entry.clone(), key: OnceLock::new(), completed: false.into() };
+    let operation = Arc::new(operation);
+    // Without a request, the program could not know when it has its buffer back.
+    let handle = generalized::start(operation.clone()).inspect_err(|_| _ = operation.request.wait())?;
+    let key = *operation.key.get_or_init(|| Key::of(handle));
+    if operation.has_ended() {
+        operation.complete();
+    } else {
+        let ended = Arc::downgrade(&operation);
+        operation.request.ticket().on_finish(move |_| ENDED.post(ended));
+    }
+    let mut alive = ALIVE.lock();
+    alive.insert(key, operation);
+    ALIVE_COUNT.store(alive.len(), Relaxed);
+    Ok(handle)
+}
+
+/// Whether the program holds any file request. One atomic load.
+#[inline]
+pub fn are_alive() -> bool {
+    ALIVE_COUNT.load(Relaxed) != 0
+}
+
+/// Completes the requests of all operations that have ended. Never blocks, and is one atomic load if there are none.
+#[inline]
+pub fn poll() {
+    #[cold]
+    fn complete_ended() {
+        // Open MPI still polls while it shuts down, and would abort on a completion.
+        if !host::is_finalized() {
+            ENDED.drain(|ended| _ = ended.upgrade().inspect(|operation| operation.complete()));
+        }
+    }
+    if !ENDED.is_empty() {
+        complete_ended();
+    }
+}
+
+/// Lets `inspect` look up operations by their handles. It must not call MPI.
+pub(super) fn with_alive<T>(inspect: impl FnOnce(&dyn Fn(MPI_Request) -> Option<Arc<Operation>>) -> T) -> T {
+    let alive = ALIVE.lock();
+    inspect(&|handle| alive.get(&Key::of(handle)).cloned())
+}
+
+/// A failed operation that a call of the host has looked at.
+pub struct Failure {
+    /// The place of its request among those of the call.
+    pub index: usize,
+    operation: Arc<Operation>,
+    error: Error,
+}
+
+impl Failure {
+    /// Passes the error to the file's handler, and returns its code. Sync and close will not repeat it.
+    pub fn raise(self, call: &'static str) -> c_int {
+        _ = catch_panic(|| Ok(self.operation.request.test()));
+        self.operation.entry.raise(call, self.error)
+    }
+}
+
+/// Runs a wait or test of the host on `handles`. Returns its code, and the failures whose status it asked for.
+pub fn observe(handles: &[MPI_Request], host_call: impl FnOnce() -> c_int) -> (c_int, Vec<Failure>) {
+    // Calls nest, through the callbacks of generalized requests, and may come from the destructors of a thread.
+    let swap = |failures| FAILURES.try_with(|current| current.replace(failures)).unwrap_or_default();
+    let outer = swap(Vec::new());
+    let code = host_call();
+    let failures = swap(outer);
+    if failures.is_empty() {
+        return (code, Vec::new());
+    }
+    let mut failures: FxHashMap<_, _> = failures.into_iter().map(|found| (found.0.key.get().copied(), found)).collect();
+    let locate = |(index, &handle)| {
+        failures.remove(&Some(Key::of(handle))).map(|(operation, error)| Failure { index, operation, error })
+    };
+    (code, handles.iter().enumerate().filter_map(locate).collect())
+}
+
+impl Operation {
+    pub(super) fn has_ended(&self) -> bool {
+        self.request.ticket().is_finished()
+    }
+
+    /// The outcome of an operation that has ended. A sync on another thread may be converting its data just now.
+    fn outcome(&self) -> Result<u64> {
+        self.request.peek().unwrap_or_else(|| COMPLETIONS.wait_for(|| self.request.peek()))
+    }
+
+    /// Tells the host, unless that has been done, that the request is complete.
+    pub(super) fn complete(&self) {
+        if let Some(key) = self.key.get().filter(|_| !self.completed.swap(true, AcqRel)) {
+            // SAFETY: the host keeps a generalized request until it is completed, which happens only here, once.
+            unsafe { ffi::PMPI_Grequest_complete(key.handle()) };
+        }
+    }
+}
+
+impl Work for Operation {
+    #[inline]
+    fn poll() {
+        poll();
+    }
+
+    fn wait(&self) {
+        // Another thread's poll may have taken this from the inbox, so the ticket is what counts.
+        if !self.has_ended() {
+            progress::wait_for(|| self.has_ended().then_some(()));
+        }
+        self.complete();
+    }
+
+    fn query(self: &Arc<Self>, status: Status) {
+        status.clear_envelope();
+        // Only a freed request is complete before its operation has ended, and nobody reads its status.
+        let outcome = if self.has_ended() { catch_panic(|| self.outcome()) } else { Ok(0) };
+        if let Err(error) = status.record(outcome) {
+            _ = FAILURES.try_with(|failures| failures.borrow_mut().push((self.clone(), error)));
+        }
+    }
+
+    fn retire(&self) {
+        let mut alive = ALIVE.lock();
+        // The caller holds another reference, so nothing is dropped under the lock.
+        self.key.get().and_then(|key| alive.remove(key));
+        ALIVE_COUNT.store(alive.len(), Relaxed);
+    }
+}
