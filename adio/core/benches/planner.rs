@@ -1,0 +1,69 @@
+//! What planning a collective call costs one rank of a large job: `cargo bench -p adio-core --bench planner`.
+//!
+//! Every rank has 8 MiB, and a node 50 ranks. Figures are those of the worst of 100 ranks spread over the job.
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use adio_core::collective::{Piece, Plan, Roster, Rounds};
+use adio_core::driver::Facts;
+use adio_core::hints::Hints;
+use adio_core::layout::{Footprint, Layout};
+use adio_core::{MIB, Result};
+
+const SHARE: u64 = 8 * MIB;
+const RANKS_PER_NODE: usize = 50;
+
+fn main() -> Result<()> {
+    println!("| Pattern | Ranks | Runs in all | Open, µs | Plan, µs | Plan, KiB | Headers, KiB | Peers | Messages |");
+    println!("|---|--:|--:|--:|--:|--:|--:|--:|--:|");
+    for (name, pattern) in [("3-D blocks", block as fn(u64, u64) -> _), ("64-byte runs, in groups of 100", grouped), ("64-byte runs, all ranks in turn", dealt)] {
+        for ranks in [1_000, 10_000, 100_000] {
+            row(name, ranks, pattern)?;
+        }
+    }
+    Ok(())
+}
+
+/// 128 x 128 x 128 integers, in a grid of ranks that is 10 wide and 10 deep.
+fn block(rank: u64, _ranks: u64) -> Result<Layout> {
+    let (line, plane) = (10 * 512, 10 * 512 * 10 * 128);
+    let corner = rank % 10 * 512 + rank / 10 % 10 * 128 * line + rank / 100 * 128 * plane;
+    Layout::run(corner as i64, 512)?.repeated(128, line as i64)?.repeated(128, plane as i64)
+}
+
+fn grouped(rank: u64, _ranks: u64) -> Result<Layout> {
+    dealt(rank % 100, 100)?.shifted((rank / 100 * 100 * SHARE) as i64)
+}
+
+fn dealt(rank: u64, ranks: u64) -> Result<Layout> {
+    Layout::run(64 * rank as i64, 64)?.repeated(SHARE / 64, 64 * ranks as i64)
+}
+
+fn row(name: &str, ranks: usize, pattern: fn(u64, u64) -> Result<Layout>) -> Result<()> {
+    let nodes: Vec<Vec<usize>> = (0..ranks).collect::<Vec<_>>().chunks(RANKS_PER_NODE).map(Vec::from).collect();
+    let (hints, facts) = (Hints::default(), Facts::default());
+    let opening = Instant::now();
+    let roster = Roster::choose(&nodes, 0, None, &hints, &facts);
+    let plan = Plan { roster, rounds: Rounds::choose(&hints, &facts), ranks, has_owners: false };
+    let open = opening.elapsed().as_micros();
+
+    let (mut worst, mut runs) = ([0; 5], 0);
+    for rank in (0..ranks).step_by(ranks / 100) {
+        let access = Footprint::new(&pattern(rank as u64, ranks as u64)?)?;
+        let (planning, mut header, mut header_bytes) = (Instant::now(), Vec::new(), 0);
+        let pieces = plan.domains(&(0..ranks as u64 * SHARE)).pieces(&access);
+        for piece in &pieces {
+            header.clear();
+            access.part(piece.data.clone()).encode(&mut header);
+            header_bytes += header.len();
+        }
+        let micros = planning.elapsed().as_micros() as usize;
+        let peers = pieces.iter().map(|piece| piece.aggregator).collect::<BTreeSet<_>>().len();
+        let figures = [micros, (pieces.len() * size_of::<Piece>()) >> 10, header_bytes >> 10, peers, peers + 2 * pieces.len()];
+        worst = std::array::from_fn(|index| worst[index].max(figures[index]));
+        runs = access.run_count() * ranks as u64;
+    }
+    println!("| {name} | {ranks} | {runs:.1e} | {open} | {} |", worst.map(|figure| figure.to_string()).join(" | "));
+    Ok(())
+}
