@@ -1,6 +1,7 @@
 //! adio's file-system drivers and the layers that wrap them. Nothing here links MPI.
 
 mod aio;
+pub mod cache;
 mod choice;
 mod forward;
 mod locking;

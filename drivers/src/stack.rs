@@ -7,6 +7,7 @@ use adio_core::driver::{Driver, Handle, OpenOptions};
 use adio_core::hints::{Hints, Toggle};
 use adio_core::{Error, ErrorKind, Result};
 
+use crate::cache::{self, Cached};
 use crate::choice::{Choice, Reason, split_prefix};
 use crate::locking::{Guarded, Locking};
 
@@ -18,14 +19,18 @@ impl Driver for Stack {
     fn open(&self, name: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
         let choice = Choice::new(name, options.hints)?;
         agree_with_first(&choice, options)?;
-        let opened = Uncached(choice.driver).open(choice.path, options);
+        let opened = Cached::new(Uncached(choice.driver)).open(choice.path, options);
         opened.map_err(|error| mention_prefix(error, &choice))
     }
 
     fn delete(&self, name: &Path, hints: &Hints) -> Result<()> {
         let choice = Choice::new(name, hints)?;
-        let deleted = Uncached(choice.driver).delete(choice.path, hints);
+        let deleted = Cached::new(Uncached(choice.driver)).delete(choice.path, hints);
         deleted.map_err(|error| mention_prefix(error, &choice))
+    }
+
+    fn finish(&self) -> Result<()> {
+        cache::finish()
     }
 }
 

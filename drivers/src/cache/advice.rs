@@ -1,0 +1,33 @@
+//! What the cache tells the user.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::path::Path;
+
+use adio_core::log;
+use parking_lot::Mutex;
+
+/// The `adio cache` command that does `action` to the caches under `root`, ready for a shell.
+pub fn command(action: &str, root: &Path) -> String {
+    let root = root.to_string_lossy();
+    if root.chars().all(|c| c.is_alphanumeric() || "/._-+:@".contains(c)) {
+        format!("`adio cache {action} --path {root}`")
+    } else {
+        format!("`adio cache {action} --path '{}'`", root.replace('\'', r"'\''"))
+    }
+}
+
+/// This node's name, without its domain.
+pub fn host() -> String {
+    let name = nix::unistd::gethostname().unwrap_or_default();
+    name.to_string_lossy().split('.').next().unwrap_or_default().to_owned()
+}
+
+/// Says that the cache at `place` is of no use: once, however many files meet the same trouble.
+pub fn warn_uncached(place: impl Display, cause: impl Display) {
+    static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let message = format!("cannot cache in {place} on {}: {cause}; writing straight to the file", host());
+    if SAID.lock().insert(message.clone()) {
+        log::warn(message);
+    }
+}

@@ -1,0 +1,56 @@
+//! What an open or a delete does about the caches that earlier jobs left of its file.
+
+use std::io;
+use std::path::Path;
+
+use adio_core::log;
+
+use super::folder::{CacheDir, Folder};
+use super::journal::Kind;
+use super::stamp::Stamp;
+use super::{advice, kept};
+
+/// What is about to happen to the global file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Intent {
+    Read,
+    Write,
+    Delete,
+}
+
+/// Tells of orphaned data of the file at the absolute `path`, and removes kept data that has lost its use.
+pub fn review(folder: &Folder, path: &Path, now: &Stamp, intent: Intent) {
+    for dir in folder.caches_like(now.inode, path).unwrap_or_default() {
+        if let Err(cause) = review_one(&dir, path, now, intent) {
+            log::note(format_args!("cannot examine {}: {cause}", dir.path().display()));
+        }
+    }
+}
+
+fn review_one(dir: &CacheDir, path: &Path, now: &Stamp, intent: Intent) -> io::Result<()> {
+    let file = dir.open_journal()?;
+    let Ok((header, state)) = file.read_front()? else { return Ok(()) };
+    // Without a time of birth, the same inode number may be another file system's file.
+    let is_renamed = state.seen.is_same_file(now) && now.born != 0;
+    if (header.path != path && !is_renamed) || file.lock().is_held()? {
+        return Ok(());
+    }
+    if header.kind == Kind::Kept {
+        return if state.seen != *now || intent == Intent::Delete { kept::evict(dir, &file) } else { Ok(()) };
+    }
+    if file.read()?.is_ok_and(|journal| journal.records.is_empty() && journal.damage.is_empty()) {
+        return if file.lock().seize()? { dir.remove(Some(&file)) } else { Ok(()) };
+    }
+    let root = &dir.folder.root;
+    let advice = if intent == Intent::Read && !dir.is_superseded() {
+        format!("recover it with {}", advice::command("flush", root))
+    } else {
+        format!("it is now out of date: see {}", advice::command("list", root))
+    };
+    let host = advice::host();
+    log::warn(format_args!(
+        "{}: a cache on {host} holds orphaned data that never reached this file; {advice}",
+        path.display()
+    ));
+    if intent == Intent::Read { Ok(()) } else { dir.mark_superseded() }
+}

@@ -1,0 +1,145 @@
+//! A write-back cache on the node's own storage, as a layer over any driver.
+//!
+//! A write is appended to a data file, then described by a record in the journal and on a board that the node's
+//! ranks share (`intake`). Reads lay the pending records over the global file (`handle`). A worker of the node's
+//! first rank copies records to the global file in order, retires them and frees their space (`flusher`). After a
+//! crash, [`recovery`] does the same from the journal.
+
+mod advice;
+mod board;
+mod closing;
+mod copier;
+mod flusher;
+mod folder;
+mod handle;
+mod index;
+mod intake;
+mod journal;
+mod kept;
+mod lease;
+mod ledger;
+mod leftovers;
+mod node;
+pub mod recovery;
+mod stamp;
+mod storage;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use adio_core::driver::{Driver, Handle, OpenOptions};
+use adio_core::hints::{CacheMode, ClosePolicy, Hints};
+use adio_core::{Result, log};
+
+pub(crate) use closing::finish;
+use closing::{Closer, FileId, Owner};
+use flusher::Flusher;
+use folder::Folder;
+use handle::CachedFile;
+use kept::KeptFile;
+use leftovers::Intent;
+use node::NodeCache;
+use stamp::Stamp;
+use storage::Seam;
+
+/// A driver whose files get the cache that their hints ask for. Cached or not, an open or a delete first waits for
+/// a deferred close of its file, and tells of orphaned data.
+pub(crate) struct Cached<D> {
+    inner: D,
+    seam: Seam,
+}
+
+impl<D> Cached<D> {
+    pub(crate) fn new(inner: D) -> Self {
+        Self { inner, seam: Seam::default() }
+    }
+}
+
+impl<D: Driver> Driver for Cached<D> {
+    fn open(&self, path: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
+        closing::await_close(path)?;
+        Ok(wrap(&self.seam, self.inner.open(path, options)?, path, options))
+    }
+
+    fn delete(&self, path: &Path, hints: &Hints) -> Result<()> {
+        closing::await_close(path)?;
+        // Removing one of several names leaves the file as it is.
+        if let Some(folder) = existing_folder(hints, &self.seam)
+            && path.symlink_metadata().is_ok_and(|name| name.is_file() && name.nlink() == 1)
+            && let Ok((path, stamp)) = identify(path)
+        {
+            leftovers::review(&folder, &path, &stamp, Intent::Delete);
+        }
+        self.inner.delete(path, hints)
+    }
+}
+
+/// Any trouble leaves the file uncached, with a warning.
+fn wrap(seam: &Seam, mut global: Arc<dyn Handle>, path: &Path, options: &OpenOptions<'_>) -> Arc<dyn Handle> {
+    let OpenOptions { hints, place, .. } = options;
+    let (is_wanted, is_first) = (hints.adio_cache != CacheMode::Disable, place.node_rank == 0);
+    if (is_wanted || is_first)
+        && let Some(folder) = existing_folder(hints, seam)
+        && let Ok((path, stamp)) = identify(path)
+    {
+        if is_first {
+            leftovers::review(&folder, &path, &stamp, if options.write { Intent::Write } else { Intent::Read });
+        }
+        if is_wanted && options.read {
+            global = KeptFile::layer(global, &folder, &path, stamp, options.stats);
+        }
+    }
+    if !is_wanted || !options.write || (!is_first && place.invitation.is_empty()) {
+        return global;
+    }
+    match open_cache(seam, &global, path, options) {
+        Ok(Some((node, closer))) => return Arc::new(CachedFile::new(global, node, closer)),
+        Ok(None) => log::note(format_args!("{}: only regular files are cached", path.display())),
+        Err(cause) => {
+            let named = || hints.adio_cache_path.clone().unwrap_or_default().into();
+            advice::warn_uncached(folder::root(hints).unwrap_or_else(|_| named()).display(), cause);
+        }
+    }
+    global
+}
+
+fn open_cache(
+    seam: &Seam,
+    global: &Arc<dyn Handle>,
+    path: &Path,
+    options: &OpenOptions<'_>,
+) -> io::Result<Option<(Arc<NodeCache>, Closer)>> {
+    let hints = options.hints;
+    let unseen = |cause| io::Error::other(format!("the file is not on a mounted file system ({cause})"));
+    let watch = stamp::watch(path).map_err(unseen)?;
+    let metadata = watch.metadata()?;
+    if !metadata.is_file() {
+        return Ok(None);
+    }
+    let deferrable = (hints.adio_cache_close == ClosePolicy::Deferred).then(|| FileId::of(&metadata));
+    let closer = |owner| Closer { path: path.to_owned(), deferrable, owner };
+    if options.place.node_rank != 0 {
+        return Ok(Some((Arc::new(NodeCache::join(options, seam)?), closer(None))));
+    }
+    let file = (&*path.canonicalize()?, Stamp::of(&metadata));
+    let (node, header) = NodeCache::create(&folder::root(hints)?, file, &global.facts().driver, options, seam)?;
+    let node = Arc::new(node);
+    let threads = hints.adio_cache_threads.0 as usize;
+    let flusher = Flusher::start(node.clone(), global.clone(), watch, threads, hints.adio_cache_keep)
+        .inspect_err(|_| closing::remove(&node))
+        .map_err(io::Error::other)?;
+    Ok(Some((node, closer(Some(Owner { flusher, header })))))
+}
+
+/// One failed system call where this user has no caches, which is all that most opens pay.
+fn existing_folder(hints: &Hints, seam: &Seam) -> Option<Folder> {
+    Folder::open(&folder::root(hints).ok()?, seam).ok()?
+}
+
+fn identify(path: &Path) -> io::Result<(PathBuf, Stamp)> {
+    Ok((path.canonicalize()?, Stamp::of(&path.metadata()?)))
+}

@@ -1,0 +1,263 @@
+//! Finds, flushes and discards the caches that jobs have left on this node: the work of `adio cache`.
+
+mod orphan;
+mod replay;
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use adio_core::hints::Hints;
+use adio_core::{Error, Result};
+
+use super::folder::{self, CacheDir, Folder, JournalFile};
+use super::index::Index;
+use super::journal::{Journal, Kind, Unreadable, VERSION};
+use super::ledger::Ledger;
+use super::storage::Seam;
+use super::{kept, stamp};
+use orphan::Orphan;
+
+/// Is told how many bytes a flush has copied, and how many it has to copy.
+pub type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;
+
+/// What a cache holds, or what has just become of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Status {
+    /// A running job or another recovery holds it.
+    Live,
+    /// It holds data that its global file lacks.
+    Orphaned,
+    /// It is orphaned, but its global file has been changed or replaced since.
+    Stale,
+    /// Its journal or some of its data is torn or damaged.
+    Damaged,
+    /// Its journal has a version that this program does not know.
+    Unknown,
+    /// It holds a copy of flushed data.
+    Kept,
+    /// It holds nothing.
+    Empty,
+    /// Its data is now in the global file, and it is gone.
+    Flushed,
+    /// It is gone.
+    Discarded,
+    /// A system call failed. Nothing is lost.
+    Failed,
+}
+
+impl Status {
+    /// The status in a word.
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+/// One cache.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Entry {
+    /// Its own folder.
+    pub folder: PathBuf,
+    /// Its global file, if the journal can be read.
+    pub file: Option<PathBuf>,
+    /// When it was made, if the journal can be read.
+    pub created: Option<SystemTime>,
+    /// The bytes of the global file that it holds.
+    pub bytes: u64,
+    /// How it stands.
+    pub status: Status,
+    /// What is wrong, a sentence each.
+    pub problems: Vec<String>,
+}
+
+impl Entry {
+    fn blame(&mut self, status: Status, problem: impl ToString) {
+        self.status = status;
+        self.problems.push(problem.to_string());
+    }
+}
+
+/// This user's caches in one place.
+pub struct Caches {
+    root: PathBuf,
+    folder: Option<Folder>,
+    only: Vec<PathBuf>,
+}
+
+impl Caches {
+    /// The caches where `adio_cache_path` puts them. If `only` names any global files or caches, just those.
+    pub fn open(hints: &Hints, only: &[PathBuf]) -> Result<Self> {
+        Self::open_through(&Seam::default(), hints, only)
+    }
+
+    pub(super) fn open_through(seam: &Seam, hints: &Hints, only: &[PathBuf]) -> Result<Self> {
+        let mut root = folder::root(hints).map_err(|cause| Error::system("find the caches", cause))?;
+        if root.ends_with(folder::private_name()) && !root.join(folder::private_name()).exists() {
+            root.pop();
+        }
+        let folder = root.metadata().and_then(|_| Folder::open(&root, seam));
+        let folder = folder.map_err(|cause| Error::system("look for caches", cause).at(&root))?;
+        Ok(Self { root, folder, only: only.to_vec() })
+    }
+
+    /// Describes each cache, and changes nothing. The data's checksums are not read.
+    pub fn list(&self) -> Result<Vec<Entry>> {
+        let describe = |Found { mut entry, dir, content, .. }| {
+            if let Some(objection) = content.and_then(|journal| orphan::objection(&dir, &journal)) {
+                entry.blame(Status::Stale, objection);
+            }
+            entry
+        };
+        Ok(self.survey(Purpose::Look)?.into_iter().map(describe).collect())
+    }
+
+    /// Copies orphaned data to its global files and removes it. Only with `force` is that done to a file that has
+    /// been changed or replaced since. Damaged bytes are never copied: their cache stays.
+    pub fn flush(&self, force: bool, progress: Progress) -> Result<Vec<Entry>> {
+        let (mut entries, mut orphans) = (Vec::new(), Vec::new());
+        for mut found in self.survey(Purpose::Change)? {
+            match found {
+                Found { entry, dir, journal: Some(file), content: Some(journal) } => {
+                    orphans.push((entries.len(), Orphan::new(dir, file, journal)));
+                    entries.push(entry);
+                }
+                _ => {
+                    if found.entry.status == Status::Empty {
+                        found.discard();
+                    }
+                    entries.push(found.entry);
+                }
+            }
+        }
+        replay::recover(orphans, &mut entries, force, &progress);
+        self.tidy();
+        Ok(entries)
+    }
+
+    /// Removes each cache that is not in use, with whatever it holds. One of an unknown version needs `force`.
+    pub fn discard(&self, force: bool) -> Result<Vec<Entry>> {
+        let discard = |mut found: Found| {
+            match found.entry.status {
+                Status::Live | Status::Failed => {}
+                Status::Unknown if !force => {}
+                _ => found.discard(),
+            }
+            found.entry
+        };
+        let entries = self.survey(Purpose::Change)?.into_iter().map(discard).collect();
+        self.tidy();
+        Ok(entries)
+    }
+
+    /// The chosen caches, oldest first.
+    fn survey(&self, purpose: Purpose) -> Result<Vec<Found>> {
+        let Some(folder) = &self.folder else { return Ok(Vec::new()) };
+        let dirs = folder.caches().map_err(|cause| Error::system("look for caches", cause).at(&self.root))?;
+        let chosen = dirs.into_iter().filter(|dir| self.is_chosen(dir));
+        let mut found: Vec<_> = chosen.map(|dir| Found::new(dir, purpose)).collect();
+        found.sort_by(|a, b| (a.entry.created, &a.dir.name).cmp(&(b.entry.created, &b.dir.name)));
+        Ok(found)
+    }
+
+    fn is_chosen(&self, dir: &CacheDir) -> bool {
+        let file = || Some(dir.open_journal().ok()?.read_front().ok()?.ok()?.0.path);
+        let names = |name: &PathBuf| {
+            let resolved = name.canonicalize().or_else(|_| std::path::absolute(name)).ok();
+            name.file_name() == Some(dir.name.as_ref()) || (resolved.is_some() && resolved == file())
+        };
+        self.only.is_empty() || self.only.iter().any(names)
+    }
+
+    /// Removes what a dead job left beside its caches, unless a live one uses it.
+    fn tidy(&self) {
+        let ledger = Ledger::open(&self.root);
+        if let Some(folder) = &self.folder {
+            ledger.iter().for_each(|ledger| kept::recount(folder, ledger));
+            folder.tidy();
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Look,
+    /// Whatever is not live is locked.
+    Change,
+}
+
+struct Found {
+    entry: Entry,
+    dir: CacheDir,
+    journal: Option<JournalFile>,
+    /// For an orphan that has something to replay.
+    content: Option<Journal>,
+}
+
+impl Found {
+    fn new(dir: CacheDir, purpose: Purpose) -> Self {
+        let (folder, status) = (dir.path(), Status::Empty);
+        let entry = Entry { folder, file: None, created: None, bytes: 0, status, problems: Vec::new() };
+        let mut found = Self { entry, dir, journal: None, content: None };
+        match found.examine(purpose) {
+            Ok(()) => {}
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
+                found.entry.blame(Status::Failed, format_args!("cannot read the journal: {cause}"));
+            }
+            Err(_) if found.dir.data_bytes() > 0 => found.entry.blame(Status::Damaged, "the journal is missing"),
+            Err(_) => {}
+        }
+        found
+    }
+
+    fn examine(&mut self, purpose: Purpose) -> io::Result<()> {
+        let (entry, file) = (&mut self.entry, self.journal.insert(self.dir.open_journal()?));
+        let is_live = if purpose == Purpose::Change { !file.lock().seize()? } else { file.lock().is_held()? };
+        let read = match file.read() {
+            // A live journal changes under the reader.
+            Err(_) if is_live => Err(Unreadable::Blank),
+            read => read?,
+        };
+        if let Ok(Journal { header, records, .. }) = &read {
+            entry.file = Some(header.path.clone());
+            entry.created = Some(stamp::system_time(header.created));
+            entry.bytes = records.iter().copied().collect::<Index>().bytes();
+        }
+        match read {
+            _ if is_live => entry.status = Status::Live,
+            Err(Unreadable::Blank) if self.dir.data_bytes() > 0 => entry.blame(Status::Damaged, "the journal is empty"),
+            Err(Unreadable::Blank) => {}
+            Err(Unreadable::Version(version)) => {
+                let problem = format!("the journal has version {version}, and this adio reads only version {VERSION}");
+                entry.blame(Status::Unknown, problem);
+            }
+            Err(Unreadable::Damaged(part)) => {
+                entry.blame(Status::Damaged, format_args!("the journal's {part} is damaged"))
+            }
+            Ok(journal) if journal.header.kind == Kind::Kept => entry.status = Status::Kept,
+            Ok(journal) => {
+                entry.status = if journal.records.is_empty() { Status::Empty } else { Status::Orphaned };
+                for bytes in &journal.damage {
+                    let problem =
+                        format!("the journal's bytes {bytes:?} are damaged: any writes recorded there are lost");
+                    entry.blame(Status::Damaged, problem);
+                }
+                self.content = Some(journal).filter(|journal| !journal.records.is_empty());
+            }
+        }
+        Ok(())
+    }
+
+    fn discard(&mut self) {
+        // A damaged cache may lack its journal. Making one keeps others away while the rest goes.
+        if self.journal.is_none() && self.entry.status == Status::Damaged {
+            self.journal = self.dir.create_journal().ok();
+        }
+        match self.dir.remove(self.journal.as_ref()) {
+            Ok(()) => (self.entry.status, self.entry.problems) = (Status::Discarded, Vec::new()),
+            Err(cause) => self.entry.blame(Status::Failed, format_args!("cannot remove the cache: {cause}")),
+        }
+    }
+}

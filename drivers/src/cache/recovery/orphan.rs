@@ -1,0 +1,156 @@
+//! Whether an orphan's data may still go to its global file.
+
+use std::fmt;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use crate::cache::folder::{CacheDir, JournalFile};
+use crate::cache::index::Index;
+use crate::cache::journal::{Journal, State};
+use crate::cache::lease::{self, Verdict};
+use crate::cache::stamp::Stamp;
+
+/// Another node's recovery shows as a change until it puts the old time back. It is taken to be under way while
+/// the file has moved within `STILLNESS`, for at most `PATIENCE`.
+const STILLNESS: Duration = Duration::from_millis(2500);
+const PATIENCE: Duration = Duration::from_secs(60);
+const POLL: Duration = Duration::from_millis(100);
+
+/// Why only `--force` flushes an orphan.
+#[derive(Debug)]
+pub enum Objection {
+    Unreachable(io::Error),
+    Replaced,
+    Changed,
+    Superseded,
+}
+
+impl fmt::Display for Objection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unreachable(cause) => write!(f, "cannot find the file: {cause}"),
+            Self::Replaced => f.write_str("the file was replaced after its job ended"),
+            Self::Changed => f.write_str("the file was changed after its job ended"),
+            Self::Superseded => f.write_str("the file was opened for writing, or deleted, after its job ended"),
+        }
+    }
+}
+
+pub fn objection(dir: &CacheDir, journal: &Journal) -> Option<Objection> {
+    let now = match Stamp::at(&journal.header.path) {
+        Ok(now) => now,
+        Err(cause) => return Some(Objection::Unreachable(cause)),
+    };
+    match lease::judge(&journal.state, &now) {
+        Verdict::Replaced => Some(Objection::Replaced),
+        _ if dir.is_superseded() => Some(Objection::Superseded),
+        Verdict::Changed => Some(Objection::Changed),
+        Verdict::Leased if has_foreign_bytes(dir, journal, now.size) => Some(Objection::Changed),
+        Verdict::Leased | Verdict::Untouched => None,
+    }
+}
+
+/// Whether a replay would overwrite bytes that the job cannot have written. Beyond the frontier, it has left only
+/// holes and some version of its pending data. For a file that grows, this closes the lease's window.
+fn has_foreign_bytes(dir: &CacheDir, journal: &Journal, size: u64) -> bool {
+    let (Ok(global), Ok(logs)) = (File::open(&journal.header.path), dir.open_logs()) else { return false };
+    let index: Index = journal.records.iter().copied().collect();
+    let (mut theirs, mut ours) = (Vec::new(), Vec::new());
+    index.fragments(journal.state.frontier.min(size)..size).any(|fragment| {
+        let range = &fragment.range;
+        theirs.resize((range.end - range.start) as usize, 0);
+        if global.read_exact_at(&mut theirs, range.start).is_err() {
+            return false;
+        }
+        for version in std::iter::once(&fragment.record).chain(&journal.records) {
+            let (start, end) = (range.start.max(version.offset), range.end.min(version.range().end));
+            if start >= end {
+                continue;
+            }
+            // A damaged version proves nothing, and is reported when it is copied.
+            let is_damaged = logs.check(version, &mut ours).is_err();
+            let shared = &mut theirs[(start - range.start) as usize..(end - range.start) as usize];
+            let pairs = shared.iter_mut().zip(&ours[(start - version.offset) as usize..]);
+            pairs.for_each(|(their, our)| *their *= u8::from(!is_damaged && their != our));
+            if theirs.iter().all(|&unexplained| unexplained == 0) {
+                return false;
+            }
+        }
+        true
+    })
+}
+
+/// A cache with pending records, which this process has locked.
+pub struct Orphan {
+    pub dir: CacheDir,
+    pub file: JournalFile,
+    pub journal: Journal,
+    state: Mutex<State>,
+}
+
+impl Orphan {
+    pub fn new(dir: CacheDir, file: JournalFile, journal: Journal) -> Self {
+        Self { dir, file, state: Mutex::new(journal.state), journal }
+    }
+
+    /// Whether other nodes may hold data of the same file.
+    pub fn has_peers(&self) -> bool {
+        self.journal.header.nodes > 1
+    }
+
+    /// The objection that remains once the other nodes' recoveries have ended. `since` is when this one began.
+    pub fn lasting_objection(&self, since: Instant) -> Option<Objection> {
+        let stamp = || Stamp::at(&self.journal.header.path).ok();
+        let (mut seen, mut moved) = (stamp(), Instant::now());
+        loop {
+            match objection(&self.dir, &self.journal) {
+                Some(Objection::Changed)
+                    if self.has_peers() && moved.elapsed() < STILLNESS && since.elapsed() < PATIENCE => {}
+                verdict => return verdict,
+            }
+            std::thread::sleep(POLL);
+            if std::mem::replace(&mut seen, stamp()) != seen {
+                moved = Instant::now();
+            }
+        }
+    }
+
+    /// Records that the global file may be written as it is `now`, so that a recovery that is killed can be repeated.
+    pub fn accept(&self, now: Stamp, is_forced: bool, is_alone: bool) -> io::Result<()> {
+        let before = *self.state.lock();
+        let mut state = State::at_rest(before.tail, now);
+        if self.has_peers() {
+            state = if before.restore != 0 && !is_forced { before } else { State { restore: now.modified, ..state } };
+        }
+        if self.has_peers() || !is_alone {
+            state.frontier = State::NO_FRONTIER;
+        }
+        self.file.write_state(state)?;
+        *self.state.lock() = state;
+        Ok(())
+    }
+
+    pub fn renew_lease(&self) {
+        let mut state = self.state.lock();
+        // Without the lease a repeated recovery asks for `--force`.
+        if let Some(renewed) = lease::renewed(*state, self.journal.header.nodes)
+            && self.file.write_state(renewed).is_ok()
+        {
+            *state = renewed;
+        }
+    }
+
+    pub fn retire(&self) -> io::Result<()> {
+        let tail = self.journal.records.last().map_or(self.journal.state.tail, |record| record.sequence + 1);
+        self.file.write_state(State { tail, ..*self.state.lock() })
+    }
+
+    /// The time of modification that the other nodes expect to find.
+    pub fn time_to_restore(&self) -> Option<u64> {
+        Some(self.state.lock().restore).filter(|&time| time != 0)
+    }
+}

@@ -1,0 +1,133 @@
+//! The files that a cache keeps on the node.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use adio_core::{Direction, Error, ErrorKind, Result};
+use nix::errno::Errno;
+use nix::fcntl::{FallocateFlags, FcntlArg, fallocate, fcntl};
+
+use super::journal::Record;
+
+/// Is asked before each call to the node's storage, and may fail it. Tests put their faults here.
+#[derive(Clone, Default)]
+pub struct Seam(pub Option<Arc<dyn Fn(Direction) -> io::Result<()> + Send + Sync>>);
+
+impl Seam {
+    pub fn cross(&self, direction: Direction) -> io::Result<()> {
+        self.0.as_ref().map_or(Ok(()), |gate| gate(direction))
+    }
+}
+
+/// A journal or a data file.
+pub struct LocalFile {
+    pub file: File,
+    pub seam: Seam,
+}
+
+impl LocalFile {
+    pub fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
+        self.seam.cross(Direction::Read)?;
+        self.file.read_exact_at(into, offset)
+    }
+
+    /// The first `limit` bytes, or as many as there are.
+    pub fn read_start(&self, limit: u64) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; self.file.metadata()?.len().min(limit) as usize];
+        self.read_at(0, &mut bytes).map(|()| bytes)
+    }
+
+    pub fn write_at(&self, offset: u64, from: &[u8]) -> io::Result<()> {
+        self.seam.cross(Direction::Write)?;
+        self.file.write_all_at(from, offset)
+    }
+
+    pub fn resize(&self, len: u64) -> io::Result<()> {
+        self.seam.cross(Direction::Write)?;
+        self.file.set_len(len)
+    }
+
+    /// Gives the space of `range` back to the file system.
+    pub fn punch(&self, range: Range<u64>) -> io::Result<()> {
+        self.seam.cross(Direction::Write)?;
+        let hole = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
+        Ok(fallocate(&self.file, hole, range.start as i64, (range.end - range.start) as i64)?)
+    }
+}
+
+/// The data files of a cache, by number. Each is only ever appended to, so an overwrite cannot tear older data.
+pub struct Logs(pub Vec<LocalFile>);
+
+impl Logs {
+    /// Fills `into` with what `record` holds for the global file's bytes from `offset` on.
+    pub fn read(&self, record: &Record, offset: u64, into: &mut [u8]) -> Result<()> {
+        let log = self.0.get(record.log).ok_or_else(|| damaged(record, "missing"))?;
+        log.read_at(record.place_of(offset), into).map_err(|cause| match cause.kind() {
+            io::ErrorKind::UnexpectedEof => damaged(record, "cut short"),
+            _ => Error::system(format_args!("read cached bytes {:?}", record.range()), cause),
+        })
+    }
+
+    /// Fills `into` with all of `record`'s data, and checks it.
+    pub fn read_checked(&self, record: &Record, into: &mut [u8]) -> Result<()> {
+        self.read(record, record.offset, into)?;
+        if crc32fast::hash(into) == record.checksum { Ok(()) } else { Err(damaged(record, "damaged")) }
+    }
+
+    /// Checks `record`'s data, and leaves it in `scratch`.
+    pub fn check(&self, record: &Record, scratch: &mut Vec<u8>) -> Result<()> {
+        scratch.resize(record.len as usize, 0);
+        self.read_checked(record, scratch)
+    }
+}
+
+fn damaged(record: &Record, how: &str) -> Error {
+    Error::new(ErrorKind::Io, format_args!("cached bytes {:?} are {how} in data.{}", record.range(), record.log))
+}
+
+/// A lock on one byte of a file, which shows that its holder is alive: the kernel drops it however the process ends.
+#[derive(Clone, Copy)]
+pub struct LifeLock<'a> {
+    pub file: &'a File,
+    pub byte: usize,
+}
+
+impl LifeLock<'_> {
+    /// Joins the holders, unless one is exclusive.
+    pub fn share(self) -> io::Result<bool> {
+        self.set(libc::F_RDLCK)
+    }
+
+    /// Becomes the only holder, unless there is another.
+    pub fn seize(self) -> io::Result<bool> {
+        self.set(libc::F_WRLCK)
+    }
+
+    /// Closing the descriptor is not enough while a forked child has a copy of it.
+    pub fn release(self) {
+        // A lock that cannot be released goes with the descriptor.
+        let _ = self.set(libc::F_UNLCK);
+    }
+
+    /// Whether anybody holds the lock through another descriptor.
+    pub fn is_held(self) -> io::Result<bool> {
+        let mut request = self.request(libc::F_WRLCK);
+        fcntl(self.file, FcntlArg::F_OFD_GETLK(&mut request))?;
+        Ok(libc::c_int::from(request.l_type) != libc::F_UNLCK)
+    }
+
+    fn set(self, kind: libc::c_int) -> io::Result<bool> {
+        match fcntl(self.file, FcntlArg::F_OFD_SETLK(&self.request(kind))) {
+            Ok(_) => Ok(true),
+            Err(Errno::EAGAIN | Errno::EACCES) => Ok(false),
+            Err(cause) => Err(cause.into()),
+        }
+    }
+
+    fn request(self, kind: libc::c_int) -> libc::flock {
+        libc::flock { l_type: kind as _, l_whence: libc::SEEK_SET as _, l_start: self.byte as _, l_len: 1, l_pid: 0 }
+    }
+}
