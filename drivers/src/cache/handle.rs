@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use adio_core::driver::{Cache, Facts, Handle};
+use adio_core::hints::{Hints, Size};
 use adio_core::stats::Event;
 use adio_core::sync::{Lane, Ticket};
 use adio_core::{Direction, Error, ErrorKind, Result, catch_panic};
@@ -190,6 +191,13 @@ impl Cache for CachedFile {
 
     fn global(&self) -> Arc<dyn Handle> {
         self.global.clone()
+    }
+
+    fn describe(&self, hints: &mut Hints) {
+        if let Ok(node) = self.node() {
+            hints.adio_cache_path = Some(node.dir.folder.root.to_string_lossy().into_owned());
+            hints.adio_cache_size = Some(Size(node.board.limit.get()));
+        }
     }
 
     fn invitation(&self) -> Vec<u8> {
