@@ -84,6 +84,8 @@ impl Layout {
         let mut list = Vec::new();
         let mut runs = RunList::default();
         let mut parts = parts.into_iter().filter(|part| !matches!(part, Ok(Self { size: 0, .. }))).peekable();
+        // Growing a long list would copy it and raise the peak. Room that stays unused is never touched.
+        _ = runs.entries.try_reserve_exact(parts.size_hint().1.map_or(0, |most| most.saturating_add(1)));
         while let Some(part) = parts.next() {
             let part = part?;
             if list.is_empty() && runs.size == 0 && parts.peek().is_none() {
