@@ -1,3 +1,4 @@
 //! Tests whose own bodies run under `mpiexec`.
 
+mod datatypes;
 mod harness;

@@ -1,4 +1,6 @@
 //! Tests that run other programs: C, Fortran, Python, `adio` and `coll_perf`.
 
 mod binding;
+mod datatypes;
 mod harness;
+mod rebuild;
