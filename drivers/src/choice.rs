@@ -9,13 +9,15 @@ use adio_core::driver::Driver;
 use adio_core::hints::Hints;
 use adio_core::{Error, ErrorKind, Result};
 
+use crate::plugin::{self, is_driver_name};
 use crate::posix::{FileSystem, Ufs};
-use crate::{Aio, Nfs};
+use crate::{Aio, BeeGfs, Lustre, Nfs};
 
 const FORCE_VARIABLE: &str = "ROMIO_FSTYPE_FORCE";
 
 /// The drivers that are part of the library, by name.
-pub const BUILT_IN: &[(&str, &dyn Driver)] = &[("ufs", &Ufs), ("aio", &Aio), ("nfs", &Nfs)];
+pub const BUILT_IN: &[(&str, &dyn Driver)] =
+    &[("ufs", &Ufs), ("aio", &Aio), ("nfs", &Nfs), ("lustre", &Lustre), ("beegfs", &BeeGfs)];
 
 /// A driver, and the file that it is to reach.
 pub struct Choice<'a> {
@@ -69,6 +71,8 @@ impl<'a> Choice<'a> {
         }
         let wanted = match FileSystem::at(name) {
             FileSystem::Nfs => "nfs",
+            FileSystem::Lustre => "lustre",
+            FileSystem::BeeGfs => "beegfs",
             _ => "ufs",
         };
         Self::demand(wanted, name, Reason::FileSystem)
@@ -78,14 +82,19 @@ impl<'a> Choice<'a> {
         // ROMIO's users write the prefix, colon and all.
         let wanted = wanted.trim().trim_end_matches(':');
         let (name, driver) = find(wanted)?.ok_or_else(|| {
-            Error::new(ErrorKind::Unsupported, format_args!("no driver is named `{wanted}`, which {reason} asks for"))
+            let host = nix::unistd::gethostname().unwrap_or_default();
+            let cause = format!("{reason} asks for `{wanted}`, but {} has no such driver or plugin", host.display());
+            Error::new(ErrorKind::Unsupported, cause + "; `adio info` lists them")
         })?;
         Ok(Self { driver, name, path, reason })
     }
 }
 
 fn find(wanted: &str) -> Result<Option<(&'static str, &'static dyn Driver)>> {
-    Ok(BUILT_IN.iter().copied().find(|(name, _)| name.eq_ignore_ascii_case(wanted)))
+    match BUILT_IN.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted)) {
+        Some(&built_in) => Ok(Some(built_in)),
+        None => Ok(plugin::find(wanted)?.map(|plugin| (plugin.name(), plugin as &dyn Driver))),
+    }
 }
 
 /// What stands before and after the first colon, if the former could name a driver.
@@ -94,11 +103,6 @@ pub(crate) fn split_prefix(name: &Path) -> Option<(&str, &Path)> {
     let colon = bytes.iter().position(|&byte| byte == b':')?;
     let prefix = str::from_utf8(&bytes[..colon]).ok().filter(|prefix| is_driver_name(prefix))?;
     Some((prefix, Path::new(OsStr::from_bytes(&bytes[colon + 1..]))))
-}
-
-/// Whether `name` is a plain word, which can lead nowhere as part of a path.
-pub(crate) fn is_driver_name(name: &str) -> bool {
-    (1..=32).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
 #[cfg(test)]

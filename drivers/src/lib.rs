@@ -6,9 +6,12 @@ mod choice;
 mod forward;
 mod locking;
 mod nfs;
+pub mod plugin;
 pub mod posix;
+mod range_lock;
 mod stack;
 pub mod stats;
+mod striped;
 #[cfg(feature = "testing")]
 pub mod testing;
 
@@ -16,3 +19,4 @@ pub use aio::Aio;
 pub use choice::{BUILT_IN, Choice, Reason};
 pub use nfs::Nfs;
 pub use stack::Stack;
+pub use striped::{BeeGfs, Lustre};

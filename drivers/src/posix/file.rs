@@ -7,14 +7,14 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
 
-use adio_core::driver::{Create, Facts, Handle, Mapping, OpenOptions};
+use adio_core::driver::{Create, Facts, Handle, Mapping, OpenOptions, Stripes};
 use adio_core::{Direction, Error, Result};
 use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, fallocate};
 
 use super::FileSystem;
 use super::mapping::Window;
-use super::range_lock::RangeLocks;
+use crate::range_lock::RangeLocks;
 
 /// A file that is read with `pread` and written with `pwrite`.
 pub struct PosixFile {
@@ -69,6 +69,10 @@ impl PosixFile {
             ..Facts::default()
         };
         Ok(Self { file: Arc::new(file), facts, locks: RangeLocks::default(), is_regular, is_readable, is_writable })
+    }
+
+    pub(crate) fn set_stripes(&mut self, stripes: Stripes) {
+        self.facts.stripes = Some(stripes);
     }
 
     /// The open file, for calls that only one file system knows.

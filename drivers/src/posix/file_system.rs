@@ -1,7 +1,7 @@
 //! What kind of file system holds a file, and how far its locks reach.
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use adio_core::Direction;
 use adio_core::driver::LockScope;
@@ -9,7 +9,7 @@ use adio_core::hints::parse_switch;
 use nix::sys::stat::{major, minor};
 use nix::sys::statfs::{Statfs, fstatfs, statfs};
 
-use super::range_lock::is_contested;
+use crate::range_lock::is_contested;
 
 /// As many links as the kernel follows.
 const MAX_LINKS: usize = 40;
@@ -77,7 +77,7 @@ impl FileSystem {
 }
 
 /// The name that opening `path` would create: a link may lead to a file that does not exist yet.
-pub(crate) fn follow_links(path: &Path) -> std::path::PathBuf {
+pub(crate) fn follow_links(path: &Path) -> PathBuf {
     let hops = std::iter::successors(Some(path.to_owned()), |link| Some(folder_of(link).join(link.read_link().ok()?)));
     hops.take(MAX_LINKS).last().unwrap_or_default()
 }

@@ -5,7 +5,6 @@ mod fault_guard;
 mod file;
 mod file_system;
 mod mapping;
-mod range_lock;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -16,7 +15,7 @@ use adio_core::{Error, Result};
 
 pub use aio::AioFile;
 pub use file::PosixFile;
-pub(crate) use file_system::FileSystem;
+pub(crate) use file_system::{FileSystem, folder_of, follow_links};
 
 /// Plain POSIX calls, which work on any mounted file system.
 #[derive(Clone, Copy, Debug, Default)]

@@ -13,7 +13,7 @@ use nix::fcntl::{FcntlArg, fcntl};
 use parking_lot::{Condvar, Mutex};
 
 /// The kernel's offsets are signed.
-const LAST_BYTE: u64 = i64::MAX as u64;
+pub(crate) const LAST_BYTE: u64 = i64::MAX as u64;
 
 #[derive(Clone, PartialEq)]
 struct Claim {
@@ -82,9 +82,9 @@ impl RangeLocks {
         }
         // Giving up or weakening a lock never waits for another process, so the mutex may stay held.
         let pieces = weaker_pieces(claim, claims.iter());
-        let outcome = pieces.into_iter().map(|(piece, rest)| arbiter.set_lock(piece, rest)).fold(Ok(()), Result::and);
+        let outcomes: Vec<_> = pieces.into_iter().map(|(piece, rest)| arbiter.set_lock(piece, rest)).collect();
         self.released.notify_all();
-        outcome
+        outcomes.into_iter().collect()
     }
 }
 
@@ -123,7 +123,7 @@ impl Arbiter for File {
 }
 
 /// Whether a lock of another description stands in the way of locking `range`.
-pub(super) fn is_contested(file: &File, range: Range<u64>, intent: Direction) -> nix::Result<bool> {
+pub(crate) fn is_contested(file: &File, range: Range<u64>, intent: Direction) -> nix::Result<bool> {
     let mut question = describe(&range, Some(intent));
     fcntl(file, FcntlArg::F_OFD_GETLK(&mut question))?;
     Ok(i32::from(question.l_type) != libc::F_UNLCK)

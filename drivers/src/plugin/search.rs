@@ -1,0 +1,110 @@
+//! Where plugins are, and which have been loaded.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use adio_core::Result;
+use adio_core::driver::Driver;
+use parking_lot::Mutex;
+
+use super::Plugin;
+
+const FILE_PREFIX: &str = "libadio_plugin_";
+const FILE_SUFFIX: &str = ".so";
+
+/// Plugins are never unloaded: their threads and thread-local destructors may outlive every file.
+static LOADED: Mutex<BTreeMap<String, &'static Plugin>> = Mutex::new(BTreeMap::new());
+
+/// Whether `name` is a plain word, which can lead nowhere as part of a path.
+pub(crate) fn is_driver_name(name: &str) -> bool {
+    (1..=32).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}
+
+/// The only folders that plugins are loaded from, in order: those of `ADIO_PLUGIN_PATH`, then the install folder.
+pub fn folders() -> Vec<PathBuf> {
+    static INSTALLED: LazyLock<Option<PathBuf>> = LazyLock::new(install_folder);
+    let listed = std::env::var_os("ADIO_PLUGIN_PATH").unwrap_or_default();
+    // A stray colon must not stand for the current folder, as it does in `PATH`.
+    std::env::split_paths(&listed).filter(|folder| !folder.as_os_str().is_empty()).chain(INSTALLED.clone()).collect()
+}
+
+/// The name of each plugin that can be found, and the file that it would be loaded from.
+pub fn available() -> BTreeMap<String, PathBuf> {
+    let mut found = BTreeMap::new();
+    for entry in folders().iter().filter_map(|folder| folder.read_dir().ok()).flatten().flatten() {
+        let file_name = entry.file_name();
+        let name = file_name.to_str().and_then(|name| name.strip_prefix(FILE_PREFIX)?.strip_suffix(FILE_SUFFIX));
+        if let Some(name) = name.filter(|name| is_driver_name(name)) {
+            found.entry(name.to_owned()).or_insert(entry.path());
+        }
+    }
+    found
+}
+
+/// The plugin of that name, or `None` if no folder has one. One that is there but unfit is an error.
+pub(crate) fn find(name: &str) -> Result<Option<&'static Plugin>> {
+    if !is_driver_name(name) {
+        return Ok(None);
+    }
+    let mut loaded = LOADED.lock();
+    if let Some(plugin) = loaded.get(name) {
+        return Ok(Some(plugin));
+    }
+    let mut candidates = folders().into_iter().map(|folder| folder.join(format!("{FILE_PREFIX}{name}{FILE_SUFFIX}")));
+    // A link that leads nowhere counts, so that it fails aloud.
+    let Some(library) = candidates.find(|library| library.symlink_metadata().is_ok()) else { return Ok(None) };
+    let plugin = Box::leak(Box::new(Plugin::load(name, &library)?));
+    loaded.insert(name.to_owned(), plugin);
+    Ok(Some(plugin))
+}
+
+/// Lets every loaded plugin finish, and returns the first failure.
+pub(crate) fn finish_all() -> Result<()> {
+    let plugins: Vec<_> = LOADED.lock().values().copied().collect();
+    let outcomes: Vec<_> = plugins.into_iter().map(Plugin::finish).collect();
+    outcomes.into_iter().collect()
+}
+
+/// `PREFIX/lib/adio`, whether this code is in a library in `PREFIX/lib` or a program in `PREFIX/bin`.
+fn install_folder() -> Option<PathBuf> {
+    // Unlike `dladdr`, the kernel gives an absolute path, which a change of folder cannot bend.
+    let maps = std::fs::read("/proc/self/maps").ok()?;
+    let home = mapped_file(&maps, install_folder as *const () as usize)?;
+    let is_program = std::env::current_exe().is_ok_and(|program| program == home);
+    Some(if is_program { home.parent()?.parent()?.join("lib/adio") } else { home.with_file_name("adio") })
+}
+
+/// The file that holds `address`, by the text of `/proc/self/maps`.
+fn mapped_file(maps: &[u8], address: usize) -> Option<&Path> {
+    maps.split(|&byte| byte == b'\n').find_map(|line| {
+        let (start, end) = str::from_utf8(line.split(|&byte| byte == b' ').next()?).ok()?.split_once('-')?;
+        let addresses = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
+        let path = &line[line.iter().position(|&byte| byte == b'/')?..];
+        addresses.contains(&address).then(|| Path::new(OsStr::from_bytes(path)))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_leave_its_folder() {
+        for name in ["", ".", "..", "../stripe", "/lib/stripe", "a/b", "stripe.so", "a\0", "$ORIGIN", &"a".repeat(33)] {
+            assert!(!is_driver_name(name), "{name}");
+        }
+        assert!(is_driver_name("s3_Fast"));
+    }
+
+    #[test]
+    fn the_library_is_found_by_an_address_inside_it() {
+        let maps = b"1000-2000 r-xp 00000000 fe:00 12   /usr/bin/app\n\
+                     2000-3000 rw-p 00000000 00:00 0    [heap]\n\
+                     3000-4000 r-xp 00000000 fe:00 13   /opt/my mpi/lib/libadio_mpi.so\n";
+        assert_eq!(mapped_file(maps, 0x3000), Some(Path::new("/opt/my mpi/lib/libadio_mpi.so")));
+        assert_eq!(mapped_file(maps, 0x2800), None);
+    }
+}

@@ -1,0 +1,119 @@
+//! The drivers for file systems that spread a file over storage targets. They move bytes as `ufs` does, and
+//! speak to the file system only to choose and to learn a file's layout.
+
+mod beegfs;
+#[cfg(test)]
+mod fake;
+mod kernel;
+mod lustre;
+
+use std::fmt::Display;
+use std::path::Path;
+use std::sync::Arc;
+
+use adio_core::Result;
+use adio_core::driver::{Create, Handle, OpenOptions, Stripes};
+use adio_core::log;
+
+pub use beegfs::BeeGfs;
+pub use lustre::Lustre;
+
+use self::kernel::Kernel;
+use crate::posix::{FileSystem, PosixFile};
+
+/// The smallest stripe of either file system.
+const SMALLEST_STRIPE: u64 = 64 << 10;
+
+/// What one file system does its own way.
+trait Dialect {
+    const DRIVER: &str;
+    const FILE_SYSTEM: FileSystem;
+    /// Which stripe sizes it takes, in words.
+    const UNIT_RULE: &str;
+
+    fn takes_unit(unit: u64) -> bool;
+
+    /// Opens a file that may be new, with the layout of `wish`.
+    fn create(opening: &Opening<'_>, wish: Wish) -> Result<PosixFile>;
+
+    /// The file's layout as a size and a count, either of which may be 0.
+    fn layout(kernel: &dyn Kernel, file: &PosixFile) -> std::io::Result<(u32, u16)>;
+}
+
+/// The layout that the hints ask for. 0 leaves the size or the count to the folder's default.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Wish {
+    unit: u32,
+    factor: u16,
+    first_target: Option<u16>,
+}
+
+/// One open in progress.
+struct Opening<'a> {
+    kernel: &'a dyn Kernel,
+    path: &'a Path,
+    options: &'a OpenOptions<'a>,
+}
+
+impl Opening<'_> {
+    fn run<D: Dialect>(&self) -> Result<Arc<dyn Handle>> {
+        let (hints, is_first) = (self.options.hints, self.options.place.is_first());
+        // The hints' own ranges keep these within their types.
+        let mut wish = Wish {
+            unit: hints.striping_unit.map_or(0, |unit| unit.0 as u32),
+            factor: hints.striping_factor.map_or(0, |factor| factor.0 as u16),
+            first_target: hints.start_iodevice.map(|target| target.0 as u16),
+        };
+        let may_shape = is_first && self.options.create != Create::Never && wish != Wish::default();
+        // Another file system could give the same ioctl numbers another meaning.
+        if self.kernel.file_system(self.path) != D::FILE_SYSTEM {
+            let file = self.plainly::<D>(self.options.create)?;
+            let why = format!("the file is not on {}", D::DRIVER);
+            if may_shape {
+                self.not_applied(why)
+            } else {
+                self.note(format_args!("no striping: {why}"))
+            }
+            return Ok(Arc::new(file));
+        }
+        if may_shape && wish.unit != 0 && !D::takes_unit(wish.unit.into()) {
+            self.warn(format_args!("ignoring striping_unit={}: {} needs {}", wish.unit, D::DRIVER, D::UNIT_RULE));
+            wish.unit = 0;
+        }
+        let shapes = may_shape && wish != Wish::default();
+        let mut file = if shapes { D::create(self, wish)? } else { self.plainly::<D>(self.options.create)? };
+        match D::layout(self.kernel, &file) {
+            Ok((0, _) | (_, 0)) => self.note("the file has no stripes yet"),
+            Ok((size, count)) => file.set_stripes(Stripes { size: size.into(), count: count.into() }),
+            Err(cause) => self.note(format_args!("cannot read the stripe layout: {cause}")),
+        }
+        Ok(Arc::new(file))
+    }
+
+    fn plainly<D: Dialect>(&self, create: Create) -> Result<PosixFile> {
+        PosixFile::open(D::DRIVER, self.path, &OpenOptions { create, ..*self.options })
+    }
+
+    fn not_applied(&self, why: impl Display) {
+        self.warn(format_args!("striping was not applied: {why}"));
+    }
+
+    fn keeps_layout(&self) {
+        self.note("striping was not applied: the file exists, and keeps its layout");
+    }
+
+    fn warn(&self, message: impl Display) {
+        self.kernel.warn(format!("{}: {message}", self.path.display()));
+    }
+
+    fn note(&self, message: impl Display) {
+        if self.options.place.is_first() {
+            log::note(format_args!("{}: {message}", self.path.display()));
+        }
+    }
+}
+
+/// The `N` bytes at `offset` of an ioctl's reply.
+fn field<const N: usize>(reply: &[u8], offset: usize) -> [u8; N] {
+    std::array::from_fn(|index| reply[offset + index])
+}
