@@ -12,6 +12,7 @@ mod range_lock;
 mod stack;
 pub mod stats;
 mod striped;
+pub mod suite;
 #[cfg(feature = "testing")]
 pub mod testing;
 

@@ -54,7 +54,7 @@ fn table() -> String {
     format!("| Hint | Default | Given | Meaning |\n|---|---|---|---|\n{}", rows.collect::<String>())
 }
 
-fn print(text: &str) -> Result<()> {
+pub fn print(text: &str) -> Result<()> {
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::system("print", error)),
         _ => Ok(()),

@@ -1,7 +1,10 @@
 //! The `adio` command. Each subcommand is a module with an `Args` and a `run`.
 
+mod check;
 mod generate;
 mod hints;
+mod info;
+mod probe;
 mod run;
 
 use std::process::ExitCode;
@@ -15,6 +18,10 @@ use clap::Parser;
 enum Command {
     /// Run an MPI program on adio, as in: mpiexec -n 4 adio run ./app
     Run(run::Args),
+    /// Show the host MPI, the drivers and plugins, and what a path would get
+    Info(info::Args),
+    /// Check that a driver keeps its promises in a folder
+    Check(check::Args),
     /// List the hints, or show those that a file would get
     Hints(hints::Args),
     /// Write the man pages and shell completions
@@ -26,6 +33,8 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(args) => run::run(args),
         Command::Generate(args) => generate::run(args),
+        Command::Info(args) => info::run(args),
+        Command::Check(args) => check::run(args),
         Command::Hints(args) => hints::run(args),
     };
     outcome.unwrap_or_else(|error| {

@@ -6,5 +6,5 @@ mod file;
 mod search;
 
 pub use driver::Plugin;
-pub use search::{available, folders};
-pub(crate) use search::{find, finish_all, is_driver_name};
+pub use search::{available, find, folders};
+pub(crate) use search::{finish_all, is_driver_name};

@@ -45,7 +45,7 @@ pub fn available() -> BTreeMap<String, PathBuf> {
 }
 
 /// The plugin of that name, or `None` if no folder has one. One that is there but unfit is an error.
-pub(crate) fn find(name: &str) -> Result<Option<&'static Plugin>> {
+pub fn find(name: &str) -> Result<Option<&'static Plugin>> {
     if !is_driver_name(name) {
         return Ok(None);
     }

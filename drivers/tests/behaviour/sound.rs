@@ -1,0 +1,81 @@
+//! The built-in drivers and layers.
+
+use std::sync::Arc;
+
+use adio_core::ErrorKind;
+use adio_core::driver::{Create, Driver, OpenOptions, Place};
+use adio_drivers::Stack;
+use adio_drivers::testing::{Gate, Intercepted};
+
+use crate::{assert_passes, hints};
+
+fn built_in(name: &str, claims: &[&str]) {
+    let claims = [claims, &["locks_exclude", "resizing", "allocating", "deleted"]].concat();
+    assert_passes(Arc::new(Stack), &[("adio_driver", name)], &claims);
+}
+
+#[test]
+fn ufs() {
+    built_in("ufs", &[]);
+}
+
+#[test]
+fn aio() {
+    built_in("aio", &["queue", "poll"]);
+}
+
+#[test]
+fn nfs() {
+    built_in("nfs", &["writes_wait"]);
+}
+
+#[test]
+fn lustre() {
+    built_in("lustre", &[]);
+}
+
+#[test]
+fn beegfs() {
+    built_in("beegfs", &[]);
+}
+
+#[test]
+fn the_locking_layer() {
+    assert_passes(Arc::new(Stack), &[("adio_driver", "aio"), ("romio_ds_write", "enable")], &["writes_wait"]);
+}
+
+#[test]
+fn the_test_layer() {
+    assert_passes(Arc::new(Intercepted::new(Arc::new(Stack), Gate::holding(&[]))), &[], &["locks_exclude"]);
+}
+
+#[test]
+fn writes_lock_only_where_locks_span_the_job() {
+    let folder = tempfile::tempdir().unwrap();
+    for settings in [("romio_ds_write", "enable"), ("adio_driver", "nfs")] {
+        let hints = hints(&[settings]);
+        let writes_lock = |nodes| {
+            let options =
+                OpenOptions { place: Place { nodes, ..Place::ALONE }, ..OpenOptions::new(Create::IfMissing, &hints) };
+            Stack.open(&folder.path().join("data"), &options).unwrap().facts().writes_lock
+        };
+        assert_eq!([1, 2].map(writes_lock), [true, false]);
+    }
+}
+
+#[test]
+fn a_prefix_that_contradicts_rank_0_is_an_error() {
+    let hints = hints(&[("adio_driver", "ufs")]);
+    let place = Place { node_ranks: 2, node_rank: 1, ..Place::ALONE };
+    let options = OpenOptions { place, ..OpenOptions::new(Create::Never, &hints) };
+    assert!(Stack.open("ufs:/dev/null".as_ref(), &options).is_ok());
+    assert_eq!(Stack.open("aio:/dev/null".as_ref(), &options).err().unwrap().kind(), ErrorKind::NotSame);
+}
+
+#[test]
+fn a_full_disk_keeps_its_class_on_every_driver() {
+    for (name, driver) in adio_drivers::BUILT_IN {
+        let file = driver.open("/dev/full".as_ref(), &OpenOptions::new(Create::Never, &hints(&[]))).unwrap();
+        assert_eq!(file.write_at(0, b"data").unwrap_err().kind(), ErrorKind::NoSpace, "{name}");
+    }
+}
