@@ -7,7 +7,7 @@
 
 CARGO ?= cargo
 DEBIAN_MPIS := mpich openmpi
-MPI_FREE_PACKAGES := adio-core adio-drivers
+MPI_FREE_PACKAGES := adio-core adio-drivers adio-plugin
 
 # A site's own MPI goes before the system's. Without any, scripts/setup installs MPICH.
 installed = $(foreach command,$1,$(if $(shell command -v $(command)),$(command)))

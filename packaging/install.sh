@@ -23,7 +23,8 @@ install -D -t "$root/bin" "$built/adio" "$built/coll_perf"
 install -D "$built/libadio_mpi.so" "$root/lib/libadio_mpi.so.$version"
 ln -sf "libadio_mpi.so.$version" "$root/lib/${soname:?the library has no soname}"
 ln -sf "$soname" "$root/lib/libadio_mpi.so"
-install -D -m 644 -t "$root/include" "$source"/{bindings/mpi-io,drivers}/include/*.h
+install -d "$root/lib/adio"
+install -D -m 644 -t "$root/include" "$source"/{bindings/mpi-io,adio/plugin}/include/*.h
 install -D -m 644 -t "$root/share/doc/adio" "$source/README.md"
 cp -R --no-preserve=mode "$source/docs" "$root/share/doc/adio"
 install -D -m 644 -t "$root/share/man/man3" "$source"/packaging/*.3

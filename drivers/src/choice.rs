@@ -90,7 +90,8 @@ impl<'a> Choice<'a> {
     }
 }
 
-fn find(wanted: &str) -> Result<Option<(&'static str, &'static dyn Driver)>> {
+/// The built-in driver or the plugin that is `wanted`, with its proper name.
+pub(crate) fn find(wanted: &str) -> Result<Option<(&'static str, &'static dyn Driver)>> {
     match BUILT_IN.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted)) {
         Some(&built_in) => Ok(Some(built_in)),
         None => Ok(plugin::find(wanted)?.map(|plugin| (plugin.name(), plugin as &dyn Driver))),

@@ -8,8 +8,9 @@ use adio_core::hints::{Hints, Toggle};
 use adio_core::{Error, ErrorKind, Result};
 
 use crate::cache::{self, Cached};
-use crate::choice::{Choice, Reason, split_prefix};
+use crate::choice::{Choice, Reason, find, split_prefix};
 use crate::locking::{Guarded, Locking};
+use crate::{plugin, stats};
 
 /// All built-in drivers and layers behind one [`Driver`].
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,7 +21,9 @@ impl Driver for Stack {
         let choice = Choice::new(name, options.hints)?;
         agree_with_first(&choice, options)?;
         let opened = Cached::new(Uncached(choice.driver)).open(choice.path, options);
-        opened.map_err(|error| mention_prefix(error, &choice))
+        let handle = opened.map_err(|error| mention_prefix(error, &choice))?;
+        options.stats.name(choice.path);
+        Ok(stats::timed(handle, options.stats))
     }
 
     fn delete(&self, name: &Path, hints: &Hints) -> Result<()> {
@@ -30,7 +33,7 @@ impl Driver for Stack {
     }
 
     fn finish(&self) -> Result<()> {
-        cache::finish()
+        cache::finish().and(plugin::finish_all())
     }
 }
 
@@ -64,7 +67,7 @@ fn agree_with_first(choice: &Choice<'_>, options: &OpenOptions<'_>) -> Result<()
 /// A mistyped prefix, or a plugin that was not found, shows as a missing file.
 fn mention_prefix(error: Error, choice: &Choice<'_>) -> Error {
     match split_prefix(choice.path) {
-        Some((prefix, _)) if error.kind() == ErrorKind::NoSuchFile && choice.reason != Reason::Prefix => error
+        Some((prefix, _)) if error.kind() == ErrorKind::NoSuchFile && matches!(find(prefix), Ok(None)) => error
             .reworded(format_args!("{}; no driver is named `{prefix}`, so that is part of the name", error.cause())),
         _ => error,
     }

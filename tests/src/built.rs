@@ -29,6 +29,12 @@ pub fn coll_perf() -> &'static Path {
     &PATH
 }
 
+/// The example plugin in Rust, up to date.
+pub fn mirror_plugin() -> &'static Path {
+    static PATH: LazyLock<PathBuf> = LazyLock::new(|| build("adio-plugin-mirror", "libadio_plugin_mirror.so"));
+    &PATH
+}
+
 /// The folder of the running test's profile, such as `target/mpich/debug`.
 pub(crate) fn profile_folder() -> PathBuf {
     let test = std::env::current_exe().expect("the test knows its path");

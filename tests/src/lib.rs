@@ -9,7 +9,7 @@ mod outcome;
 mod program;
 mod slowfs;
 
-pub use built::{adio, coll_perf, library, repository};
+pub use built::{adio, coll_perf, library, mirror_plugin, repository};
 pub use host::{Family, Host, host};
 pub use job::Job;
 pub use outcome::Outcome;

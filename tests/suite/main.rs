@@ -4,3 +4,4 @@ mod binding;
 mod datatypes;
 mod harness;
 mod rebuild;
+mod plugins;

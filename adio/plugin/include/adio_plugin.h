@@ -1,12 +1,13 @@
 // The interface of an adio plugin: a shared library named libadio_plugin_NAME.so that defines adio_plugin_entry.
 // Generated from adio/plugin/src/abi.rs by `UPDATE_HEADER=1 cargo test -p adio-plugin`.
 
-#ifndef ADIO_PLUGIN_H
-#define ADIO_PLUGIN_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#pragma GCC visibility push(default)
 
 // The version of this interface. It rises only when a plugin built for it could not work with an older adio.
 #define ADIO_PLUGIN_VERSION 1
@@ -162,4 +163,4 @@ extern const struct adio_plugin *adio_plugin_entry(void);
 }  // extern "C"
 #endif  // __cplusplus
 
-#endif  /* ADIO_PLUGIN_H */
+#pragma GCC visibility pop

@@ -91,6 +91,7 @@ static int create_if_new(int manifest, const char *path, const adio_options *opt
     struct stat facts;
     if (flock(manifest, LOCK_EX) != 0 || fstat(manifest, &facts) != 0) return fail(errno, "lock", "the manifest");
     int status = facts.st_size == 0 ? create_members(manifest, path, facts.st_ino, options) : 0;
+    if (status != 0) unlink(path);
     flock(manifest, LOCK_UN);
     return status;
 }
@@ -222,7 +223,7 @@ static int stripe_remove(const char *path, const adio_hints *hints) {
     FILE *manifest = fopen(path, "re");
     if (!manifest) return fail(errno, "open", "the manifest");
     uint64_t unit;
-    // A creation that failed leaves an empty manifest.
+    // A creation that was cut short leaves an empty manifest.
     int status = ungetc(getc(manifest), manifest) == EOF ? 0 : read_heading(manifest, &unit);
     for (char member[PATH_MAX]; status == 0 && next_member(manifest, member);)
         if (unlink(member) != 0 && errno != ENOENT) status = fail(errno, "remove", member);

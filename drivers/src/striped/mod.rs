@@ -76,12 +76,13 @@ impl Opening<'_> {
             }
             return Ok(Arc::new(file));
         }
-        if may_shape && wish.unit != 0 && !D::takes_unit(wish.unit.into()) {
-            self.warn(format_args!("ignoring striping_unit={}: {} needs {}", wish.unit, D::DRIVER, D::UNIT_RULE));
-            wish.unit = 0;
-        }
+        let is_unit_bad = may_shape && wish.unit != 0 && !D::takes_unit(wish.unit.into());
+        let bad_unit = is_unit_bad.then(|| std::mem::take(&mut wish.unit));
         let shapes = may_shape && wish != Wish::default();
         let mut file = if shapes { D::create(self, wish)? } else { self.plainly::<D>(self.options.create)? };
+        if let Some(unit) = bad_unit {
+            self.warn(format_args!("ignoring striping_unit={unit}: {} needs {}", D::DRIVER, D::UNIT_RULE));
+        }
         match D::layout(self.kernel, &file) {
             Ok((0, _) | (_, 0)) => self.note("the file has no stripes yet"),
             Ok((size, count)) => file.set_stripes(Stripes { size: size.into(), count: count.into() }),

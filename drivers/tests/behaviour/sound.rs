@@ -45,6 +45,26 @@ fn the_locking_layer() {
 }
 
 #[test]
+fn the_cache_layer() {
+    let cache = tempfile::tempdir().unwrap();
+    let path = ("adio_cache_path", cache.path().to_str().unwrap());
+    assert_passes(Arc::new(Stack), &[("adio_cache", "enable"), path], &["flushed", "resizing", "allocating"]);
+}
+
+#[test]
+fn a_small_lazy_cache_over_locks() {
+    let cache = tempfile::tempdir().unwrap();
+    let settings = [
+        ("adio_driver", "nfs"),
+        ("adio_cache", "relaxed"),
+        ("adio_cache_path", cache.path().to_str().unwrap()),
+        ("adio_cache_flush", "onclose"),
+        ("adio_cache_size", "4M"),
+    ];
+    assert_passes(Arc::new(Stack), &settings, &["flushed"]);
+}
+
+#[test]
 fn the_test_layer() {
     assert_passes(Arc::new(Intercepted::new(Arc::new(Stack), Gate::holding(&[]))), &[], &["locks_exclude"]);
 }
