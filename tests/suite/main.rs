@@ -3,5 +3,5 @@
 mod binding;
 mod datatypes;
 mod harness;
-mod rebuild;
 mod plugins;
+mod rebuild;

@@ -17,7 +17,11 @@ const RANKS_PER_NODE: usize = 50;
 fn main() -> Result<()> {
     println!("| Pattern | Ranks | Runs in all | Open, µs | Plan, µs | Plan, KiB | Headers, KiB | Peers | Messages |");
     println!("|---|--:|--:|--:|--:|--:|--:|--:|--:|");
-    for (name, pattern) in [("3-D blocks", block as fn(u64, u64) -> _), ("64-byte runs, in groups of 100", grouped), ("64-byte runs, all ranks in turn", dealt)] {
+    for (name, pattern) in [
+        ("3-D blocks", block as fn(u64, u64) -> _),
+        ("64-byte runs, in groups of 100", grouped),
+        ("64-byte runs, all ranks in turn", dealt),
+    ] {
         for ranks in [1_000, 10_000, 100_000] {
             row(name, ranks, pattern)?;
         }
@@ -60,7 +64,8 @@ fn row(name: &str, ranks: usize, pattern: fn(u64, u64) -> Result<Layout>) -> Res
         }
         let micros = planning.elapsed().as_micros() as usize;
         let peers = pieces.iter().map(|piece| piece.aggregator).collect::<BTreeSet<_>>().len();
-        let figures = [micros, (pieces.len() * size_of::<Piece>()) >> 10, header_bytes >> 10, peers, peers + 2 * pieces.len()];
+        let figures =
+            [micros, (pieces.len() * size_of::<Piece>()) >> 10, header_bytes >> 10, peers, peers + 2 * pieces.len()];
         worst = std::array::from_fn(|index| worst[index].max(figures[index]));
         runs = access.run_count() * ranks as u64;
     }
