@@ -87,7 +87,7 @@ impl Job {
     /// Adds a line to the hints file that `ADIO_HINTS` names.
     #[must_use]
     pub fn hint(self, key: &str, value: impl std::fmt::Display) -> Self {
-        let path = self.root.path().join("hints");
+        let path = self.hints_file();
         writeln!(File::options().create(true).append(true).open(&path).unwrap(), "{key} {value}").unwrap();
         self.env("ADIO_HINTS", path)
     }
@@ -128,7 +128,10 @@ impl Job {
     /// Runs `program` to its end, good or bad. Panics if it hangs.
     #[track_caller]
     pub fn run(&self, program: impl AsRef<Path>, arguments: &[&str]) -> Outcome {
-        let outcome = Outcome::of(self.command(program).args(arguments));
+        let mut outcome = Outcome::of(self.command(program).args(arguments));
+        if let Ok(hints) = fs::read_to_string(self.hints_file()) {
+            outcome.command += &format!("\nwith the hints {hints:?}");
+        }
         assert_ne!(outcome.status.code(), Some(TIMED_OUT), "the job hung: {outcome}");
         outcome
     }
@@ -180,6 +183,10 @@ impl Job {
         command.args(self.environment.iter().map(|(name, value)| assignment(name, value)));
         command.arg(self.within_reach(program.as_ref()));
         command
+    }
+
+    fn hints_file(&self) -> PathBuf {
+        self.root.path().join("hints")
     }
 
     fn libraries(&self) -> Vec<PathBuf> {

@@ -6,7 +6,7 @@ use std::process::{Command, ExitStatus, Stdio};
 /// A finished command. It displays as the command line, the status and the output.
 #[derive(Debug)]
 pub struct Outcome {
-    command: String,
+    pub(crate) command: String,
     /// How it ended.
     pub status: ExitStatus,
     /// Its standard output.

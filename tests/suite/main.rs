@@ -1,7 +1,12 @@
 //! Tests that run other programs: C, Fortran, Python, `adio` and `coll_perf`.
 
 mod binding;
+mod cases;
+mod clients;
+mod conformance;
 mod datatypes;
 mod harness;
+mod harness;
+mod model;
 mod plugins;
 mod rebuild;

@@ -1,0 +1,72 @@
+/* Offsets and transfers past 2 and 4 GiB. */
+#include "support/cases.h"
+
+/* A barrier that leaves the cores to the rank still working. */
+static void sleepy_barrier(void) {
+    MPI_Request request;
+    MPI_Ibarrier(WORLD, &request);
+    for (int done = 0; !done; usleep(1000)) MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+}
+
+/* A zeroed buffer of any size that takes 2 MiB of memory: all but its last MiB share one MiB. */
+static char *huge_buffer(size_t mebibytes) {
+    int fd = memfd_create("buffer", 0);
+    char *base = mmap(NULL, mebibytes * MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    int good = base != MAP_FAILED && ftruncate(fd, 2 * MIB) == 0;
+    for (size_t i = 0; good && i < mebibytes; i++)
+        good = mmap(base + i * MIB, MIB, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED | MAP_POPULATE, fd,
+                    i + 1 == mebibytes ? MIB : 0) != MAP_FAILED;
+    expect(good, "cannot map the buffer");
+    close(fd);
+    return base;
+}
+
+/* Displacements and strides beyond 4 GiB are kept whole. */
+CASE(large_offsets) {
+    MPI_Datatype far_apart;
+    int *got = blank(2), *mine = series(2, 10 * rank + 1, 1);
+    MPI_File file = open_file(NEW_FILE);
+    MPI_Type_create_hvector(2, 1, 4 * GIB + 64, MPI_INT, &far_apart);
+    view_ints(file, 5 * GIB + 4 * rank, far_apart);
+    OK(MPI_File_write_all(file, mine, 2, MPI_INT, MPI_STATUS_IGNORE));
+    OK(MPI_File_read_at_all(file, 0, got, 2, MPI_INT, MPI_STATUS_IGNORE));
+    expect_ints("buffer", got, mine, 2);
+    close_file(&file);
+    SAME(int_at(5 * GIB + 4 * rank), mine[0]);
+    SAME(int_at(9 * GIB + 64 + 4 * rank), mine[1]);
+}
+
+/* One read of more than 2 GiB delivers and counts all of it. */
+CASE(large_read) {
+    MPI_Status status = {0};
+    int last = 77, count = 2049 * (MIB / 4);
+    put_bytes(4L * (count - 1), &last, 4);
+    MPI_File file = open_file(MPI_MODE_RDONLY);
+    if (rank == 0) {
+        int *got = (int *)huge_buffer(2049);
+        OK(MPI_File_read_at(file, 0, got, count, MPI_INT, &status));
+        SAME(count_of(&status, MPI_INT), count);
+        SAME(got[count - 1], last);
+    }
+    sleepy_barrier();
+    close_file(&file);
+}
+
+/* Writes of more than 2 GiB, blocking or not, count all of it (/dev/null, so closing may complain). */
+CASE(large_write_count) {
+    MPI_Status status = {0};
+    MPI_Request request = MPI_REQUEST_NULL;
+    int count = 2049 * (MIB / 4);
+    MPI_File file = open_device("/dev/null");
+    if (rank == 0) {
+        char *zeros = huge_buffer(2049);
+        OK(MPI_File_write_at(file, 0, zeros, count, MPI_INT, &status));
+        int written = count_of(&status, MPI_INT);
+        SAME(written, count);
+        OK(MPI_File_iwrite_at(file, 0, zeros, count, MPI_INT, &request));
+        OK(MPI_Wait(&request, &status));
+        int written_nonblocking = count_of(&status, MPI_INT);
+        SAME(written_nonblocking, count);
+    }
+    MPI_File_close(&file);
+}

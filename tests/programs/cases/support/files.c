@@ -1,0 +1,111 @@
+#include "cases.h"
+
+void use_name(const char *name) { snprintf(path, sizeof path, "%s/%s", folder, name); }
+
+void put_bytes(off_t at, const void *bytes, size_t size) {
+    MPI_Barrier(WORLD);
+    if (rank == 0) {
+        int fd = open(path, O_WRONLY | O_CREAT, 0644);
+        expect(pwrite(fd, bytes, size, at) == (ssize_t)size, "cannot prepare the file");
+        close(fd);
+    }
+    MPI_Barrier(WORLD);
+}
+
+void put_ints(const int *values, int count) { put_bytes(0, values, count * sizeof *values); }
+
+ssize_t get_bytes(off_t at, void *bytes, size_t size) {
+    int fd = open(path, O_RDONLY);
+    ssize_t got = pread(fd, bytes, size, at);
+    close(fd);
+    return got;
+}
+
+int int_at(off_t at) {
+    int value = UNTOUCHED;
+    get_bytes(at, &value, sizeof value);
+    return value;
+}
+
+off_t bytes_on_disk(void) {
+    struct stat st;
+    return stat(path, &st) ? -1 : st.st_size;
+}
+
+int file_holds(const int *want, int count) {
+    int *got = blank(count);
+    return get_bytes(0, got, count * sizeof *got) == count * 4L && !memcmp(got, want, count * sizeof *got);
+}
+
+void expect_file(const int *want, int count) {
+    int *got = blank(count);
+    SAME(bytes_on_disk(), count * 4L);
+    get_bytes(0, got, count * sizeof *got);
+    expect_ints("file", got, want, count);
+    MPI_Barrier(WORLD);
+}
+
+int folder_entries(void) {
+    int count = 0;
+    DIR *dir = opendir(folder);
+    while (dir && readdir(dir)) count++;
+    if (dir) closedir(dir);
+    return count - 2;
+}
+
+MPI_File open_with(MPI_Comm comm, int mode, MPI_Info info) {
+    MPI_File file = MPI_FILE_NULL;
+    OK(MPI_File_open(comm, path, mode, info, &file));
+    return file;
+}
+
+MPI_File open_file(int mode) { return open_with(WORLD, mode, MPI_INFO_NULL); }
+
+MPI_File open_device(const char *device) {
+    if (rank == 0) expect(symlink(device, path) == 0, "cannot link to %s", device);
+    MPI_Barrier(WORLD);
+    return open_file(MPI_MODE_WRONLY);
+}
+
+void close_file(MPI_File *file) {
+    OK(MPI_File_close(file));
+    MPI_Barrier(WORLD);
+}
+
+void sync_barrier_sync(MPI_File file) {
+    OK(MPI_File_sync(file));
+    MPI_Barrier(WORLD);
+    OK(MPI_File_sync(file));
+}
+
+MPI_Offset position(MPI_File file) {
+    MPI_Offset at = -1;
+    OK(MPI_File_get_position(file, &at));
+    return at;
+}
+
+MPI_Offset shared_position(MPI_File file) {
+    MPI_Offset at = -1;
+    OK(MPI_File_get_position_shared(file, &at));
+    return at;
+}
+
+MPI_Offset size_of(MPI_File file) {
+    MPI_Offset size = -1;
+    OK(MPI_File_get_size(file, &size));
+    return size;
+}
+
+MPI_File open_hinted(int mode, const char *key, const char *value) {
+    MPI_Info info = hint(key, value);
+    MPI_File file = open_with(WORLD, mode, info);
+    MPI_Info_free(&info);
+    return file;
+}
+
+MPI_Info hint(const char *key, const char *value) {
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, key, value);
+    return info;
+}

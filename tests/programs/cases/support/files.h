@@ -1,0 +1,27 @@
+/* The case's file, through POSIX calls and through MPI-IO. */
+#pragma once
+
+#include <mpi.h>
+#include <sys/types.h>
+
+void use_name(const char *name);
+/* Collective: rank 0 stores bytes in the file with POSIX calls. */
+void put_bytes(off_t at, const void *bytes, size_t size);
+void put_ints(const int *values, int count);
+ssize_t get_bytes(off_t at, void *bytes, size_t size);
+int int_at(off_t at);
+off_t bytes_on_disk(void);
+int file_holds(const int *want, int count);
+void expect_file(const int *want, int count);
+int folder_entries(void);
+MPI_File open_with(MPI_Comm comm, int mode, MPI_Info info);
+MPI_File open_file(int mode);
+MPI_File open_hinted(int mode, const char *key, const char *value);
+/* Opens a device through a link, so that any side files land in the case's folder. */
+MPI_File open_device(const char *device);
+void close_file(MPI_File *file);
+void sync_barrier_sync(MPI_File file);
+MPI_Offset position(MPI_File file);
+MPI_Offset shared_position(MPI_File file);
+MPI_Offset size_of(MPI_File file);
+MPI_Info hint(const char *key, const char *value);

@@ -1,0 +1,37 @@
+//! Runs the cases in `programs/cases`.
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use adio_tests::{Job, Outcome, Program, repository};
+
+static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
+    let folders = ["", "support"].map(|folder| repository().join("tests/programs/cases").join(folder));
+    let files = folders.iter().flat_map(|folder| folder.read_dir().unwrap()).map(|entry| entry.unwrap().path());
+    let mut sources: Vec<_> = files.filter(|file| file.extension().is_some_and(|ending| ending == "c")).collect();
+    sources.sort();
+    // Constructors register the cases, and the finalize topic needs them in their order in the file.
+    Program::c(&sources[0]).flags(&sources[1..]).flags(["-fno-toplevel-reorder"]).build()
+});
+
+/// Asserts that the cases of `topic` pass, each in a folder of its name in the job's folder.
+#[track_caller]
+pub fn pass(job: &Job, topic: &str) -> Outcome {
+    pass_in(&job.folder(), job, topic)
+}
+
+/// The same, with the cases' folders in `folder`.
+#[track_caller]
+pub fn pass_in(folder: &Path, job: &Job, topic: &str) -> Outcome {
+    job.run(&*PROGRAM, &[folder.to_str().unwrap(), topic]).success()
+}
+
+/// Turns on the coherent cache.
+pub fn cached(job: Job) -> Job {
+    job.hint("adio_cache", "enable")
+}
+
+/// Makes every collective call use two-phase I/O.
+pub fn two_phase(job: Job) -> Job {
+    job.hint("romio_cb_write", "enable").hint("romio_cb_read", "enable")
+}

@@ -1,0 +1,79 @@
+//! Libraries that programs really use, unchanged. Debian builds HDF5 for both MPIs and the others for Open MPI.
+
+use std::fs;
+use std::path::Path;
+
+use adio_tests::{Job, Outcome, Program, pkg_config};
+use tempfile::TempDir;
+
+use crate::cases::cached;
+
+/// Writes through adio and reads through the host's MPI-IO, the reverse, and both through the cache.
+fn crosses(program: &Path, script: &[&str]) {
+    let folder = TempDir::new().unwrap();
+    let (file, statistics) = (folder.path().join("client.dat"), folder.path().join("statistics"));
+    let run = |job: &Job, action| -> Outcome {
+        job.run(program, &[script, &[action, file.to_str().unwrap()]].concat()).success()
+    };
+    // The tripwire would miss a client that fell back on POSIX calls.
+    let served = |job: Job, action| {
+        let outcome = run(&job.env("ADIO_STATS", &statistics), action);
+        assert!(outcome.warnings().is_empty(), "{outcome}");
+        assert!(fs::read_to_string(&statistics).unwrap().contains("client.dat"), "adio did not serve {outcome}");
+        fs::remove_file(&statistics).unwrap();
+    };
+    let hosts_own = Job::new(3).without_preload();
+
+    run(&hosts_own, "write");
+    served(Job::new(3), "read");
+    served(cached(Job::new(3).nodes(2)), "read");
+    for job in [Job::new(3), cached(Job::new(3)), cached(Job::new(3).nodes(2))] {
+        fs::write(&file, "an earlier file").unwrap();
+        served(job, "write");
+        run(&hosts_own, "read");
+    }
+}
+
+fn in_c(source: &str, flags: Vec<String>) {
+    crosses(&Program::c(Path::new("clients").join(source)).flags(flags).build(), &[]);
+}
+
+#[test]
+fn hdf5() {
+    in_c("hdf5.c", pkg_config(if cfg!(mpich) { "hdf5-mpich" } else { "hdf5-openmpi" }));
+}
+
+#[cfg(openmpi)]
+mod built_for_open_mpi {
+    use std::process::Command;
+
+    use super::*;
+
+    fn in_python(script: &str) {
+        let script = adio_tests::repository().join("tests/programs/clients").join(script);
+        // Debian's modules belong to Debian's Python. With `-m mpi4py` an exception ends all ranks.
+        crosses(Path::new("/usr/bin/python3"), &["-m", "mpi4py", script.to_str().unwrap()]);
+    }
+
+    #[test]
+    fn pnetcdf() {
+        in_c("pnetcdf.c", pkg_config("pnetcdf"));
+    }
+
+    #[test]
+    fn netcdf4() {
+        // Debian's pkg-config file names the wrong folder for the headers.
+        let prefix = Outcome::of(Command::new("pkg-config").args(["--variable=prefix", "netcdf-mpi"])).success().stdout;
+        in_c("netcdf4.c", [vec![format!("-I{}/include", prefix.trim())], pkg_config("netcdf-mpi")].concat());
+    }
+
+    #[test]
+    fn h5py() {
+        in_python("with_h5py.py");
+    }
+
+    #[test]
+    fn mpi4py() {
+        in_python("with_mpi4py.py");
+    }
+}

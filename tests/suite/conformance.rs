@@ -1,0 +1,92 @@
+//! MPI-IO's corner cases, a test for each topic.
+
+use std::fs;
+
+use adio_tests::{Job, SlowFs};
+
+use crate::cases::{cached, pass, pass_in, two_phase};
+
+/// Every route that data can take.
+fn jobs() -> [Job; 7] {
+    [
+        Job::new(2),
+        Job::new(3),
+        Job::new(3).nodes(2),
+        two_phase(Job::new(3)),
+        two_phase(Job::new(2).nodes(2)),
+        cached(Job::new(2)),
+        cached(Job::new(3).nodes(2)),
+    ]
+}
+
+macro_rules! topics {
+    ($($topic:ident)*) => {$(
+        #[test]
+        fn $topic() {
+            for job in jobs() {
+                pass(&job, stringify!($topic));
+            }
+        }
+    )*};
+}
+
+topics! {
+    arguments consistency end_of_file errors failing_writes handlers modes names representations requests
+    shared_pointer split threads views
+}
+
+#[test]
+fn large() {
+    for job in [Job::new(2), two_phase(Job::new(3).nodes(2)), cached(Job::new(2))] {
+        pass(&job, "large");
+    }
+}
+
+#[test]
+fn limits() {
+    pass(&Job::new(2), "limits");
+}
+
+#[test]
+fn limits_on_two_nodes() {
+    pass(&Job::new(2).nodes(2), "limits");
+}
+
+#[test]
+fn permissions() {
+    for job in [Job::new(2), cached(Job::new(3).nodes(2))] {
+        pass(&job.unprivileged(), "permissions");
+    }
+}
+
+#[test]
+fn hints() {
+    for job in [Job::new(2), Job::new(3).nodes(2), cached(Job::new(2))] {
+        let outcome = pass(&job, "hints");
+        let warnings = outcome.warnings().into_iter().filter(|warning| warning.contains("again_and_again"));
+        let [warning] = warnings.collect::<Vec<_>>()[..] else { panic!("not one warning: {outcome}") };
+        assert!(warning.contains("cb_buffer_size") && warning.contains("plenty"), "{warning}");
+    }
+}
+
+#[test]
+fn failing_store() {
+    let cached = |job| cached(job).env("STORE_IS_CACHED", "1");
+    for job in [Job::new(2), two_phase(Job::new(3).nodes(2)), cached(Job::new(2)), cached(Job::new(3).nodes(2))] {
+        let store = SlowFs::mount(1000, 0);
+        pass_in(&store.path(), &job.env("STORE_SWITCH", store.backing().join(".fail")), "failing_store");
+    }
+}
+
+#[test]
+fn finalize() {
+    const INTS_OF_A_RANK: i32 = 30000;
+    let series: Vec<u8> = (0..3 * INTS_OF_A_RANK).flat_map(i32::to_ne_bytes).collect();
+    let lazy = |job| cached(job).hint("adio_cache_flush", "onclose").hint("adio_cache_close", "deferred");
+    for job in [Job::new(3), Job::new(3).nodes(2), cached(Job::new(3)), lazy(Job::new(3).nodes(2))] {
+        pass(&job, "finalize");
+        for case in ["closed_by_a_callback", "left_open", "left_writing", "left_open_by_one_rank"] {
+            assert!(fs::read(job.folder().join(case).join("data")).unwrap() == series, "{case} lost data");
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Seeded random steps on a file against an array of bytes; `programs/cases/model.c` takes them.
+
+use adio_tests::{Job, SlowFs};
+
+use crate::cases::{cached, pass, pass_in, two_phase};
+
+/// Ranks and nodes.
+const SHAPES: [(usize, usize); 6] = [(1, 1), (2, 1), (3, 1), (4, 1), (3, 2), (4, 2)];
+
+/// A job of each shape, with seeds from `seed` on. `ADIO_TEST_SEED` shifts all seeds.
+fn jobs(seed: usize) -> impl Iterator<Item = Job> {
+    let shift: usize = std::env::var("ADIO_TEST_SEED").map_or(0, |shift| shift.parse().expect("a seed is a number"));
+    let seeded = SHAPES.into_iter().zip(1000 * shift + seed..);
+    seeded.map(|((ranks, nodes), seed)| Job::new(ranks).nodes(nodes).env("MODEL_SEED", seed.to_string()))
+}
+
+fn holds(jobs: impl Iterator<Item = Job>) {
+    for job in jobs {
+        let outcome = pass(&job, "model");
+        assert!(outcome.warnings().is_empty(), "{outcome}");
+    }
+}
+
+fn tiny_cache(job: Job) -> Job {
+    job.hint("adio_cache_size", "64K").env("MODEL_BYTES", "200000").env("MODEL_STEPS", "150")
+}
+
+fn holds_on_a_slow_store(jobs: impl Iterator<Item = Job>) {
+    for job in jobs {
+        let store = SlowFs::mount(200, 50);
+        let outcome = pass_in(&store.path(), &job, "model");
+        assert!(outcome.warnings().is_empty(), "{outcome}");
+    }
+}
+
+#[test]
+fn without_hints() {
+    holds(jobs(100));
+}
+
+#[test]
+fn with_transfers_of_megabytes() {
+    holds(jobs(200).map(|job| job.env("MODEL_BYTES", "8000000").env("MODEL_STEPS", "40")));
+}
+
+#[test]
+fn in_tiny_rounds() {
+    let tunings = [(256, 1), (1000, 2), (4096, 3), (777, 4), (512, 2), (2048, 3)];
+    let tuned =
+        jobs(300).zip(tunings).map(|(job, (size, nodes))| job.hint("cb_buffer_size", size).hint("cb_nodes", nodes));
+    holds(tuned.map(two_phase));
+}
+
+#[test]
+fn without_collective_buffering() {
+    let small_buffers = |job: Job| job.hint("ind_rd_buffer_size", 1000).hint("ind_wr_buffer_size", 1000);
+    holds(jobs(400).map(|job| small_buffers(job).hint("collective_buffering", false)));
+}
+
+#[test]
+fn with_data_sieving() {
+    holds(jobs(500).map(|job| job.hint("romio_ds_read", "enable").hint("romio_ds_write", "enable")));
+}
+
+#[test]
+fn with_a_cache_that_flushes_late() {
+    holds(jobs(600).map(|job| cached(job).hint("adio_cache_flush", "onclose")));
+}
+
+#[test]
+fn with_a_tiny_cache_on_a_slow_store() {
+    holds_on_a_slow_store(jobs(700).skip(3).map(cached).map(tiny_cache));
+}
+
+#[test]
+fn with_a_relaxed_cache_and_syncs() {
+    let relaxed = |job: Job| job.hint("adio_cache", "relaxed").env("MODEL_SYNC", "1");
+    holds_on_a_slow_store(jobs(800).skip(4).map(relaxed).map(tiny_cache));
+}
