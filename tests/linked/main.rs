@@ -2,3 +2,4 @@
 
 mod datatypes;
 mod harness;
+mod progress;
