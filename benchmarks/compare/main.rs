@@ -96,7 +96,7 @@ fn measure(
     let slow_store = row.slow_store.then(|| SlowFs::mount(100, 500));
     let folder = slow_store.as_ref().map_or(disk.to_owned(), SlowFs::path);
     let (rounds, overrides) = match options.quick {
-        true => (1, &["mib=4", "compute=0.01"][..]),
+        true => (1, &["mib=4", "compute=0.01", "trips=10"][..]),
         false => (if row.is_long() { options.rounds.min(2) } else { options.rounds }, &[][..]),
     };
     let mut best: BTreeMap<_, _> = contenders.iter().map(|one| (one.name.clone(), Some(Figures::new()))).collect();

@@ -32,9 +32,9 @@ impl Measured {
 
     /// What falls short of its target.
     pub fn misses(&self) -> Vec<String> {
-        let slow = self.row.targets.iter().filter_map(|&(figure, target)| {
-            let speedup = self.speedup(figure).filter(|&speedup| speedup < target)?;
-            Some(format!("{} {figure} {speedup:.2}<{target}", self.row.name))
+        let slow = self.row.targets.iter().filter_map(|&(figure, target)| match self.speedup(figure) {
+            Some(speedup) => (speedup < target).then(|| format!("{} {figure} {speedup:.2}<{target}", self.row.name)),
+            None => Some(format!("{} {figure} has no peer to compare with", self.row.name)),
         });
         let large = self.adio.get(EXTRA_MIB).filter(|&&mib| mib > EXTRA_MIB_LIMIT);
         slow.chain(large.map(|mib| format!("{} {mib:.0}>{EXTRA_MIB_LIMIT} MiB", self.row.name))).collect()

@@ -1,4 +1,5 @@
-/* yardstick DRILL PATTERN FILE [mib=N] [run=BYTES] [calls=N] [files=N] [compute=SECONDS] [HINT=VALUE ...]
+/* yardstick DRILL PATTERN FILE [mib=N] [run=BYTES] [calls=N] [files=N] [trips=N] [compute=SECONDS]
+ *           [HINT=VALUE ...]
  *
  * Prints one line of key=value figures; times are the slowest rank's, in seconds.
  * `driver` is the file's adio_driver hint, or "host" where the MPI's own layer served it.
@@ -7,7 +8,7 @@
 
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 
-Options options = {.words = 256 << 17, .run = 512, .files = 4, .calls = 1, .compute = 1.0};
+Options options = {.words = 256 << 17, .run = 512, .files = 4, .calls = 1, .trips = 2000, .compute = 1.0};
 int rank, ranks;
 
 static const struct {
@@ -44,6 +45,7 @@ static void read_option(char *key) {
     else if (!strcmp(key, "run")) options.run = atoi(value) / 8;
     else if (!strcmp(key, "calls")) options.calls = atoi(value);
     else if (!strcmp(key, "files")) options.files = atoi(value);
+    else if (!strcmp(key, "trips")) options.trips = atoi(value);
     else if (!strcmp(key, "compute")) options.compute = atof(value);
     else MPI_Info_set(options.hints, key, value);
 }
@@ -56,8 +58,9 @@ int main(int argc, char **argv) {
     options.path = argv[3];
     MPI_Info_create(&options.hints);
     for (int i = 4; i < argc; i++) read_option(argv[i]);
-    if (options.words < 1 || options.run < 1 || options.calls < 1 || options.files < 1 || options.compute < 0)
-        die("mib, calls and files must be at least 1, run at least 8, and compute at least 0");
+    if (options.words < 1 || options.run < 1 || options.calls < 1 || options.files < 1 || options.trips < 1 ||
+        options.compute < 0)
+        die("mib, calls, files and trips must be at least 1, run at least 8, and compute at least 0");
 
     size_t drill = 0, pattern = 0;
     while (strcmp(drills[drill].name, argv[1]))

@@ -23,16 +23,16 @@ static int by_value(const void *left, const void *right) {
 
 /* Reports the time of a million round trips, from the median of short batches: the effect sought is 2%. */
 static void time_volleys(void) {
-    enum { BATCHES = 101, TRIPS = 2000 };
+    enum { BATCHES = 101 };
     double took[BATCHES];
     if (ranks < 2) die("ping-pong needs two ranks");
     for (int batch = 0; batch < BATCHES; batch++) {
         double start = start_together();
-        volley(TRIPS);
+        volley(options.trips);
         took[batch] = slowest_since(start);
     }
     qsort(took, BATCHES, sizeof *took, by_value);
-    report("million", took[BATCHES / 2] * 1e6 / TRIPS);
+    report("million", took[BATCHES / 2] * 1e6 / options.trips);
 }
 
 /* An open file whose one request is over, so that any workers and progress hooks exist. */

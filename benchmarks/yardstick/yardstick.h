@@ -25,7 +25,7 @@ typedef struct {
     const char *path;
     int64_t words; /* the size asked for; a pattern rounds it to fit */
     int64_t run;   /* in words */
-    int files, calls;
+    int files, calls, trips;
     double compute;
     MPI_Info hints;
 } Options;

@@ -1,5 +1,7 @@
 //! Tests whose own bodies run under `mpiexec`.
 
 mod datatypes;
+mod examples;
 mod harness;
 mod progress;
+mod rust_api;

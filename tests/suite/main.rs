@@ -3,10 +3,11 @@
 mod binding;
 mod cases;
 mod clients;
+mod coll_perf;
 mod conformance;
 mod datatypes;
-mod harness;
 mod harness;
 mod model;
 mod plugins;
 mod rebuild;
+mod yardstick;

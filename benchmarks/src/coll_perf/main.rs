@@ -60,7 +60,7 @@ fn benchmark(options: &Options, team: &Team) -> Result<()> {
 }
 
 fn run_in_turns(options: &Options, team: &Team, workload: &Workload, names: &[PathBuf]) -> Result<Vec<(Case, Times)>> {
-    let mut results: Vec<_> = options.cases().into_iter().map(|case| (case, Times::NEVER)).collect();
+    let mut results: Vec<_> = options.cases()?.into_iter().map(|case| (case, Times::NEVER)).collect();
     let steps = options.rounds * results.len() * 2 * names.len();
     let bar = if team.rank == 0 { progress::bar(steps) } else { ProgressBar::hidden() };
     for _ in 0..options.rounds {

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use adio_core::hints::Setting;
+use adio_core::hints::{Hints, Refusal, Scope, Setting, parse_size};
+use anyhow::{Result, bail};
 use clap::builder::RangedU64ValueParser;
 use clap::{Parser, ValueEnum};
 
@@ -99,7 +100,7 @@ impl Options {
     }
 
     /// Every layer with every combination of swept values.
-    pub fn cases(&self) -> Vec<Case> {
+    pub fn cases(&self) -> Result<Vec<Case>> {
         let combinations = self.sweeps.iter().fold(vec![Vec::new()], |so_far, (key, values)| {
             let extend = |start: Vec<Setting>| {
                 values.split(',').map(move |value| [start.clone(), vec![(key.clone(), value.to_owned())]].concat())
@@ -107,10 +108,9 @@ impl Options {
             so_far.into_iter().flat_map(extend).collect()
         });
         let layers = if self.compare { Layer::value_variants() } else { &self.layers };
-        let case = |layer: Layer, swept: &Vec<Setting>| Case {
-            layer,
-            swept: swept.clone(),
-            hints: layer.hints().chain(self.hints.iter().chain(swept).cloned()).collect(),
+        let case = |layer: Layer, swept: &Vec<Setting>| {
+            let hints = layer.hints().chain(self.hints.iter().chain(swept).cloned()).map(portable);
+            Ok(Case { layer, swept: swept.clone(), hints: hints.collect::<Result<_>>()? })
         };
         combinations.iter().flat_map(|swept| layers.iter().map(|&layer| case(layer, swept))).collect()
     }
@@ -121,6 +121,15 @@ impl Layer {
         let cache = [("adio_cache", "enable"), ("adio_cache_close", "deferred")];
         cache.into_iter().filter(move |_| self == Self::Cache).map(|(key, value)| (key.into(), value.into()))
     }
+}
+
+/// The hint as every layer understands it. ROMIO would take `16M` for 16 bytes, and any layer ignores nonsense.
+fn portable((key, value): Setting) -> Result<Setting> {
+    if let Err(Refusal::Expected(expected)) = Hints::default().set(&key, &value, Scope::Open) {
+        bail!("{key}={value}: expected {expected}");
+    }
+    let bytes = parse_size(&value).filter(|_| key.ends_with("_size") || key.ends_with("_unit"));
+    Ok((key, bytes.map_or(value, |bytes| bytes.to_string())))
 }
 
 fn count() -> RangedU64ValueParser<usize> {

@@ -40,7 +40,8 @@ impl<T, B: sealed::Destination<T> + ?Sized> Destination<T> for B {}
 /// let mut stored = [0; 4];
 /// view.read(0, &mut stored)?;
 /// assert_eq!(stored, [5, 6, 9, 10]);
-/// # file.close()
+/// # file.close()?;
+/// # Ok::<(), adio::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Part<B, D> {

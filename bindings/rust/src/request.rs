@@ -31,7 +31,8 @@ use crate::{Destination, Source, thread_level};
 /// let reading = view.iread(600, buffer)?;
 /// assert_eq!(reading.wait()?, 400);
 /// assert_eq!(reading.into_buffer()[..400], [7; 400]);
-/// # file.close()
+/// # file.close()?;
+/// # Ok::<(), adio::Error>(())
 /// ```
 #[must_use = "dropping a request waits for it"]
 pub struct Request<B> {

@@ -62,7 +62,8 @@ use Coordination::{Collective, Independent};
 /// let mut tail = [0.0; 4];
 /// assert_eq!(samples.read(1, &mut tail)?, 2);
 /// assert_eq!(tail[..2], [2.0, 3.0]);
-/// # file.close()
+/// # file.close()?;
+/// # Ok::<(), adio::Error>(())
 /// ```
 pub struct View<'file, T> {
     file: &'file mut File,
