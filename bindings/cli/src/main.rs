@@ -1,5 +1,6 @@
 //! The `adio` command. Each subcommand is a module with an `Args` and a `run`.
 
+mod cache;
 mod check;
 mod generate;
 mod hints;
@@ -24,6 +25,8 @@ enum Command {
     Check(check::Args),
     /// List the hints, or show those that a file would get
     Hints(hints::Args),
+    /// List, flush or discard the data that jobs left in this node's caches
+    Cache(cache::Args),
     /// Write the man pages and shell completions
     #[command(hide = true)]
     Generate(generate::Args),
@@ -32,6 +35,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(args) => run::run(args),
+        Command::Cache(args) => cache::run(args),
         Command::Generate(args) => generate::run(args),
         Command::Info(args) => info::run(args),
         Command::Check(args) => check::run(args),

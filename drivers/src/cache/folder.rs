@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use adio_core::Direction;
-use adio_core::hints::{Hints, expand_variables};
+use adio_core::hints::expand_variables;
 use nix::dir::Dir;
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, open, openat, renameat};
@@ -30,9 +30,9 @@ const LOGS: [&str; MAX_LOGS] = ["data.0", "data.1", "data.2", "data.3"];
 const SAFELY: OFlag = OFlag::O_NOFOLLOW.union(OFlag::O_CLOEXEC);
 const AS_FOLDER: OFlag = SAFELY.union(OFlag::O_DIRECTORY);
 
-/// The root that `hints` name, with this node's `$VARIABLES` expanded.
-pub fn root(hints: &Hints) -> io::Result<PathBuf> {
-    std::path::absolute(match &hints.adio_cache_path {
+/// The root that `adio_cache_path` names, with this node's `$VARIABLES` expanded.
+pub fn root(adio_cache_path: Option<&str>) -> io::Result<PathBuf> {
+    std::path::absolute(match adio_cache_path {
         Some(path) => expand_variables(path).map_err(io::Error::other)?.into(),
         None => std::env::var_os("TMPDIR").filter(|path| !path.is_empty()).unwrap_or_else(|| "/tmp".into()),
     })

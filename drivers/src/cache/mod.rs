@@ -101,7 +101,10 @@ fn wrap(seam: &Seam, mut global: Arc<dyn Handle>, path: &Path, options: &OpenOpt
         Ok(None) => log::note(format_args!("{}: only regular files are cached", path.display())),
         Err(cause) => {
             let named = || hints.adio_cache_path.clone().unwrap_or_default().into();
-            advice::warn_uncached(folder::root(hints).unwrap_or_else(|_| named()).display(), cause);
+            advice::warn_uncached(
+                folder::root(hints.adio_cache_path.as_deref()).unwrap_or_else(|_| named()).display(),
+                cause,
+            );
         }
     }
     global
@@ -126,7 +129,13 @@ fn open_cache(
         return Ok(Some((Arc::new(NodeCache::join(options, seam)?), closer(None))));
     }
     let file = (&*path.canonicalize()?, Stamp::of(&metadata));
-    let (node, header) = NodeCache::create(&folder::root(hints)?, file, &global.facts().driver, options, seam)?;
+    let (node, header) = NodeCache::create(
+        &folder::root(hints.adio_cache_path.as_deref())?,
+        file,
+        &global.facts().driver,
+        options,
+        seam,
+    )?;
     let node = Arc::new(node);
     let threads = hints.adio_cache_threads.0 as usize;
     let flusher = Flusher::start(node.clone(), global.clone(), watch, threads, hints.adio_cache_keep)
@@ -137,7 +146,7 @@ fn open_cache(
 
 /// One failed system call where this user has no caches, which is all that most opens pay.
 fn existing_folder(hints: &Hints, seam: &Seam) -> Option<Folder> {
-    Folder::open(&folder::root(hints).ok()?, seam).ok()?
+    Folder::open(&folder::root(hints.adio_cache_path.as_deref()).ok()?, seam).ok()?
 }
 
 fn identify(path: &Path) -> io::Result<(PathBuf, Stamp)> {

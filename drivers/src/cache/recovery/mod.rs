@@ -4,13 +4,13 @@ mod orphan;
 mod replay;
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use adio_core::hints::Hints;
 use adio_core::{Error, Result};
 
+pub use super::advice::host;
 use super::folder::{self, CacheDir, Folder, JournalFile};
 use super::index::Index;
 use super::journal::{Journal, Kind, Unreadable, VERSION};
@@ -80,6 +80,11 @@ impl Entry {
     }
 }
 
+/// The folder that a value of the hint `adio_cache_path`, or none, stands for on this node.
+pub fn root(adio_cache_path: Option<&str>) -> Result<PathBuf> {
+    folder::root(adio_cache_path).map_err(|cause| Error::system("find the caches", cause))
+}
+
 /// This user's caches in one place.
 pub struct Caches {
     root: PathBuf,
@@ -88,13 +93,13 @@ pub struct Caches {
 }
 
 impl Caches {
-    /// The caches where `adio_cache_path` puts them. If `only` names any global files or caches, just those.
-    pub fn open(hints: &Hints, only: &[PathBuf]) -> Result<Self> {
-        Self::open_through(&Seam::default(), hints, only)
+    /// The caches under `root`. If `only` names any global files or caches, just those.
+    pub fn open(root: &Path, only: &[PathBuf]) -> Result<Self> {
+        Self::open_through(&Seam::default(), root, only)
     }
 
-    pub(super) fn open_through(seam: &Seam, hints: &Hints, only: &[PathBuf]) -> Result<Self> {
-        let mut root = folder::root(hints).map_err(|cause| Error::system("find the caches", cause))?;
+    pub(super) fn open_through(seam: &Seam, root: &Path, only: &[PathBuf]) -> Result<Self> {
+        let mut root = std::path::absolute(root).map_err(|cause| Error::system("find the caches", cause))?;
         if root.ends_with(folder::private_name()) && !root.join(folder::private_name()).exists() {
             root.pop();
         }

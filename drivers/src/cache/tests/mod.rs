@@ -120,7 +120,7 @@ impl Rig {
     }
 
     fn caches(&self) -> Caches {
-        Caches::open_through(&self.seam, &self.hints, &[]).unwrap()
+        Caches::open_through(&self.seam, &self.root(), &[]).unwrap()
     }
 
     fn recover(&self, force: bool) -> Vec<Entry> {

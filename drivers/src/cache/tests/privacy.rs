@@ -33,7 +33,7 @@ fn a_link_in_the_folders_place_is_not_followed() {
     fs::set_permissions(rig.path("elsewhere"), PermissionsExt::from_mode(0o700)).unwrap();
     symlink(rig.path("elsewhere"), rig.private()).unwrap();
     assert_writes_through(&rig);
-    assert!(Caches::open(&rig.hints, &[]).is_err_and(|error| error.cause().contains("is a link")));
+    assert!(Caches::open(&rig.root(), &[]).is_err_and(|error| error.cause().contains("is a link")));
 }
 
 #[test]

@@ -173,7 +173,7 @@ fn an_unknown_version_is_refused_and_left_untouched() {
 fn caches_are_chosen_by_their_file_or_their_name() {
     let rig = Rig::new(&[]);
     let [_, second, _] = ["a", "b", "c"].map(|name| rig.orphan(name, &[(0, b"data")]));
-    let chosen = Caches::open(&rig.hints, &[rig.path("a"), second.file_name().unwrap().into()]).unwrap();
+    let chosen = Caches::open(&rig.root(), &[rig.path("a"), second.file_name().unwrap().into()]).unwrap();
     assert_eq!(statuses(&chosen.discard(false).unwrap()), [Status::Discarded; 2]);
     assert_eq!(rig.caches().list().unwrap().pop().unwrap().file, Some(rig.path("c")));
 }
