@@ -9,6 +9,7 @@ use crate::{Direction, MIB, Result};
 
 /// Windows are aligned to their size, so that they hold whole large pages.
 const WINDOW: u64 = 8 * MIB;
+const LARGE_PAGE: u64 = 2 * MIB;
 /// A mapping of this size has large pages, which are cheap. A small page costs about as much as two calls.
 const LARGE: u64 = 4 * MIB;
 /// Making and dropping even the smallest mapping costs as much as some tens of calls.
@@ -45,14 +46,19 @@ impl Transfer<'_> {
         let end_of = |start| file.bytes_below((file.offset_of(start) + 1).next_multiple_of(WINDOW));
         in_pieces(len, end_of, |data| {
             let piece = access.part(data);
-            if self.try_window(&piece) { Ok(piece.file.len()) } else { self.by_calls(&piece) }
+            // A large page needs the file to cover all of it, and a write will take the file that far anyway.
+            let mut end = piece.file.bounds().end;
+            if access.direction == Direction::Write && span(&piece.file) >= LARGE_PAGE {
+                end = end.next_multiple_of(LARGE_PAGE).min(file.bounds().end);
+            }
+            if self.try_window(&piece, end) { Ok(piece.file.len()) } else { self.by_calls(&piece) }
         })
     }
 
     /// False if the access is still to be made, whatever was copied.
-    fn try_window(&self, access: &Access) -> bool {
+    fn try_window(&self, access: &Access, end: u64) -> bool {
         self.should_map(access)
-            && self.store.map(access.file.bounds(), access.direction).is_some_and(|mapping| {
+            && self.store.map(access.file.bounds().start..end, access.direction).is_some_and(|mapping| {
                 let _copying = self.store.stats().span(Phase::Copy);
                 // SAFETY: mapped for this direction. MPI leaves conflicting accesses to a byte undefined.
                 unsafe { access.copy(mapping.region(), access.file.bounds().start) };
