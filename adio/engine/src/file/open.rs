@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use adio_core::collective::Network;
 use adio_core::driver::{Create, Driver, Facts, Handle, LockScope, OpenOptions, Place, Stripes};
-use adio_core::hints::{CacheMode, ClosePolicy, Hints, Setting, site};
+use adio_core::hints::{CacheMode, Hints, Setting, site};
 use adio_core::queue::Pump;
 use adio_core::stats::{Phase, Recorder};
 use adio_core::sync::Lane;
@@ -28,7 +28,7 @@ use crate::{Mode, finalize};
 const WORKERS_PER_FILE: usize = 4;
 
 impl File {
-    /// Collective over `comm`. A refused open leaves no new file behind.
+    /// Collective over `comm`. A refused open leaves no new file behind. The `driver` is kept until MPI ends.
     ///
     /// # Safety
     /// MPI is running, and `comm` is null or a valid communicator.
@@ -94,11 +94,7 @@ impl Opening<'_> {
 
         let opened = self.open_others(&hints);
         let (store, consensus) = self.compare_handles(opened)?;
-        if hints.adio_cache != CacheMode::Disable
-            && (hints.adio_cache_close == ClosePolicy::Deferred || hints.adio_cache_keep)
-        {
-            finalize::await_at_end(self.driver);
-        }
+        finalize::await_at_end(self.driver);
         self.assemble(store, consensus, hints)
     }
 

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use adio_core::Result;
 use adio_drivers::Stack;
@@ -14,6 +14,8 @@ use crate::arguments::{InOut, Out, Text, null_pointer};
 use crate::boundary::{export, export_on_file, on_file, without_file};
 use crate::files;
 use crate::info::{self, Info};
+
+static DRIVERS: LazyLock<Arc<Stack>> = LazyLock::new(Arc::default);
 
 export! {
     fn MPI_File_open(comm: MPI_Comm, name: Text, mode: c_int, info: Info, handle: Out<MPI_File>) -> c_int {
@@ -98,7 +100,7 @@ unsafe fn open(comm: MPI_Comm, name: &Text, mode: c_int, info: &Info, handle: Ou
     let ((handle, ..), file) = taking_part(arguments, |arguments| {
         let (name, hints) = arguments.map_or((Path::new(""), &[][..]), |(_, name, hints)| (name, hints));
         // SAFETY: the caller vouches for the communicator.
-        unsafe { File::open(comm, name, Mode::from_bits_retain(mode as _), hints, Arc::new(Stack)) }
+        unsafe { File::open(comm, name, Mode::from_bits_retain(mode as _), hints, DRIVERS.clone()) }
     })?;
     handle.set(files::insert(file));
     Ok(())
