@@ -1,6 +1,7 @@
 //! Tests that run other programs: C, Fortran, Python, `adio` and `coll_perf`.
 
 mod binding;
+mod cache;
 mod cases;
 mod clients;
 mod coll_perf;

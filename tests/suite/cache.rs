@@ -1,0 +1,128 @@
+//! The cache under real jobs: files larger than it, a killed job, a failing store, and `adio cache`.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::process::Command;
+
+use adio_tests::{Job, Outcome, Program, SlowFs, adio};
+use nix::errno::Errno;
+
+const KIB: u64 = 3072;
+const PAST_32_GIB: u64 = (32 << 30) + 8;
+
+fn cached(nodes: usize) -> Job {
+    Job::new(4).nodes(nodes).hint("adio_cache", "enable")
+}
+
+fn checkpoint(job: &Job, ending: &str, offset: u64, files: &[&str]) -> Outcome {
+    let (kib, offset) = (KIB.to_string(), offset.to_string());
+    job.run(Program::c("cache/checkpoint.c").build(), &[&[ending, &kib, &offset], files].concat())
+}
+
+fn adio_cache(job: &Job, arguments: &[&str]) -> Outcome {
+    Outcome::of(Command::new(adio()).arg("cache").args(arguments).arg("--path").arg(job.tmpdir()))
+}
+
+fn is_whole(path: impl AsRef<Path>, offset: u64) -> bool {
+    let (file, mut bytes) = (File::open(path).unwrap(), vec![0; 1024 * KIB as usize]);
+    let expected = (offset..offset + 1024 * KIB).step_by(8).flat_map(|at| (at + 1).to_ne_bytes());
+    file.read_exact_at(&mut bytes, offset).is_ok() && bytes.into_iter().eq(expected)
+}
+
+#[track_caller]
+fn assert_no_caches(job: &Job) {
+    let names: Vec<_> = fs::read_dir(job.tmpdir()).unwrap().map(|entry| entry.unwrap().file_name()).collect();
+    assert!(!names.iter().any(|name| name.to_string_lossy().starts_with("adio")), "{names:?}");
+}
+
+#[test]
+fn four_files_in_a_row_each_larger_than_the_cache() {
+    let files = ["a", "b", "c", "d"];
+    for (nodes, offset, close) in
+        [(1, 0, "wait"), (1, PAST_32_GIB, "deferred"), (2, PAST_32_GIB, "wait"), (2, 0, "deferred")]
+    {
+        let job = cached(nodes).hint("adio_cache_size", "512K").hint("adio_cache_close", close);
+        let outcome = checkpoint(&job, "verify", offset, &files).success();
+        assert!(outcome.warnings().is_empty(), "{outcome}");
+        assert!(files.iter().all(|name| is_whole(job.folder().join(name), offset)));
+        assert_no_caches(&job);
+    }
+}
+
+#[test]
+fn a_missing_folder_gives_one_warning_and_loses_nothing() {
+    let job = cached(1).hint("adio_cache_path", "$TMPDIR/missing");
+    let outcome = checkpoint(&job, "verify", 0, &["a", "b"]).success();
+    assert!(matches!(outcome.warnings()[..], [warning] if warning.contains("/missing")), "{outcome}");
+}
+
+#[test]
+fn a_job_that_is_killed_while_it_flushes_is_recovered_under_mpiexec() {
+    for nodes in [1, 2] {
+        let (store, job) = (SlowFs::mount(20, 500), cached(nodes));
+        let path = store.path().join("file");
+        checkpoint(&job, "kill", 0, &[path.to_str().unwrap()]).failure();
+        Job::new(nodes)
+            .without_preload()
+            .run(adio(), &["cache", "flush", "--path", job.tmpdir().to_str().unwrap()])
+            .success();
+        assert!(is_whole(store.backing().join("file"), 0));
+        assert_no_caches(&job);
+    }
+}
+
+#[test]
+fn a_restart_hears_of_orphaned_data_which_then_needs_force() {
+    let job = cached(1).hint("adio_cache_flush", "onclose");
+    let path = job.folder().canonicalize().unwrap().join("file");
+    checkpoint(&job, "kill", 8, &["file"]).failure();
+    let listing = adio_cache(&job, &["list", "--json"]).success().stdout;
+    let fields = [r#""status":"orphaned""#.into(), format!(r#""bytes":{}"#, 1024 * KIB), format!(r#""file":{path:?}"#)];
+    assert!(fields.iter().all(|field| listing.contains(field)), "{listing}");
+
+    let job = job.hint("adio_cache", "disable");
+    let restart = checkpoint(&job, "close", 1 << 30, &["file"]).success();
+    assert!(matches!(restart.warnings()[..], [warning] if warning.contains("orphaned data")), "{restart}");
+    let refusal = adio_cache(&job, &["flush"]).failure();
+    assert!(
+        refusal.stdout.contains(" stale ") && refusal.stderr.contains("--force") && !is_whole(&path, 8),
+        "{refusal}"
+    );
+    adio_cache(&job, &["flush", "--force"]).success();
+    assert!(is_whole(&path, 8) && is_whole(&path, 1 << 30));
+    assert_no_caches(&job);
+}
+
+#[test]
+fn a_full_store_fails_sync_and_close_on_every_rank_and_loses_nothing() {
+    for nodes in [1, 2] {
+        let (store, job) = (SlowFs::mount(1000, 0), cached(nodes));
+        store.fail_with(Errno::ENOSPC as i32);
+        checkpoint(&job, "nospace", 0, &[store.path().join("file").to_str().unwrap()]).success();
+        assert!(adio_cache(&job, &["flush"]).failure().stderr.contains("No space left"));
+        store.fail_with(0);
+        adio_cache(&job, &["flush"]).success();
+        assert!(is_whole(store.backing().join("file"), 0));
+    }
+}
+
+#[test]
+fn a_deferred_close_that_fails_makes_the_job_fail() {
+    let (store, job) =
+        (SlowFs::mount(1000, 0), cached(1).hint("adio_cache_close", "deferred").hint("adio_cache_flush", "onclose"));
+    store.fail_with(Errno::EIO as i32);
+    let outcome = checkpoint(&job, "close", 0, &[store.path().join("file").to_str().unwrap()]).failure();
+    assert!(outcome.stderr.contains("file: after close, cannot flush: Input/output error"), "{outcome}");
+    assert!(adio_cache(&job, &["discard"]).success().stdout.contains(" discarded "));
+    assert_no_caches(&job);
+}
+
+#[test]
+fn a_restart_reads_a_kept_checkpoint_from_the_node() {
+    let job = cached(1).hint("adio_cache_keep", "true").env("ADIO_LOG", "1");
+    checkpoint(&job, "close", 0, &["file"]).success();
+    assert!(adio_cache(&job, &["list"]).success().stdout.contains(" kept "));
+    let restart = checkpoint(&job, "restart", 0, &["file"]).success();
+    assert_eq!(restart.stderr.matches("reading from a kept cache").count(), 4, "{restart}");
+}
