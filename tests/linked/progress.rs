@@ -1,14 +1,16 @@
 //! The six progress rules. A gate holds the driver's calls until the test releases them, so a broken rule is a
 //! wrong answer or a hang, never a matter of timing.
 
+use std::ffi::{c_int, c_void};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use adio_core::Direction;
 use adio_core::sync::{COMPLETIONS, Waiter};
+use adio_core::{Direction, ErrorKind};
 use adio_drivers::Stack;
 use adio_drivers::testing::{self, Gate, Intercepted};
+use adio_engine::representation::{Conversion, Conversions, Representation};
 use adio_engine::{Call, Displacement, File, Mode, Position, Request, ffi, progress};
 use adio_tests::Job;
 use mpi::topology::SimpleCommunicator;
@@ -202,5 +204,45 @@ fn complete_means_complete() {
         });
         assert_blocks("data", 4);
         assert_eq!(Arc::strong_count(&file), 1, "a closed file belongs to its holders alone");
+    });
+}
+
+#[test]
+fn an_error_that_nobody_was_told_outlasts_later_requests() {
+    on_ranks(1, |world| {
+        let (file, gate) = gated(world, "data", &[]);
+        gate.open();
+        std::fs::write("data", [0; 4]).unwrap();
+        unsafe extern "C" fn refuse(
+            _: *mut c_void,
+            _: ffi::MPI_Datatype,
+            _: c_int,
+            _: *mut c_void,
+            _: ffi::MPI_Offset,
+            _: *mut c_void,
+        ) -> c_int {
+            1
+        }
+        unsafe extern "C" fn one_byte(_: ffi::MPI_Datatype, extent: *mut ffi::MPI_Aint, _: *mut c_void) -> c_int {
+            // SAFETY: the engine passes a valid pointer.
+            unsafe { *extent = 1 };
+            0
+        }
+        let conversions = Conversions {
+            read: Some(Conversion::Int(refuse)),
+            write: None,
+            extent: Some(one_byte),
+            state: std::ptr::null_mut(),
+        };
+        // SAFETY: the functions need no state, and the types are predefined.
+        unsafe {
+            Representation::register("unreadable", conversions).unwrap();
+            file.set_view(Displacement::Bytes(0), ffi::BYTE, ffi::BYTE, "unreadable", &[]).unwrap();
+        }
+        let read = start(&file, Call { direction: Direction::Read, count: 4, ..block(0, false) });
+        progress::wait_for(|| read.peek()).unwrap_err();
+        (0..100).for_each(|_| _ = start(&file, Call { count: 4, ..block(0, false) }).wait().unwrap());
+        assert_eq!(file.sync().unwrap_err().kind(), ErrorKind::Conversion);
+        file.close().unwrap();
     });
 }

@@ -169,8 +169,10 @@ impl Herald {
                 state.is_working = false;
                 return answered;
             }
-            let is_wanted =
-                self.policy == FlushPolicy::Immediate || self.word(Word::FlushWanted).load(SeqCst) > answered;
+            // On the program's own thread, for want of another, waiting for a demand would never end.
+            let is_wanted = !Lane::is_worker()
+                || self.policy == FlushPolicy::Immediate
+                || self.word(Word::FlushWanted).load(SeqCst) > answered;
             let flush = match self.store.cache() {
                 Some(cache) if is_wanted => Some(cache.submit_range(0..u64::MAX)),
                 Some(_) => {

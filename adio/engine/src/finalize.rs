@@ -31,6 +31,11 @@ pub fn attach() -> Result<()> {
     Ok(())
 }
 
+/// Whether the clean-up will run. In a program of MPI sessions alone, nothing announces the end.
+pub(crate) fn is_attached() -> bool {
+    *IS_ATTACHED.lock() && host::has_world()
+}
+
 /// Notes a driver that may still be at work after its file's close.
 pub(crate) fn await_at_end(driver: &Arc<dyn Driver>) {
     let mut drivers = DRIVERS.lock();

@@ -19,6 +19,8 @@ pub struct Request(Arc<Operation>);
 struct Operation {
     ticket: Ticket,
     path: Arc<Path>,
+    /// Whether the ticket's outcome is not yet the whole story.
+    converts: bool,
     staging: Mutex<Option<Staging>>,
     /// The ticket's outcome, after any conversion.
     outcome: OnceLock<Result<u64>>,
@@ -30,6 +32,7 @@ impl Request {
         Self(Arc::new(Operation {
             ticket,
             path,
+            converts: staging.is_some(),
             staging: staging.into(),
             outcome: OnceLock::new(),
             is_told: false.into(),
@@ -69,7 +72,8 @@ impl Request {
 
     /// Whether nothing remains to be done or said.
     fn is_settled(&self) -> bool {
-        self.0.outcome.get().is_some_and(|outcome| outcome.is_ok() || self.0.is_told.load(SeqCst))
+        let outcome = if self.0.converts { self.0.outcome.get() } else { self.0.ticket.outcome() };
+        outcome.is_some_and(|outcome| outcome.is_ok() || self.0.is_told.load(SeqCst))
     }
 }
 
@@ -82,10 +86,7 @@ impl Ledger {
         let mut requests = self.0.lock();
         // Sweeping only when the list would have to grow keeps the cost of an entry constant.
         if requests.len() == requests.capacity() {
-            requests.retain(|request| {
-                let is_plain = request.0.staging.try_lock().is_some_and(|staging| staging.is_none());
-                !(request.is_settled() || is_plain && matches!(request.ticket().outcome(), Some(Ok(_))))
-            });
+            requests.retain(|request| !request.is_settled());
             let survivors = requests.len();
             requests.reserve(survivors.max(16));
         }

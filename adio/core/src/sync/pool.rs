@@ -1,5 +1,6 @@
 //! Worker threads. They start on demand, sleep while idle, and leave after a while.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::{Arc, LazyLock};
 use std::thread;
@@ -20,6 +21,10 @@ type Job = Box<dyn FnOnce() + Send>;
 
 /// Without capacity, a send succeeds only while a worker waits for it: no lane ever queues behind another.
 static HANDOVER: LazyLock<(Sender<Lane>, Receiver<Lane>)> = LazyLock::new(|| crossbeam_channel::bounded(0));
+
+thread_local! {
+    static IS_WORKER: Cell<bool> = const { Cell::new(false) };
+}
 
 /// A queue of jobs that start in order, on at most so many threads at a time. Lanes never hold each other back.
 #[derive(Clone)]
@@ -47,6 +52,11 @@ impl Lane {
             self.hire();
         }
         ticket
+    }
+
+    /// False in a job that runs on the thread that queued it, because the system had no thread to give.
+    pub fn is_worker() -> bool {
+        IS_WORKER.get()
     }
 
     fn hire(&self) {
@@ -78,6 +88,7 @@ fn start_worker(first: Lane) -> std::io::Result<()> {
     [Signal::SIGBUS, Signal::SIGSEGV, Signal::SIGFPE, Signal::SIGILL].into_iter().for_each(|own| blocked.remove(own));
     let before = blocked.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
     let started = thread::Builder::new().name("adio-worker".into()).stack_size(STACK_BYTES).spawn(move || {
+        IS_WORKER.set(true);
         never_preempt();
         std::iter::once(first)
             .chain(std::iter::from_fn(|| HANDOVER.1.recv_timeout(IDLE_LIFETIME).ok()))

@@ -26,9 +26,14 @@ pub(super) fn remember(file: &Arc<File>) {
 pub(crate) fn close_forgotten() -> Vec<Error> {
     let files = std::mem::take(&mut *OPEN_FILES.lock());
     let mut outcomes: Vec<_> = files.values().map(|file| file.settle().map_err(|error| error.at(&file.name))).collect();
-    let barriers: Vec<_> = files.values().filter_map(|file| Some(file.team.others()?.start_barrier())).collect();
-    barriers.into_iter().for_each(|mut barrier| _ = progress::poll_for(|| barrier.test()));
-    outcomes.extend(files.values().map(|file| file.call(|| file.release().and(file.delete_if_doomed().map(drop)))));
+    let await_other_ranks = || {
+        let barriers: Vec<_> = files.values().filter_map(|file| Some(file.team.others()?.start_barrier())).collect();
+        barriers.into_iter().for_each(|mut barrier| _ = progress::poll_for(|| barrier.test()));
+    };
+    await_other_ranks();
+    outcomes.extend(files.values().map(|file| file.call(|| file.release())));
+    await_other_ranks();
+    outcomes.extend(files.values().map(|file| file.delete_if_doomed().map(drop).map_err(|error| error.at(&file.name))));
     outcomes.into_iter().filter_map(Result::err).collect()
 }
 

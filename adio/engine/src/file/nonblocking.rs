@@ -4,10 +4,11 @@
 use adio_core::access::Access;
 use adio_core::collective::Job;
 use adio_core::queue::Operation;
-use adio_core::sync::{Ticket, Waiter};
+use adio_core::sync::{Lane, Ticket, Waiter};
 use adio_core::{Direction, Error, ErrorKind, Result, independent};
 
 use super::{Call, File};
+use crate::progress::FOR_NEIGHBOURS;
 use crate::request::Request;
 
 /// Up to this size, a write into the local page cache takes less time than waking a worker.
@@ -87,7 +88,8 @@ impl File {
         let ticket = self.collective_lane.spawn(move || {
             let job = Job { plan: &settings.node_plan, hints: &settings.hints, store: &store, least_size: 0 };
             let alone = |access: &Access| independent::transfer(&*store, access, job.hints);
-            team.within_node(Waiter::WORKER, |group| group.transfer(job, access, alone)).moved
+            let waiter = if Lane::is_worker() { Waiter::WORKER } else { FOR_NEIGHBOURS };
+            team.within_node(waiter, |group| group.transfer(job, access, alone)).moved
         });
         *self.last_collective.lock() = Some(ticket.clone());
         ticket

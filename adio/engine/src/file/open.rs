@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use adio_core::collective::Network;
 use adio_core::driver::{Create, Driver, Facts, Handle, LockScope, OpenOptions, Place, Stripes};
-use adio_core::hints::{CacheMode, Hints, Setting, site};
+use adio_core::hints::{CacheMode, ClosePolicy, Hints, Setting, site};
 use adio_core::queue::Pump;
 use adio_core::stats::{Phase, Recorder};
 use adio_core::sync::Lane;
@@ -104,6 +104,10 @@ impl Opening<'_> {
         if let (CacheMode::Enable, Some(Err(error))) = (hints.adio_cache, self.team.window()) {
             log::warn(format_args!("{}: ignoring adio_cache=enable: {error}", self.name.display()));
             hints.adio_cache = CacheMode::Disable;
+        }
+        // Nobody would wait for the flush at the end, or rank 0 would delete the file under other nodes' flushes.
+        if !finalize::is_attached() || self.mode.contains(Mode::DELETE_ON_CLOSE) {
+            hints.adio_cache_close = ClosePolicy::Wait;
         }
         let open =
             |create: Create| self.open_handle(create, &hints, &[]).map(|store| (store, create == Create::Exclusive));

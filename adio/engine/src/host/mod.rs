@@ -15,21 +15,23 @@ pub(crate) use window::{Update, Window};
 
 use crate::ffi;
 
-/// Whether `MPI_COMM_WORLD` and `MPI_COMM_SELF` exist. A program of MPI sessions has neither.
+/// Whether `MPI_COMM_WORLD` and `MPI_COMM_SELF` exist. A program of MPI sessions may have neither.
 pub(crate) fn has_world() -> bool {
-    let mut initialized = 0;
-    // SAFETY: the call is allowed at any time.
-    unsafe { ffi::PMPI_Initialized(&mut initialized) };
-    initialized != 0
+    let (mut initialized, mut finalized) = (0, 0);
+    // SAFETY: both calls are allowed at any time.
+    unsafe {
+        ffi::PMPI_Initialized(&mut initialized);
+        ffi::PMPI_Finalized(&mut finalized);
+    }
+    initialized != 0 && finalized == 0
 }
 
 /// Lets the host move the program's messages. A probe that finds nothing is the portable way to ask for that.
 pub(crate) fn drive() {
     const RARE_TAG: i32 = 32_749;
-    if has_world() {
-        // SAFETY: a probe changes nothing, and this thread is inside an MPI call of the program's.
-        unsafe { ffi::PMPI_Iprobe(ffi::ANY_SOURCE, RARE_TAG, ffi::COMM_WORLD, &mut 0, ffi::STATUS_IGNORE) };
-    }
+    // SAFETY: a probe changes nothing, and this thread is inside an MPI call of the program's.
+    let probe = |comm| _ = unsafe { ffi::PMPI_Iprobe(ffi::ANY_SOURCE, RARE_TAG, comm, &mut 0, ffi::STATUS_IGNORE) };
+    if has_world() { probe(ffi::COMM_WORLD) } else { message::with_any_private(probe) }
 }
 
 /// This machine's name, as `cb_config_list` spells it.

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use adio_core::Result;
+use adio_core::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
 
 use super::{Message, Peers};
@@ -36,7 +36,7 @@ unsafe impl Send for Window {}
 unsafe impl Sync for Window {}
 
 impl Window {
-    /// Collective. Fails where the host has no one-sided communication between these ranks.
+    /// Collective. Fails, on all ranks, where the host has no one-sided communication between these ranks.
     pub(crate) fn create(peers: Peers) -> Result<Self> {
         let own = Arc::<[AtomicU64; WORDS]>::default();
         let (base, bytes) = (own.as_ptr().cast_mut().cast(), size_of_val(&*own));
@@ -53,7 +53,14 @@ impl Window {
                 &mut raw,
             );
             ffi::PMPI_Comm_set_errhandler(peers.raw(), ffi::ERRORS_ARE_FATAL);
+            let mut any_failed = [u64::from(code != ffi::MPI_SUCCESS as c_int)];
+            peers.reduce(&mut any_failed, ffi::BOR);
             ffi::check(code, "MPI_Win_create")?;
+            if any_failed != [0] {
+                // A window that only some ranks have cannot be freed, so its memory has to stay.
+                std::mem::forget(own);
+                return Err(Error::new(ErrorKind::Internal, "MPI_Win_create failed on another rank"));
+            }
             ffi::PMPI_Win_lock_all(ffi::MPI_MODE_NOCHECK as c_int, raw);
         }
         Ok(Self { raw, own, turn: Mutex::new(()) })

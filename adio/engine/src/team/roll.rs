@@ -69,7 +69,8 @@ pub(crate) unsafe fn hire(comm: MPI_Comm) -> Result<Hired> {
         return Ok(Hired(team));
     }
     let team = Arc::new(Team::form(program)?);
-    let is_kept = kept.len() < KEPT_PER_COMMUNICATOR;
+    // Freeing a window waits for all ranks, which freeing the program's communicator must not.
+    let is_kept = kept.len() < KEPT_PER_COMMUNICATOR && (team.window.is_none() || comm == ffi::COMM_WORLD);
     kept.extend(is_kept.then_some(team.id));
     ROLL.lock().insert(team.id, Entry { team: team.clone(), is_hired: true, is_kept });
     Ok(Hired(team))
