@@ -11,7 +11,8 @@ static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
     let mut sources: Vec<_> = files.filter(|file| file.extension().is_some_and(|ending| ending == "c")).collect();
     sources.sort();
     // Constructors register the cases, and the finalize topic needs them in their order in the file.
-    Program::c(&sources[0]).flags(&sources[1..]).flags(["-fno-toplevel-reorder"]).build()
+    sources.retain(|source| !source.ends_with("main.c"));
+    Program::c("cases/support/main.c").flags(sources).flags(["-fno-toplevel-reorder"]).build()
 });
 
 /// Asserts that the cases of `topic` pass, each in a folder of its name in the job's folder.

@@ -65,7 +65,7 @@ fn hints() {
         let outcome = pass(&job, "hints");
         let warnings = outcome.warnings().into_iter().filter(|warning| warning.contains("again_and_again"));
         let [warning] = warnings.collect::<Vec<_>>()[..] else { panic!("not one warning: {outcome}") };
-        assert!(warning.contains("cb_buffer_size") && warning.contains("plenty"), "{warning}");
+        assert!(warning.contains("cb_buffer_size") && warning.contains("ample"), "{warning}");
     }
 }
 

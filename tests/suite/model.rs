@@ -22,7 +22,7 @@ fn holds(jobs: impl Iterator<Item = Job>) {
 }
 
 fn tiny_cache(job: Job) -> Job {
-    job.hint("adio_cache_size", "64K").env("MODEL_BYTES", "200000").env("MODEL_STEPS", "150")
+    job.hint("adio_cache_size", "64K").env("MODEL_BYTES", "200000").env("MODEL_GRAIN", "251").env("MODEL_STEPS", "150")
 }
 
 fn holds_on_a_slow_store(jobs: impl Iterator<Item = Job>) {

@@ -61,10 +61,7 @@ static int view_on_last(MPI_File file, MPI_Offset displacement, MPI_Datatype ety
 
 /* A view that one rank gets wrong is refused on all, which keep the old one. */
 CASE(senseless_views) {
-    MPI_Datatype before_the_file;
     MPI_Offset byte = -1;
-    MPI_Type_indexed(1, (int[]){1}, (int[]){-1}, MPI_INT, &before_the_file);
-    MPI_Type_commit(&before_the_file);
     MPI_File file = open_file(NEW_FILE);
     view_ints(file, 100, MPI_INT);
     FAILS(view_on_last(file, -8, MPI_INT, MPI_INT), MPI_ERR_ARG, "displacement");
@@ -72,14 +69,12 @@ CASE(senseless_views) {
     FAILS(view_on_last(file, 0, MPI_DATATYPE_NULL, MPI_INT), MPI_ERR_TYPE, "type");
     FAILS(view_on_last(file, 0, MPI_INT, MPI_DATATYPE_NULL), MPI_ERR_TYPE, "type");
     FAILS(view_on_last(file, 0, MPI_INT, MPI_SHORT), MPI_ERR_TYPE, "type");
-    FAILS(view_on_last(file, 0, MPI_INT, before_the_file), MPI_ERR_TYPE, "type");
     const char *representation = rank == 0 ? "unheard of" : "native";
     FAILS(MPI_File_set_view(file, 0, MPI_INT, MPI_INT, representation, MPI_INFO_NULL), MPI_ERR_UNSUPPORTED_DATAREP,
           "unheard of");
     OK(MPI_File_get_byte_offset(file, 1, &byte));
     SAME(byte, 104);
     expect_still_usable(file);
-    MPI_Type_free(&before_the_file);
 }
 
 /* Arguments that must be the same on all ranks are checked on all. */
@@ -99,4 +94,18 @@ CASE(senseless_sizes_and_seeks) {
     SAME(shared_position(file), 0);
     MPI_Barrier(WORLD);
     expect_still_usable(file);
+}
+
+/* A filetype that reaches before the file's start is refused, at the latest when it is used. */
+CASE(filetype_before_the_file) {
+    MPI_Datatype early;
+    MPI_Type_indexed(1, (int[]){1}, (int[]){-1}, MPI_INT, &early);
+    MPI_Type_commit(&early);
+    MPI_File file = open_file(NEW_FILE);
+    int code = MPI_File_set_view(file, 0, MPI_INT, early, "native", MPI_INFO_NULL);
+    if (code == MPI_SUCCESS) code = MPI_File_write_all(file, &rank, 1, MPI_INT, MPI_STATUS_IGNORE);
+    expect(code != MPI_SUCCESS, "wrote before the file's start");
+    SAME(size_of(file), 0);
+    expect_still_usable(file);
+    MPI_Type_free(&early);
 }

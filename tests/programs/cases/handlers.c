@@ -12,6 +12,7 @@ static void note_error(MPI_File *file, int *code, ...) {
 
 static void install_handler(MPI_File file) {
     MPI_Errhandler handler;
+    handler_calls = 0;
     OK(MPI_File_create_errhandler(note_error, &handler));
     OK(MPI_File_set_errhandler(file, handler));
     OK(MPI_Errhandler_free(&handler));

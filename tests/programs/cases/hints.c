@@ -117,7 +117,7 @@ CASE(hint_file_perm) {
 
 /* As HDF5 does, passes a hint at the open and again with every view. The caller counts the warnings. */
 CASE(hint_senseless_again_and_again) {
-    MPI_Info info = hint("cb_buffer_size", "plenty");
+    MPI_Info info = hint("cb_buffer_size", "ample");
     MPI_File file = open_with(WORLD, NEW_FILE, info);
     for (int i = 0; i < 3; i++) OK(MPI_File_set_view(file, 0, MPI_INT, MPI_INT, "native", info));
     close_file(&file);

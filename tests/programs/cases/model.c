@@ -5,6 +5,7 @@
  *
  *   MODEL_SEED, MODEL_STEPS   which steps, and how many
  *   MODEL_BYTES               about how far a transfer reaches at most
+ *   MODEL_GRAIN               every run is a multiple of so many bytes, which spares a slow store
  *   MODEL_SYNC                if set, sync, barrier, sync orders the steps, as the standard asks
  */
 #include "support/cases.h"
@@ -55,7 +56,7 @@ static void change_view(void) {
     enum { SAME_TYPE, OWN_TYPES, PARTITION } family = least(below(4), PARTITION);
     MPI_Datatype filetypes[MAX_RANKS];
     describe("new view");
-    view.etype_size = etype_sizes[below(LENGTH(etype_sizes))];
+    view.etype_size = etype_sizes[below(LENGTH(etype_sizes))] * setting("MODEL_GRAIN", 1);
     view.same_on_all = family == SAME_TYPE;
     MPI_Type_free(&view.etype);
     MPI_Type_contiguous(view.etype_size, MPI_BYTE, &view.etype);

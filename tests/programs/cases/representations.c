@@ -1,19 +1,23 @@
 /* Data representations. */
 #include "support/cases.h"
 
-static int invert_ints(const void *from, void *to, int count) {
-    for (int i = 0; i < count; i++) ((int *)to)[i] = ~((const int *)from)[i];
-    return MPI_SUCCESS;
+/* Converters get the program's datatype, which here is one int, perhaps with a hole after it. */
+static int *item(void *user, MPI_Datatype type, MPI_Offset index) {
+    MPI_Aint lower_bound, extent;
+    MPI_Type_get_extent(type, &lower_bound, &extent);
+    return (int *)((char *)user + index * extent);
 }
 
 static int inverted_read(void *user, MPI_Datatype type, int count, void *stored, MPI_Offset at, void *state) {
-    (void)type, (void)state;
-    return invert_ints(stored, (int *)user + at, count);
+    (void)state;
+    for (int i = 0; i < count; i++) *item(user, type, at + i) = ~((int *)stored)[i];
+    return MPI_SUCCESS;
 }
 
 static int inverted_write(void *user, MPI_Datatype type, int count, void *stored, MPI_Offset at, void *state) {
-    (void)type, (void)state;
-    return invert_ints((int *)user + at, stored, count);
+    (void)state;
+    for (int i = 0; i < count; i++) ((int *)stored)[i] = ~*item(user, type, at + i);
+    return MPI_SUCCESS;
 }
 
 static int inverted_extent(MPI_Datatype type, MPI_Aint *extent, void *state) {
