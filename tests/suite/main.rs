@@ -7,6 +7,7 @@ mod clients;
 mod coll_perf;
 mod conformance;
 mod datatypes;
+mod drivers;
 mod harness;
 mod model;
 mod plugins;

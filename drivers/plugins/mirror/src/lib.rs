@@ -129,3 +129,25 @@ impl Handle for Copies {
         self.change(PosixFile::close)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn either_copy_serves_a_reader_and_a_writer_restores_the_other() {
+        let (folder, hints) = (tempfile::tempdir().unwrap(), Hints::default());
+        let path = folder.path().join("data");
+        let open = |write, create| Mirror.open(&path, &OpenOptions { write, ..OpenOptions::new(create, &hints) });
+        open(true, Create::Exclusive).unwrap().write_at(0, b"kept").unwrap();
+        for lost in [path.clone(), twin_of(&path).unwrap()] {
+            fs::remove_file(&lost).unwrap();
+            let mut found = [0; 4];
+            open(false, Create::Never).unwrap().read_at(0, &mut found).unwrap();
+            assert!(found == *b"kept" && is_missing(&lost));
+            assert_eq!(open(true, Create::Exclusive).err().unwrap().kind(), ErrorKind::FileExists);
+            open(true, Create::IfMissing).unwrap();
+            assert_eq!(fs::read(&lost).unwrap(), b"kept");
+        }
+    }
+}
