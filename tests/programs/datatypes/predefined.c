@@ -7,7 +7,7 @@
 #include <string.h>
 #include <wchar.h>
 
-enum { COUNT = 2, ROOM = 64 * COUNT };
+enum { COUNT = 2, ROOM = 64 * COUNT, SCRATCH = MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE };
 
 static int failures;
 
@@ -28,8 +28,7 @@ static void through_file(const char *name, MPI_Datatype type, const char *view, 
     _Alignas(16) char stored[ROOM], back[ROOM] = {0}, sent[ROOM], received[ROOM];
     MPI_File file;
     MPI_Offset size;
-    MPI_File_open(MPI_COMM_SELF, "data", MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL,
-                  &file);
+    MPI_File_open(MPI_COMM_SELF, "data", SCRATCH, MPI_INFO_NULL, &file);
     MPI_File_set_view(file, 0, MPI_BYTE, MPI_BYTE, view, MPI_INFO_NULL);
     MPI_File_write_at(file, 0, memory, COUNT, type, MPI_STATUS_IGNORE);
     MPI_File_read_at(file, 0, back, COUNT, type, MPI_STATUS_IGNORE);
@@ -42,8 +41,22 @@ static void through_file(const char *name, MPI_Datatype type, const char *view, 
     expect(!memcmp(sent, received, pack(memory, type, sent)), name, view, "values read back");
 }
 
+/* Open MPI names some optional types that it was built without, and gives them no size. */
+static bool is_missing(const char *name, MPI_Datatype type, const void *memory) {
+    int size;
+    MPI_Type_size(type, &size);
+    if (size > 0) return false;
+    MPI_File file;
+    MPI_File_open(MPI_COMM_SELF, "data", SCRATCH, MPI_INFO_NULL, &file);
+    MPI_File_set_errhandler(file, MPI_ERRORS_RETURN);
+    expect(MPI_File_write(file, memory, 1, type, MPI_STATUS_IGNORE) != MPI_SUCCESS, name, "native", "success");
+    MPI_File_close(&file);
+    return true;
+}
+
 static void check(const char *name, MPI_Datatype type, const void *memory, const char *external, int len) {
     char bytes[ROOM];
+    if (is_missing(name, type, memory)) return;
     for (int i = 0; i < COUNT; i++) memcpy(bytes + i * len, external, len);
     through_file(name, type, "external32", memory, bytes, COUNT * len);
     through_file(name, type, "native", memory, bytes, pack(memory, type, bytes));

@@ -118,10 +118,3 @@ const unsigned adio_basic_count = sizeof basics / sizeof *basics;
 const struct pair *const adio_pairs = pairs;
 const unsigned adio_pair_count = sizeof pairs / sizeof *pairs;
 const unsigned char adio_long_double = LONG_DOUBLE;
-
-/* The bound markers of MPI-1, which Open MPI no longer offers. */
-#ifdef OPEN_MPI
-const MPI_Datatype adio_lower_marker = MPI_DATATYPE_NULL, adio_upper_marker = MPI_DATATYPE_NULL;
-#else
-const MPI_Datatype adio_lower_marker = MPI_LB, adio_upper_marker = MPI_UB;
-#endif

@@ -4,8 +4,8 @@ use std::ffi::c_uint;
 use std::slice;
 use std::sync::LazyLock;
 
-use adio_core::Result;
 use adio_core::layout::{Layout, Shape};
+use adio_core::{Error, ErrorKind, Result};
 
 use super::handle::{Contents, Handle};
 use crate::ffi::{self, MPI_Datatype};
@@ -74,8 +74,6 @@ unsafe extern "C" {
     safe static adio_pairs: *const PairRow;
     safe static adio_pair_count: c_uint;
     safe static adio_long_double: Encoding;
-    safe static adio_lower_marker: MPI_Datatype;
-    safe static adio_upper_marker: MPI_Datatype;
 }
 
 /// Sorted by handle. It is first needed for a live handle, so MPI is running by then.
@@ -96,12 +94,11 @@ static NAMED: LazyLock<Vec<(usize, Predefined)>> = LazyLock::new(|| {
     let basics = basics.iter().filter_map(|row| Some((row.0, Members::One(basic(row.0)?))));
     let pairs =
         pairs.iter().filter_map(|&[pair, value, index]| Some((pair, Members::Pair([basic(value)?, basic(index)?]))));
-    let markers = [(adio_lower_marker, Members::LowerMarker), (adio_upper_marker, Members::UpperMarker)];
     let entry = |(datatype, members)| {
         let datatype = live(datatype)?;
         Some((datatype.id(), Predefined::new(datatype, members).ok()?))
     };
-    let mut named: Vec<_> = basics.chain(pairs).chain(markers).filter_map(entry).collect();
+    let mut named: Vec<_> = basics.chain(pairs).filter_map(entry).collect();
     named.sort_by_key(|(id, _)| *id);
     named
 });
@@ -115,6 +112,7 @@ pub fn lookup(datatype: Handle) -> Option<&'static Predefined> {
 pub fn describe(datatype: Handle, contents: &Contents) -> Result<Option<Predefined>> {
     let size = datatype.size()?;
     let external = match contents.integers[..] {
+        _ if contents.combiner == ffi::COMBINER_NAMED && size == 0 => return marker(datatype).map(Some),
         _ if contents.combiner == ffi::COMBINER_NAMED => None,
         [range] if contents.combiner == ffi::COMBINER_F90_INTEGER => Some(integer_kind(range)),
         [precision, range] if contents.combiner == ffi::COMBINER_F90_REAL => Some(real_kind(precision, range, 1, size)),
@@ -124,6 +122,15 @@ pub fn describe(datatype: Handle, contents: &Contents) -> Result<Option<Predefin
         _ => return Ok(None),
     };
     Predefined::new(datatype, Members::One(Basic { datatype, size, external })).map(Some)
+}
+
+/// A named type without data is a bound marker of MPI-1, which Open MPI's header hides, or stands for a missing type.
+fn marker(datatype: Handle) -> Result<Predefined> {
+    match datatype.name().as_str() {
+        "MPI_LB" => Predefined::new(datatype, Members::LowerMarker),
+        "MPI_UB" => Predefined::new(datatype, Members::UpperMarker),
+        name => Err(Error::new(ErrorKind::Datatype, format_args!("this MPI was built without the datatype {name}"))),
+    }
 }
 
 /// The standard sizes a Fortran kind in external32 by the digits that were asked for.
