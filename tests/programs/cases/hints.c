@@ -94,7 +94,8 @@ CASE(hints_keep_data_right) {
         doing("%s=%s", hints[i][0], hints[i][1]);
         put_ints(blank(2 * COUNT * ranks), 2 * COUNT * ranks);
         MPI_File file = open_hinted(MPI_MODE_RDWR, hints[i][0], hints[i][1]);
-        expect_hint(file, hints[i][0], hints[i][1]);
+        /* Sieved writes are in effect only where locks span the nodes. */
+        if (strcmp(hints[i][0], "romio_ds_write")) expect_hint(file, hints[i][0], hints[i][1]);
         view_dealt(file, 5);
         OK(MPI_File_write_all(file, mine, COUNT, MPI_INT, MPI_STATUS_IGNORE));
         OK(MPI_File_write(file, mine + COUNT, COUNT, MPI_INT, MPI_STATUS_IGNORE));
