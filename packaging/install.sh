@@ -25,8 +25,8 @@ ln -sf "libadio_mpi.so.$version" "$root/lib/${soname:?the library has no soname}
 ln -sf "$soname" "$root/lib/libadio_mpi.so"
 install -d "$root/lib/adio"
 install -D -m 644 -t "$root/include" "$source"/{bindings/mpi-io,adio/plugin}/include/*.h
-install -D -m 644 -t "$root/share/doc/adio" "$source/README.md"
-cp -R --no-preserve=mode "$source/docs" "$root/share/doc/adio"
+install -d "$root/share/doc"
+cp -RT --no-preserve=mode "$source/docs" "$root/share/doc/adio"
 install -D -m 644 -t "$root/share/man/man3" "$source"/packaging/*.3
 "$built/adio" generate "$root/share"
 fill adio.pc.in lib/pkgconfig/adio.pc

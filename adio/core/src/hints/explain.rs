@@ -47,7 +47,7 @@ fn limit(name: &str) -> &'static str {
         "adio_driver" => "the name's prefix or ROMIO_FSTYPE_FORCE comes first",
         "adio_cache" => "this file cannot be cached",
         "cb_nodes" => "the ranks and cb_config_list allow no more",
-        "cb_buffer_size" => "it is fitted to the stripes",
+        "cb_buffer_size" => "it is capped, and cut into whole pages or stripes",
         "striping_factor" | "striping_unit" | "start_iodevice" => "only a new file on a striped file system takes it",
         "romio_ds_write" => "the file system's locks do not span the job",
         _ => "it does not apply to this file",

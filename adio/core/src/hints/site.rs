@@ -2,7 +2,7 @@
 //! comes once.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use parking_lot::Mutex;
@@ -28,20 +28,17 @@ pub fn at_open(path: &Path, program: &[Setting]) -> Hints {
 /// Applies what the `program` passes with a new view or in `MPI_File_set_info`.
 pub fn update(hints: &mut Hints, path: &Path, program: &[Setting]) {
     warn_of_faults(path, program);
-    let name = |key: &str| Hint::named(key).map(|hint| hint.name);
-    let overrides = SOURCES.variables.iter().filter(|wish| program.iter().any(|(key, _)| name(key) == name(&wish.key)));
-    let wishes: Vec<_> = Wish::all_of(program).chain(overrides.cloned()).collect();
-    let before = hints.clone();
-    for wish in &wishes {
+    for wish in later_wishes(program) {
         // Libraries pass their hints again with every view, so one that comes too late deserves no warning.
         let _ = hints.set(&wish.key, &wish.value, Scope::Always);
     }
-    if *REPORTING {
-        let lines = explain::lines(&wishes, &hints.settings(), Scope::Always);
-        if *hints != before || is_news(&lines.concat()) {
-            print(path, "new hints", &lines);
-        }
-    }
+}
+
+/// The program's settings, and then the variables that override them.
+fn later_wishes(program: &[Setting]) -> Vec<Wish> {
+    let name = |key: &str| Hint::named(key).map(|hint| hint.name);
+    let overrides = SOURCES.variables.iter().filter(|wish| program.iter().any(|(key, _)| name(key) == name(&wish.key)));
+    Wish::all_of(program).chain(overrides.cloned()).collect()
 }
 
 /// Shows, where the user has asked for that, what was wanted at the open of `path` and what is `in_effect`.
@@ -51,11 +48,20 @@ pub fn report(path: &Path, program: &[Setting], in_effect: &[Setting]) {
     }
 }
 
-fn print(path: &Path, title: &str, lines: &[String]) {
-    if !lines.is_empty() {
-        let heading = format!("{}: {title}", path.display());
-        log::print_all([heading].into_iter().chain(lines.iter().map(|line| format!("  {line}"))));
+/// As [`report`], after an [`update`]. A repetition of the last one is not shown.
+pub fn report_update(path: &Path, program: &[Setting], in_effect: impl FnOnce() -> Vec<Setting>) {
+    static LAST: Mutex<(PathBuf, Vec<String>)> = Mutex::new((PathBuf::new(), Vec::new()));
+    if *REPORTING && !program.is_empty() {
+        let this = (path.to_owned(), explain::lines(&later_wishes(program), &in_effect(), Scope::Always));
+        if std::mem::replace(&mut *LAST.lock(), this.clone()) != this {
+            print(path, "new hints", &this.1);
+        }
     }
+}
+
+fn print(path: &Path, title: &str, lines: &[String]) {
+    let heading = format!("{}: {title}", path.display());
+    log::print_all([heading].into_iter().chain(lines.iter().map(|line| format!("  {line}"))));
 }
 
 fn warn_of_faults(path: &Path, program: &[Setting]) {
