@@ -74,7 +74,7 @@ fn a_staged_installation_has_its_manual_and_knows_nothing_of_the_stage() {
     for words in ["adio-cache(1)", "--hints-file", "ind_rd_buffer_size", "adio_mpi.h"] {
         assert!(pages.contains(words), "{words} is not in:\n{pages}");
     }
-    let complete = "source $ADIO_ROOT/share/bash-completion/completions/adio; COMP_WORDS=(adio run --ca); COMP_CWORD=2; \
+    let complete = "source $ADIO_ROOT/share/bash-completion/completions/adio.bash; COMP_WORDS=(adio run --ca); COMP_CWORD=2; \
         _adio adio --ca run; echo $COMPREPLY";
     assert_eq!(with_module(&modules, complete), "--cache\n");
 }

@@ -27,7 +27,7 @@ fn a_hints_file_treats_files_by_their_paths_and_warns_once() {
         let outcome = checkpoints(&job, &[name]);
         assert!(outcome.stdout.contains("cb_buffer_size=16777216\n"), "{outcome}");
         assert_eq!(
-            [outcome.stdout.contains("adio_cache=enable"), fs::read_dir(&root).unwrap().count() > 0],
+            [outcome.stdout.contains("adio_cache=enable"), outcome.stdout.contains(root.to_str().unwrap())],
             [cached; 2]
         );
         assert_eq!(outcome.stderr, "adio: warning: site:2: ignoring cb_node=2: no such hint; did you mean cb_nodes?\n");
