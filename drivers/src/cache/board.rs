@@ -50,6 +50,7 @@ pub struct Board {
 
     /// Settings, which the first rank stores before it invites the others.
     pub limit: Counter,
+    pub ledger: Words<2>,
     pub slot: Counter,
     /// Flushing starts without being asked for.
     pub is_eager: Flag,

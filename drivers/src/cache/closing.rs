@@ -96,6 +96,11 @@ impl Owner {
         let drained = node.drain_and_report();
         let flushed = flusher.stop();
         let outcome = drained.and(global.close());
+        if node.board.is_dirty() && flusher.has_lost_file(&header.path) {
+            log::warn(format_args!("{}: dropping cached data, since the file has been deleted", header.path.display()));
+            remove(&node);
+            return Ok(());
+        }
         if node.board.is_dirty() {
             flusher.abandon();
             node.ledger.vacate(node.slot_index());

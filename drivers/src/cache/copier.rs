@@ -145,7 +145,7 @@ pub fn cut(mut range: Range<u64>, unit: u64) -> impl Iterator<Item = Range<u64>>
 }
 
 /// MPICH shows 239 characters of a message, which must also hold the file's name and the way to recover.
-fn briefly(error: Error) -> Error {
+pub fn briefly(error: Error) -> Error {
     log::note(&error);
     let reason =
         error.errno().map_or_else(|| error.cause().to_owned(), |errno| io::Error::from_raw_os_error(errno).to_string());

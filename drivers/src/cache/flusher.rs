@@ -6,6 +6,8 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
@@ -16,7 +18,7 @@ use adio_core::sync::{Lane, Ticket};
 use adio_core::{Error, ErrorKind, MIB, Result, catch_panic};
 use parking_lot::Mutex;
 
-use super::copier::Copier;
+use super::copier::{Copier, briefly};
 use super::index::Index;
 use super::journal::{MAX_CAPACITY, MAX_LOGS, Record, State};
 use super::lease;
@@ -48,7 +50,13 @@ impl Flusher {
         let (watch, must_stop, kept) = (Arc::new(watch), Arc::<AtomicBool>::default(), Arc::<Mutex<Index>>::default());
         let leaseholder = node.clone();
         let mut worker = Worker {
-            copier: Copier::new(node.logs.clone(), global, threads, Box::new(move |_| leaseholder.renew_lease())),
+            copier: Copier::new(
+                node.logs.clone(),
+                global.clone(),
+                threads,
+                Box::new(move |_| leaseholder.renew_lease()),
+            ),
+            global,
             pressure: node.slot().pressure(),
             node: node.clone(),
             watch: watch.clone(),
@@ -78,6 +86,19 @@ impl Flusher {
         std::mem::take(&mut self.kept.lock())
     }
 
+    /// Whether the global file, once at `path`, has been deleted.
+    pub fn has_lost_file(&self, path: &Path) -> bool {
+        match self.watch.metadata() {
+            Ok(metadata) => metadata.nlink() == 0,
+            // Deleted on another node. A server in trouble would not show the folder either.
+            Err(cause) => {
+                matches!(cause.raw_os_error(), Some(libc::ESTALE | libc::ENOENT))
+                    && path.try_exists().is_ok_and(|exists| !exists)
+                    && path.parent().is_some_and(Path::is_dir)
+            }
+        }
+    }
+
     /// Leaves the journal ready for recovery, once the job has made its last change to the global file.
     pub fn abandon(&self) {
         self.node.renew_lease();
@@ -88,6 +109,7 @@ impl Flusher {
 struct Worker {
     node: Arc<NodeCache>,
     copier: Copier,
+    global: Arc<dyn Handle>,
     watch: Arc<File>,
     kept: Option<Arc<Mutex<Index>>>,
     /// The pressure that has been answered.
@@ -164,6 +186,10 @@ impl Worker {
         let (index, stats) = (batch.iter().copied().collect(), &self.node.stats);
         let _flushing = stats.span(Phase::Flush);
         self.copier.copy(&index)?;
+        // A network file system may find itself full only now, and drop what it had accepted.
+        if !self.global.facts().local {
+            self.global.sync().map_err(briefly)?;
+        }
         stats.count(Event::FlushedByte, index.bytes());
         Ok(batch)
     }

@@ -130,7 +130,13 @@ impl Handle for CachedFile {
     }
 
     fn sync(&self) -> Result<()> {
-        let drained = self.node()?.drain_and_report();
+        let node = self.node()?;
+        let drained = node.drain_and_report();
+        // After a power failure, an older state of the journal would be replayed over what is now made durable.
+        let is_owner = self.open.lock().as_ref().is_some_and(|(_, closer)| closer.owner.is_some());
+        if is_owner && let Err(cause) = node.journal.0.sync() {
+            node.give_up(&cause);
+        }
         drained.and(self.global.sync())
     }
 

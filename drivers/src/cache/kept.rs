@@ -10,6 +10,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
 
 use adio_core::driver::{Facts, Handle};
 use adio_core::stats::{Event, Recorder};
@@ -26,6 +27,7 @@ use super::storage::Logs;
 use crate::forward::forward;
 
 /// Other nodes may still be flushing when this one has finished.
+const PEERS_STILLNESS: Duration = Duration::from_secs(1);
 const SEALING_ATTEMPTS: usize = 50;
 
 /// Turns a drained cache into a kept one that holds those `flushed` bytes which the global file still has.
@@ -36,7 +38,7 @@ pub fn seal(node: &NodeCache, header: &Header, flushed: &Index) -> io::Result<()
         false => Err(io::Error::other("its space is needed")),
     };
     let global = File::open(&header.path)?;
-    let seen = lasting_stamp(&global)?;
+    let seen = lasting_stamp(header)?;
     let (mut records, mut ours, mut theirs) = (Vec::new(), Vec::new(), Vec::new());
     for Fragment { range, record } in flushed.all().take(MAX_CAPACITY as usize) {
         yield_to_pressure()?;
@@ -68,11 +70,11 @@ pub fn seal(node: &NodeCache, header: &Header, flushed: &Index) -> io::Result<()
 }
 
 /// A stamp so old that any further change gives the file another.
-fn lasting_stamp(global: &File) -> io::Result<Stamp> {
-    let mut seen = Stamp::of_file(global)?;
+fn lasting_stamp(header: &Header) -> io::Result<Stamp> {
+    let mut seen = Stamp::at(&header.path)?;
     for _ in 0..SEALING_ATTEMPTS {
-        std::thread::sleep(seen.granularity());
-        if std::mem::replace(&mut seen, Stamp::of_file(global)?) == seen {
+        std::thread::sleep(seen.granularity().max(if header.nodes > 1 { PEERS_STILLNESS } else { Duration::ZERO }));
+        if std::mem::replace(&mut seen, Stamp::at(&header.path)?) == seen {
             return Ok(seen);
         }
     }
@@ -194,7 +196,11 @@ impl KeptCopy {
 }
 
 impl Handle for KeptFile {
-    forward!(global: sync, size, close);
+    forward!(global: size, close);
+
+    fn sync(&self) -> Result<()> {
+        self.changing().sync()
+    }
 
     fn facts(&self) -> &Facts {
         &self.facts

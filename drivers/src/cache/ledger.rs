@@ -82,6 +82,11 @@ impl Ledger {
         Err(io::Error::other(format!("{path} stays locked")))
     }
 
+    /// Tells this table from another of the same name: an earlier one, or one in another container.
+    pub fn identity(&self) -> io::Result<[u64; 2]> {
+        self.file.metadata().map(|metadata| [metadata.dev(), metadata.ino()])
+    }
+
     /// Takes an empty slot, until this ledger is dropped.
     pub fn claim(&self) -> io::Result<usize> {
         for index in 0..SLOTS {

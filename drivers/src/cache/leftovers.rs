@@ -3,11 +3,12 @@
 use std::io;
 use std::path::Path;
 
-use adio_core::log;
+use adio_core::{Error, ErrorKind, Result, log};
 
 use super::folder::{CacheDir, Folder};
 use super::journal::Kind;
 use super::stamp::Stamp;
+use super::storage::Hold;
 use super::{advice, kept};
 
 /// What is about to happen to the global file.
@@ -18,13 +19,21 @@ pub enum Intent {
     Delete,
 }
 
-/// Tells of orphaned data of the file at the absolute `path`, and removes kept data that has lost its use.
-pub fn review(folder: &Folder, path: &Path, now: &Stamp, intent: Intent) {
+/// Tells of orphaned data of the file at the absolute `path`, and removes kept data that has lost its use. Fails
+/// while the file is being recovered: a reader would miss data, and a writer's would be overwritten.
+pub fn review(folder: &Folder, path: &Path, now: &Stamp, intent: Intent) -> Result<()> {
     for dir in folder.caches_like(now.inode, path).unwrap_or_default() {
-        if let Err(cause) = review_one(&dir, path, now, intent) {
-            log::note(format_args!("cannot examine {}: {cause}", dir.path().display()));
+        match review_one(&dir, path, now, intent) {
+            Ok(()) => {}
+            Err(cause) if cause.kind() == io::ErrorKind::ResourceBusy => {
+                let cause =
+                    format!("`adio cache` is at work on this file on {}; try again when it ends", advice::host());
+                return Err(Error::new(ErrorKind::FileInUse, cause));
+            }
+            Err(cause) => log::note(format_args!("cannot examine {}: {cause}", dir.path().display())),
         }
     }
+    Ok(())
 }
 
 fn review_one(dir: &CacheDir, path: &Path, now: &Stamp, intent: Intent) -> io::Result<()> {
@@ -32,7 +41,8 @@ fn review_one(dir: &CacheDir, path: &Path, now: &Stamp, intent: Intent) -> io::R
     let Ok((header, state)) = file.read_front()? else { return Ok(()) };
     // Without a time of birth, the same inode number may be another file system's file.
     let is_renamed = state.seen.is_same_file(now) && now.born != 0;
-    if (header.path != path && !is_renamed) || file.lock().is_held()? {
+    let holder = file.lock().holder()?;
+    if (header.path != path && !is_renamed) || holder == Some(Hold::Shared) {
         return Ok(());
     }
     if header.kind == Kind::Kept {
@@ -40,6 +50,9 @@ fn review_one(dir: &CacheDir, path: &Path, now: &Stamp, intent: Intent) -> io::R
     }
     if file.read()?.is_ok_and(|journal| journal.records.is_empty() && journal.damage.is_empty()) {
         return if file.lock().seize()? { dir.remove(Some(&file)) } else { Ok(()) };
+    }
+    if holder.is_some() {
+        return Err(io::ErrorKind::ResourceBusy.into());
     }
     let root = &dir.folder.root;
     let advice = if intent == Intent::Read && !dir.is_superseded() {

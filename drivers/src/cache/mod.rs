@@ -62,7 +62,8 @@ impl<D> Cached<D> {
 impl<D: Driver> Driver for Cached<D> {
     fn open(&self, path: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
         closing::await_close(path)?;
-        Ok(wrap(&self.seam, self.inner.open(path, options)?, path, options))
+        let global = inherit(&self.seam, self.inner.open(path, options)?, path, options)?;
+        Ok(wrap(&self.seam, global, path, options))
     }
 
     fn delete(&self, path: &Path, hints: &Hints) -> Result<()> {
@@ -72,27 +73,36 @@ impl<D: Driver> Driver for Cached<D> {
             && path.symlink_metadata().is_ok_and(|name| name.is_file() && name.nlink() == 1)
             && let Ok((path, stamp)) = identify(path)
         {
-            leftovers::review(&folder, &path, &stamp, Intent::Delete);
+            leftovers::review(&folder, &path, &stamp, Intent::Delete)?;
         }
         self.inner.delete(path, hints)
     }
 }
 
-/// Any trouble leaves the file uncached, with a warning.
-fn wrap(seam: &Seam, mut global: Arc<dyn Handle>, path: &Path, options: &OpenOptions<'_>) -> Arc<dyn Handle> {
+/// Deals with what earlier jobs have left of the file on this node, and puts any kept data in front of it.
+fn inherit(seam: &Seam, global: Arc<dyn Handle>, path: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
     let OpenOptions { hints, place, .. } = options;
-    let (is_wanted, is_first) = (hints.adio_cache != CacheMode::Disable, place.node_rank == 0);
-    if (is_wanted || is_first)
+    // A network file system's stamps show another node's writes late.
+    let has_remote_writers = options.write && place.nodes > 1;
+    let wants_kept = hints.adio_cache != CacheMode::Disable && options.read && !has_remote_writers;
+    if (wants_kept || place.node_rank == 0)
         && let Some(folder) = existing_folder(hints, seam)
         && let Ok((path, stamp)) = identify(path)
     {
-        if is_first {
-            leftovers::review(&folder, &path, &stamp, if options.write { Intent::Write } else { Intent::Read });
+        if place.node_rank == 0 {
+            leftovers::review(&folder, &path, &stamp, if options.write { Intent::Write } else { Intent::Read })?;
         }
-        if is_wanted && options.read {
-            global = KeptFile::layer(global, &folder, &path, stamp, options.stats);
+        if wants_kept {
+            return Ok(KeptFile::layer(global, &folder, &path, stamp, options.stats));
         }
     }
+    Ok(global)
+}
+
+/// Any trouble leaves the file uncached, with a warning.
+fn wrap(seam: &Seam, global: Arc<dyn Handle>, path: &Path, options: &OpenOptions<'_>) -> Arc<dyn Handle> {
+    let OpenOptions { hints, place, .. } = options;
+    let (is_wanted, is_first) = (hints.adio_cache != CacheMode::Disable, place.node_rank == 0);
     if !is_wanted || !options.write || (!is_first && place.invitation.is_empty()) {
         return global;
     }

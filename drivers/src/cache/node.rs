@@ -8,7 +8,7 @@ use std::sync::Arc;
 use adio_core::driver::{OpenOptions, Place};
 use adio_core::hints::FlushPolicy;
 use adio_core::stats::{Phase, Recorder};
-use adio_core::{Error, Result};
+use adio_core::{Error, MIB, Result};
 use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::statvfs::statvfs;
 
@@ -19,6 +19,10 @@ use super::ledger::{Ledger, Slot};
 use super::stamp::{self, Stamp};
 use super::storage::{Logs, Seam};
 use super::{advice, kept, lease};
+
+/// A tiny cache cuts writes into pieces so small that the job would seem to hang.
+const LEAST_LIMIT: u64 = 4096;
+const LEAST_DEFAULT_LIMIT: u64 = 4 * MIB;
 
 pub struct NodeCache {
     pub board: Arc<SharedBoard>,
@@ -58,6 +62,9 @@ impl NodeCache {
             Some(size) => size.0,
             None => statvfs(root).map(|disk| (disk.blocks_available() * disk.fragment_size() + ledger.total()) / 2)?,
         };
+        if limit < options.hints.adio_cache_size.map_or(LEAST_DEFAULT_LIMIT, |_| LEAST_LIMIT) {
+            return Err(io::Error::other(format!("there is room for only {limit} bytes")));
+        }
         let header = Header {
             kind: Kind::Pending,
             capacity: capacity(limit),
@@ -72,6 +79,7 @@ impl NodeCache {
         }
         let state = State::at_rest(0, seen);
         let board = Arc::new(SharedBoard::create(place.node_ranks).map_err(io::Error::other)?);
+        board.ledger.set(ledger.identity()?);
         board.slot.set(ledger.claim()? as u64);
         let dir = Folder::create_cache(root, seen.inode, path, seam)?;
         let journal = dir.create_journal().inspect_err(|_| drop(dir.remove(None)))?;
@@ -98,6 +106,10 @@ impl NodeCache {
         let (journal, logs, ledger) = (dir.open_journal()?, dir.open_logs()?, Ledger::open(&root)?);
         if !journal.lock().share()? || logs.0.len() != log_count(place) {
             return Err(io::ErrorKind::NotFound.into());
+        }
+        // The flusher's bell lies in the ledger.
+        if ledger.identity()? != board.ledger.get() {
+            return Err(io::Error::other("the ranks do not see the same /dev/shm"));
         }
         board.absent.decrement();
         let (nodes, stats) = (place.nodes as u64, options.stats.clone());

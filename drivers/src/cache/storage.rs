@@ -50,6 +50,11 @@ impl LocalFile {
         self.file.set_len(len)
     }
 
+    pub fn sync(&self) -> io::Result<()> {
+        self.seam.cross(Direction::Write)?;
+        self.file.sync_data()
+    }
+
     /// Gives the space of `range` back to the file system.
     pub fn punch(&self, range: Range<u64>) -> io::Result<()> {
         self.seam.cross(Direction::Write)?;
@@ -95,6 +100,12 @@ pub struct LifeLock<'a> {
     pub byte: usize,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Hold {
+    Shared,
+    Seized,
+}
+
 impl LifeLock<'_> {
     /// Joins the holders, unless one is exclusive.
     pub fn share(self) -> io::Result<bool> {
@@ -112,11 +123,15 @@ impl LifeLock<'_> {
         let _ = self.set(libc::F_UNLCK);
     }
 
-    /// Whether anybody holds the lock through another descriptor.
-    pub fn is_held(self) -> io::Result<bool> {
+    /// How the lock is held through other descriptors, if it is.
+    pub fn holder(self) -> io::Result<Option<Hold>> {
         let mut request = self.request(libc::F_WRLCK);
         fcntl(self.file, FcntlArg::F_OFD_GETLK(&mut request))?;
-        Ok(libc::c_int::from(request.l_type) != libc::F_UNLCK)
+        Ok(match request.l_type.into() {
+            libc::F_UNLCK => None,
+            libc::F_RDLCK => Some(Hold::Shared),
+            _ => Some(Hold::Seized),
+        })
     }
 
     fn set(self, kind: libc::c_int) -> io::Result<bool> {

@@ -219,13 +219,16 @@ impl Found {
 
     fn examine(&mut self, purpose: Purpose) -> io::Result<()> {
         let (entry, file) = (&mut self.entry, self.journal.insert(self.dir.open_journal()?));
-        let is_live = if purpose == Purpose::Change { !file.lock().seize()? } else { file.lock().is_held()? };
-        let read = match file.read() {
+        let is_live = if purpose == Purpose::Change { !file.lock().seize()? } else { file.lock().holder()?.is_some() };
+        let mut read = match file.read() {
             // A live journal changes under the reader.
             Err(_) if is_live => Err(Unreadable::Blank),
             read => read?,
         };
-        if let Ok(Journal { header, records, .. }) = &read {
+        if let Ok(Journal { header, state, records, .. }) = &mut read {
+            if let Some(path) = orphan::new_name(&header.path, &state.seen) {
+                header.path = path;
+            }
             entry.file = Some(header.path.clone());
             entry.created = Some(stamp::system_time(header.created));
             entry.bytes = records.iter().copied().collect::<Index>().bytes();

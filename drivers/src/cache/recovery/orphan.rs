@@ -3,11 +3,13 @@
 use std::fmt;
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{DirEntryExt, FileExt};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use crate::BUILT_IN;
 use crate::cache::folder::{CacheDir, JournalFile};
 use crate::cache::index::Index;
 use crate::cache::journal::{Journal, State};
@@ -27,17 +29,34 @@ pub enum Objection {
     Replaced,
     Changed,
     Superseded,
+    Opaque,
 }
 
 impl fmt::Display for Objection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Unreachable(cause) => write!(f, "cannot find the file: {cause}"),
+            Self::Unreachable(cause) => write!(f, "cannot find the file: {cause}; if it was moved, move it back"),
             Self::Replaced => f.write_str("the file was replaced after its job ended"),
             Self::Changed => f.write_str("the file was changed after its job ended"),
+            Self::Opaque => f.write_str("a plugin stores the file, so a change after its job ended would not show"),
             Self::Superseded => f.write_str("the file was opened for writing, or deleted, after its job ended"),
         }
     }
+}
+
+/// Where the file that was `seen` at `path` is now, if it was renamed within its folder, as checkpoints often are.
+pub fn new_name(path: &Path, seen: &Stamp) -> Option<PathBuf> {
+    if Stamp::at(path).is_ok_and(|now| now.is_same_file(seen)) {
+        return None;
+    }
+    // The inode number alone may have passed to an unrelated file.
+    let is_proven = |now: &Stamp| {
+        (seen.born != 0 && now.born == seen.born) || (now.modified, now.size) == (seen.modified, seen.size)
+    };
+    let is_it =
+        |path: &Path| path.is_file() && Stamp::at(path).is_ok_and(|now| now.is_same_file(seen) && is_proven(&now));
+    let neighbours = path.parent()?.read_dir().ok()?.flatten();
+    neighbours.filter(|entry| entry.ino() == seen.inode).map(|entry| entry.path()).find(|path| is_it(path))
 }
 
 pub fn objection(dir: &CacheDir, journal: &Journal) -> Option<Objection> {
@@ -50,6 +69,7 @@ pub fn objection(dir: &CacheDir, journal: &Journal) -> Option<Objection> {
         _ if dir.is_superseded() => Some(Objection::Superseded),
         Verdict::Changed => Some(Objection::Changed),
         Verdict::Leased if has_foreign_bytes(dir, journal, now.size) => Some(Objection::Changed),
+        _ if !BUILT_IN.iter().any(|(name, _)| *name == journal.header.driver) => Some(Objection::Opaque),
         Verdict::Leased | Verdict::Untouched => None,
     }
 }
@@ -124,7 +144,10 @@ impl Orphan {
         let before = *self.state.lock();
         let mut state = State::at_rest(before.tail, now);
         if self.has_peers() {
-            state = if before.restore != 0 && !is_forced { before } else { State { restore: now.modified, ..state } };
+            // Not before this job began: the orphans of earlier jobs must still see a change.
+            let restore = now.modified.max(self.journal.header.created);
+            let is_resumed = before.restore != 0 && !is_forced;
+            state = if is_resumed { before } else { State { restore, lease: before.lease, ..state } };
         }
         if self.has_peers() || !is_alone {
             state.frontier = State::NO_FRONTIER;
@@ -132,6 +155,16 @@ impl Orphan {
         self.file.write_state(state)?;
         *self.state.lock() = state;
         Ok(())
+    }
+
+    /// Whether somebody else has changed the file since [`accept`](Self::accept). Other nodes' recoveries may.
+    pub fn is_overtaken(&self) -> bool {
+        let verdict = Stamp::at(&self.journal.header.path).map(|now| lease::judge(&self.state.lock(), &now));
+        match verdict {
+            Ok(Verdict::Untouched | Verdict::Leased) => false,
+            Ok(Verdict::Changed) => !self.has_peers(),
+            Ok(Verdict::Replaced) | Err(_) => true,
+        }
     }
 
     pub fn renew_lease(&self) {

@@ -54,7 +54,7 @@ pub fn recover(orphans: Vec<(usize, Orphan)>, entries: &mut [Entry], force: bool
             progress(copied.fetch_add(bytes, SeqCst) + bytes, total);
         };
         let entry = &mut entries[*number];
-        if let Err(error) = replay(orphan, entry, observer) {
+        if let Err(error) = replay(orphan, entry, force, observer) {
             entry.blame(Status::Failed, error);
         }
     }
@@ -64,6 +64,7 @@ fn admit(orphan: &Orphan, force: bool, is_alone: bool) -> Result<()> {
     let path = &orphan.journal.header.path;
     if force && !path.exists() {
         open(orphan, Create::IfMissing)?.close()?;
+        log::warn(format_args!("{}: created anew: it will hold the cached bytes and no others", path.display()));
     }
     if !path.is_file() {
         return Err(Error::new(ErrorKind::BadFile, "it is no longer a regular file"));
@@ -80,9 +81,19 @@ fn open(orphan: &Orphan, create: Create) -> Result<Arc<dyn Handle>> {
     Choice::new(&header.path, &hints)?.driver.open(&header.path, &options)
 }
 
-fn replay(orphan: &Orphan, entry: &mut Entry, observer: impl Fn(u64) + Send + Sync + 'static) -> Result<()> {
+fn replay(
+    orphan: &Orphan,
+    entry: &mut Entry,
+    force: bool,
+    observer: impl Fn(u64) + Send + Sync + 'static,
+) -> Result<()> {
     let logs = Arc::new(orphan.dir.open_logs().map_err(|cause| Error::system("open the cached data", cause))?);
     let index = intact_bytes(orphan, &logs, entry);
+    // The orphans before this one may have taken a long time.
+    if !force && orphan.is_overtaken() {
+        entry.blame(Status::Stale, "the file was changed during this recovery; --force writes to it anyway");
+        return Ok(());
+    }
     let global = open(orphan, Create::Never)?;
     let copied = Copier::new(logs, global.clone(), THREADS, Box::new(observer)).copy(&index);
     let stored = copied.and_then(|()| global.sync()).and(global.close());

@@ -57,3 +57,13 @@ fn a_handle_that_is_dropped_still_flushes() {
     assert_eq!(rig.stored("file"), b"data");
     rig.assert_tidy();
 }
+
+#[test]
+fn a_flush_that_fails_for_a_deleted_file_leaves_nothing() {
+    let rig = Rig::new(&[ON_CLOSE]).over(Outage::of(libc::ESTALE));
+    let file = rig.open("file");
+    file.write_at(0, b"data").unwrap();
+    fs::remove_file(rig.path("file")).unwrap();
+    file.close().unwrap();
+    rig.assert_tidy();
+}

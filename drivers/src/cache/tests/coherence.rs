@@ -141,3 +141,16 @@ fn only_regular_files_are_cached() {
     assert!(rig.open("/dev/null").cache().is_none());
     rig.assert_tidy();
 }
+
+#[test]
+fn a_rank_that_finds_another_ledger_does_not_join() {
+    let rig = Rig::new(&[]);
+    let open = |node_rank, invitation: &[u8]| {
+        let place = Place { node_ranks: 2, node_rank, invitation, ..Place::ALONE };
+        let options = OpenOptions { place, ..OpenOptions::new(Create::IfMissing, &rig.hints) };
+        rig.driver().open(&rig.path("file"), &options).unwrap()
+    };
+    let first = open(0, &[]);
+    fs::remove_file(rig.ledger()).unwrap();
+    assert!(open(1, &first.cache().unwrap().invitation()).cache().is_none());
+}

@@ -89,8 +89,8 @@ impl Countdown {
 }
 
 /// `judge` is given the outcome of each run, and whether the fault lasted.
-fn for_every_call(arm: impl Fn(&Rig, Arc<Countdown>) -> Rig, judge: impl Fn(&Result<()>, bool)) {
-    for (policy, lasts) in ["immediate", "onclose"].into_iter().flat_map(|policy| [(policy, false), (policy, true)]) {
+fn for_every_call(arm: impl Fn(&Rig, Arc<Countdown>) -> Rig + Sync, judge: impl Fn(&Result<()>, bool) + Sync) {
+    let sweep = |policy: &str, lasts: bool| {
         for nth in 1.. {
             let case = format!("{policy}, call {nth}, lasting: {lasts}");
             let rig = Rig::new(&[SMALL, ("adio_cache_flush", policy)]);
@@ -107,7 +107,12 @@ fn for_every_call(arm: impl Fn(&Rig, Arc<Countdown>) -> Rig, judge: impl Fn(&Res
                 break;
             }
         }
-    }
+    };
+    std::thread::scope(|scope| {
+        for (policy, lasts) in [("immediate", false), ("immediate", true), ("onclose", false), ("onclose", true)] {
+            scope.spawn(move || sweep(policy, lasts));
+        }
+    });
 }
 
 #[test]

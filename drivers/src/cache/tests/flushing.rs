@@ -162,3 +162,15 @@ fn a_driver_that_panics_fails_the_flush() {
     file.write_at(0, b"data").unwrap();
     assert_eq!(file.close().unwrap_err().kind(), ErrorKind::Internal);
 }
+
+#[test]
+fn data_stays_until_a_store_that_reports_late_has_confirmed_it() {
+    let rig = Rig::new(&[ON_CLOSE]);
+    let file = rig.over(Fault::for_good(Call::Sync, 1, libc::EDQUOT)).open("file");
+    file.write_at(0, b"precious").unwrap();
+    assert_eq!(file.sync().unwrap_err().kind(), ErrorKind::Quota);
+    // The store drops what it had accepted.
+    fs::write(rig.path("file"), b"").unwrap();
+    file.close().unwrap_err();
+    assert_eq!((statuses(&rig.recover(false)), rig.stored("file")), (vec![Status::Flushed], b"precious".to_vec()));
+}

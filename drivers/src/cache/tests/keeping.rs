@@ -84,3 +84,14 @@ fn the_oldest_kept_cache_gives_way_to_new_writes() {
     rig.driver().delete(&rig.path("newer"), &rig.hints).unwrap();
     rig.assert_tidy();
 }
+
+#[test]
+fn kept_data_is_not_served_where_other_nodes_may_write() {
+    let store = Arc::new(BytesRead::default());
+    let rig = Rig::new(&[]).over(store.clone());
+    keep(&rig, "file", 0, b"kept");
+    let (spread, synced) = (Rig { nodes: 2, ..rig.clone() }.open("file"), rig.open_to_read("file"));
+    synced.sync().unwrap();
+    assert_eq!([read(&spread, 0, 4), read(&synced, 0, 4)], [b"kept"; 2]);
+    assert_eq!(store.0.load(SeqCst), 8);
+}

@@ -47,7 +47,8 @@ struct Rig {
 
 impl Rig {
     fn new(settings: &[(&str, &str)]) -> Self {
-        let home = TempDir::with_prefix("adio-test-").unwrap();
+        // In memory, since the tests make thousands of syncs.
+        let home = TempDir::with_prefix_in("adio-test-", "/dev/shm").unwrap();
         fs::create_dir(home.path().join("root")).unwrap();
         let rig = Self::at(&home.path().canonicalize().unwrap()).with(settings);
         Self { _cleaner: Some(Arc::new(home)), ..rig }
@@ -138,9 +139,12 @@ impl Rig {
     #[track_caller]
     fn assert_tidy(&self) {
         assert_eq!(fs::read_dir(self.root()).unwrap().count(), 0, "{:?}", self.caches().list());
+        assert!(!self.ledger().exists());
+    }
+
+    fn ledger(&self) -> PathBuf {
         let root = self.root().metadata().unwrap();
-        let ledger = format!("/dev/shm/{}-v1-{:x}-{:x}", folder::private_name(), root.dev(), root.ino());
-        assert!(!Path::new(&ledger).exists());
+        format!("/dev/shm/{}-v1-{:x}-{:x}", folder::private_name(), root.dev(), root.ino()).into()
     }
 }
 

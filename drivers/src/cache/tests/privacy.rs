@@ -62,3 +62,11 @@ fn a_folder_that_is_missing_or_unnamed_means_writing_through() {
     assert_writes_through(&rig);
     assert!(!rig.root().exists());
 }
+
+#[test]
+fn a_cache_too_small_to_be_of_use_means_writing_through() {
+    let mut rig = Rig::new(&[]);
+    rig.hints.adio_cache_size = Some(adio_core::hints::Size(3));
+    assert!(rig.open("file").cache().is_none());
+    rig.assert_tidy();
+}

@@ -4,7 +4,7 @@ use std::os::unix::fs::FileExt;
 use std::time::{Duration, SystemTime};
 
 use super::*;
-use crate::cache::journal::{RING_AT, STATE_AT};
+use crate::cache::journal::{Header, Journal, RING_AT, STATE_AT};
 use crate::testing::Gate;
 
 fn writable(rig: &Rig) -> fs::File {
@@ -91,10 +91,10 @@ fn the_nodes_of_a_job_recover_one_after_the_other() {
     nodes[1].orphan(path.to_str().unwrap(), &[(4, b"odd")]);
     // A third node went on flushing a little longer.
     writable(&nodes[0]).write_all_at(b"third", 7).unwrap();
-    let modified = path.metadata().unwrap().modified().unwrap();
+    let crash = SystemTime::now();
     for node in &nodes {
         assert_eq!(statuses(&node.recover(false)), [Status::Flushed]);
-        assert_eq!(path.metadata().unwrap().modified().unwrap(), modified);
+        assert!(path.metadata().unwrap().modified().unwrap() <= crash);
     }
     assert_eq!(nodes[0].stored("file"), b"evenoddthird");
 }
@@ -176,4 +176,51 @@ fn caches_are_chosen_by_their_file_or_their_name() {
     let chosen = Caches::open(&rig.root(), &[rig.path("a"), second.file_name().unwrap().into()]).unwrap();
     assert_eq!(statuses(&chosen.discard(false).unwrap()), [Status::Discarded; 2]);
     assert_eq!(rig.caches().list().unwrap().pop().unwrap().file, Some(rig.path("c")));
+}
+
+#[test]
+fn a_renamed_file_gets_its_data_and_its_successor_does_not() {
+    let rig = Rig::new(&[]);
+    rig.orphan("next", &[(0, b"data")]);
+    fs::rename(rig.path("next"), rig.path("done")).and_then(|()| fs::write(rig.path("next"), b"new")).unwrap();
+    assert_eq!(statuses(&rig.recover(false)), [Status::Flushed]);
+    assert_eq!((rig.stored("done"), rig.stored("next")), (b"data".to_vec(), b"new".to_vec()));
+}
+
+#[test]
+fn a_file_that_awaits_its_turn_cannot_be_opened_and_is_judged_again() {
+    let rig = Rig::new(&[]);
+    ["first", "second"].into_iter().for_each(|name| drop(rig.orphan(name, &[(0, b"old")])));
+    let meddler = rig.clone();
+    let meanwhile = Arc::new(move |_, _| {
+        let refusal = meddler.try_open("second", 1).err().map(|error| error.kind());
+        assert_eq!(refusal, Some(adio_core::ErrorKind::FileInUse));
+        fs::write(meddler.path("second"), b"newer").unwrap();
+    });
+    assert_eq!(statuses(&rig.caches().flush(false, meanwhile).unwrap()), [Status::Flushed, Status::Stale]);
+    assert_eq!(rig.stored("second"), b"newer");
+}
+
+#[test]
+fn a_restored_time_still_outdates_an_earlier_job() {
+    let (earlier, later) = (Rig::new(&[]), Rig { nodes: 2, ..Rig::new(&[]) });
+    fs::write(earlier.path("file"), b"...").unwrap();
+    earlier.orphan("file", &[(0, b"old")]);
+    later.orphan(earlier.path("file").to_str().unwrap(), &[(0, b"new")]);
+    assert_eq!(
+        [later.recover(false), earlier.recover(false)].map(|entries| entries[0].status),
+        [Status::Flushed, Status::Stale]
+    );
+    assert_eq!(earlier.stored("file"), b"new");
+}
+
+#[test]
+fn the_stamps_of_a_plugins_file_are_not_trusted() {
+    let rig = Rig::new(&[("adio_cache_size", "64K")]);
+    let path = rig.orphan("file", &[(0, b"data")]).join("journal");
+    let mut bytes = fs::read(&path).unwrap();
+    let header = Header { driver: "stripe".into(), ..Journal::decode(&bytes).unwrap().header };
+    bytes.splice(..STATE_AT as usize, header.encode().unwrap());
+    fs::write(path, bytes).unwrap();
+    assert_problem(&rig.recover(false), Status::Stale, "a plugin");
 }
