@@ -61,8 +61,23 @@ pub(super) unsafe fn copy_run(from: *const u8, to: *mut u8, len: usize) {
             16..=32 => ends::<16>(from, to, len),
             33..=64 => ends::<32>(from, to, len),
             65..=128 => ends::<64>(from, to, len),
-            _ => copy_nonoverlapping(from, to, len),
+            129..=SLICE | STREAMED.. => copy_nonoverlapping(from, to, len),
+            _ => copy_in_slices(from, to, len),
         }
+    }
+}
+
+/// Between these lengths glibc uses `rep movsb`, which some AMD processors run at a quarter of their speed when
+/// source and target lie a few bytes apart within their pages: just what a `malloc`ed buffer and a mapping do.
+const SLICE: usize = 2 << 10;
+const STREAMED: usize = 1 << 20;
+
+/// # Safety
+/// As for [`copy_nonoverlapping`].
+unsafe fn copy_in_slices(from: *const u8, to: *mut u8, len: usize) {
+    for at in (0..len).step_by(SLICE) {
+        // SAFETY: the slice lies within the `len` bytes.
+        unsafe { copy_nonoverlapping(from.add(at), to.add(at), SLICE.min(len - at)) };
     }
 }
 
