@@ -102,6 +102,12 @@ fn a_flush_request_brings_cached_data_to_the_file() {
 }
 
 #[test]
+fn a_flush_request_reaches_the_node_that_owns_the_bytes() {
+    let job = Job::new(2).nodes(2).hint("adio_cache", "enable").hint("adio_cache_flush", "onclose");
+    request_case(job.hint("cb_nodes", "1"), "flushed_by_owner", "data".as_ref());
+}
+
+#[test]
 fn a_hundred_thousand_requests_may_be_outstanding() {
     request_case(Job::new(1), "many", "data".as_ref());
 }

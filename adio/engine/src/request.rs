@@ -39,7 +39,7 @@ impl Request {
         }))
     }
 
-    /// Finishes when the I/O has ended, without any polling.
+    /// Finishes when the I/O has ended. Only a flush that waits for other nodes needs [`progress::poll`] for that.
     pub fn ticket(&self) -> &Ticket {
         &self.0.ticket
     }
@@ -48,6 +48,7 @@ impl Request {
     /// the program's threads may call it.
     pub fn peek(&self) -> Option<Result<u64>> {
         let Operation { ticket, path, staging, outcome, .. } = &*self.0;
+        progress::poll();
         let moved = ticket.outcome()?;
         if outcome.get().is_none() {
             // Whoever holds the lock is about to set the outcome, and rings.

@@ -86,6 +86,29 @@ static void abandoned(void) {
     OK(MPI_File_iwrite(open_new(MPI_COMM_SELF, name), series(1 << 18), 1 << 18, MPI_INT, &request));
 }
 
+/* Rank 1's bytes lie in the cache of rank 0's node. Its flush ends in a wait, in tests, and beside a message. */
+static void flushed_by_owner(void) {
+    int rank, index, done = 0;
+    MPI_Request requests[2];
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_File file = open_new(MPI_COMM_WORLD, name);
+    for (int round = 1; round <= 3; round++) {
+        OK(MPI_File_write_at_all(file, 0, series(1000 * round), rank * 1000 * round, MPI_INT, MPI_STATUS_IGNORE));
+        if (rank == 1) {
+            expect_series(1000 * (round - 1));
+            OK(MPIX_File_iflush(file, 0, 0, requests));
+            OK(MPI_Irecv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, requests + 1));
+            if (round == 1) OK(MPI_Wait(requests, MPI_STATUS_IGNORE));
+            while (round == 2 && !done) OK(MPI_Test(requests, &done, MPI_STATUS_IGNORE));
+            if (round == 3) OK(MPI_Waitany(2, requests, &index, MPI_STATUS_IGNORE));
+            expect_series(1000 * round);
+        }
+        MPI_Barrier(MPI_COMM_WORLD);
+        OK(rank ? MPI_Wait(requests + 1, MPI_STATUS_IGNORE) : MPI_Send(NULL, 0, MPI_INT, 1, 0, MPI_COMM_WORLD));
+    }
+    OK(MPI_File_close(&file));
+}
+
 static void flushed(void) {
     MPI_Request request;
     MPI_File file = open_new(MPI_COMM_SELF, name);
@@ -186,6 +209,7 @@ static void finished_in_finalize(void) {
 static const struct { const char *name; void (*run)(void); } cases[] = {
     CASE(freed),   CASE(freed_until_close), CASE(cancelled), CASE(waited_after_close),   CASE(abandoned),
     CASE(flushed), CASE(many),              CASE(too_many),  CASE(finished_in_finalize), CASE(threads),
+    CASE(flushed_by_owner),
 };
 
 int main(int argc, char **argv) {

@@ -22,6 +22,9 @@ use wire::{End, Wire};
 
 const UNTOUCHED: u8 = 0xEE;
 
+/// A call's outcome on one rank, and the data bytes of its buffer afterwards.
+type Transferred = (Result<u64>, Vec<u8>);
+
 struct Cluster {
     nodes: Vec<Vec<usize>>,
     hints: Hints,
@@ -40,7 +43,7 @@ impl Cluster {
     }
 
     /// Makes the calls in turn. Returns each call's outcome and buffer on each rank, and the number of messages.
-    fn run(&self, calls: &[(Direction, &[Layout])]) -> (Vec<Vec<(Result<u64>, Vec<u8>)>>, usize) {
+    fn run(&self, calls: &[(Direction, &[Layout])]) -> (Vec<Vec<Transferred>>, usize) {
         let wire = Wire::new(calls[0].1.len());
         let mut by_rank = BTreeMap::new();
         std::thread::scope(|scope| {
@@ -65,14 +68,7 @@ impl Cluster {
         (by_call.collect(), wire.messages.into_inner())
     }
 
-    fn call(
-        &self,
-        node: &mut Node,
-        home: usize,
-        end: &End,
-        direction: Direction,
-        file: &Layout,
-    ) -> (Result<u64>, Vec<u8>) {
+    fn call(&self, node: &mut Node, home: usize, end: &End, direction: Direction, file: &Layout) -> Transferred {
         let (hints, facts) = (&self.hints, &self.store.facts);
         let roster = Roster::choose(&self.nodes, home, None, hints, facts);
         let plan =
@@ -81,11 +77,8 @@ impl Cluster {
         let mut bytes: Vec<u8> = data.flat_map(|byte| vec![byte; self.memory_stride]).collect();
         let spread = Layout::run(0, 1).unwrap().repeated(file.size(), self.memory_stride as i64).unwrap();
         // SAFETY: `bytes` outlives the call.
-        let access = Access {
-            direction,
-            file: Footprint::new(file).unwrap(),
-            memory: unsafe { Buffer::new(bytes.as_mut_ptr(), spread) },
-        };
+        let memory = unsafe { Buffer::new(bytes.as_mut_ptr(), spread) };
+        let access = Access { direction, file: Footprint::new(file).unwrap(), memory };
         let (network, waiter) = match self.nodes.len() {
             // Without naps, a lost wake-up is a hang.
             1 => (None, Waiter { awake: Duration::ZERO, drive: None }),

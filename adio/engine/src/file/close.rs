@@ -44,19 +44,27 @@ impl File {
         self.call(|| {
             let settled = self.settle();
             self.await_neighbours();
-            self.unite(settled.and(catch_panic(|| self.store.sync())))?;
-            self.coherence.iter().for_each(Coherence::note_drained);
-            Ok(())
+            let synced = self.unite(catch_panic(|| self.store.sync()));
+            self.coherence.iter().filter(|_| synced.is_ok()).for_each(Coherence::note_drained);
+            self.unite(settled.and(self.recall_failure(synced)))
         })
     }
 
-    /// Starts to flush what this node has cached of `length` bytes from `offset`; 0 stands for all the rest.
-    /// Without a cache the request is complete at once.
+    /// Starts to flush `length` bytes from `offset`, or with 0 all the rest: what this node has cached of them, and
+    /// what other nodes have as their owners. Without a cache the request is complete at once.
     pub fn flush_range(&self, offset: i64, length: i64) -> Result<Request> {
         self.call(|| {
             let (offset, length) = (non_negative("offset", offset)?, non_negative("length", length)?);
             let range = offset..if length == 0 { u64::MAX } else { offset + length };
-            let ticket = self.store.cache().map_or_else(|| Ticket::finished(Ok(0)), |cache| cache.submit_range(range));
+            let demand = self.coherence.as_ref().and_then(|coherence| coherence.demand(&range));
+            let mut ticket =
+                self.store.cache().map_or_else(|| Ticket::finished(Ok(0)), |cache| cache.submit_range(range));
+            if let Some(mut demand) = demand {
+                ticket = progress::polled(move || {
+                    let own = ticket.outcome()?.clone();
+                    Some(demand.poll()?.and(own))
+                });
+            }
             Ok(self.requests.enter(Request::new(ticket, self.name.clone(), None)))
         })
     }
@@ -90,7 +98,14 @@ impl File {
 
     fn settle(&self) -> Result<()> {
         self.await_collectives();
-        self.requests.settle().and(self.coherence.as_ref().map_or(Ok(()), Coherence::take_failure))
+        self.requests.settle()
+    }
+
+    fn recall_failure(&self, drained: Result<()>) -> Result<()> {
+        match &self.coherence {
+            Some(coherence) => coherence.recall_failure(drained),
+            None => drained,
+        }
     }
 
     /// A cache can be emptied only after the last of its node's ranks has written.
@@ -110,7 +125,7 @@ impl File {
         *self.split.lock() = None;
         // SAFETY: no call gets past the check of `is_open` any more.
         unsafe { self.ranks.free() };
-        catch_panic(|| self.store.close())
+        self.recall_failure(catch_panic(|| self.store.close()))
     }
 
     fn delete_if_doomed(&self) -> Result<u64> {

@@ -11,7 +11,7 @@ pub(crate) use attribute::Attribute;
 use message::Message;
 pub(crate) use message::Peers;
 pub(crate) use ranks::Ranks;
-pub(crate) use window::{Update, Window};
+pub(crate) use window::{Fetch, Update, Window};
 
 use crate::ffi;
 

@@ -4,11 +4,12 @@ use std::ffi::c_int;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use adio_core::collective::InFlight;
 use adio_core::{Error, ErrorKind, Result};
-use parking_lot::Mutex;
 
 use super::{Message, Peers};
 use crate::ffi::{self, MPI_Win};
+use crate::progress;
 
 const WORDS: usize = 8;
 
@@ -22,12 +23,29 @@ pub(crate) enum Update {
     Raise(u64),
 }
 
+/// An update under way.
+pub(crate) struct Fetch {
+    message: Message,
+    /// The operand and the result, which MPI uses until the message has ended.
+    values: Option<*mut [u64; 2]>,
+}
+
+// SAFETY: a request belongs to no thread, and nothing else refers to the values.
+unsafe impl Send for Fetch {}
+
+impl Fetch {
+    /// What the word held. Answers once, and never blocks.
+    pub(crate) fn test(&mut self) -> Option<u64> {
+        self.message.test()?;
+        // SAFETY: `start` made the box, and MPI has finished with it.
+        self.values.take().map(|values| unsafe { Box::from_raw(values) }[1])
+    }
+}
+
 pub(crate) struct Window {
     raw: MPI_Win,
     /// This rank's words. Worker threads use them directly; a word has either a remote writer or a local one.
     pub(crate) own: Arc<[AtomicU64; WORDS]>,
-    /// MPI wants the updates that are in flight from one process to agree in their operation.
-    turn: Mutex<()>,
 }
 
 // SAFETY: a handle belongs to no thread; the program's thread level governs who calls with it.
@@ -63,12 +81,23 @@ impl Window {
             }
             ffi::PMPI_Win_lock_all(ffi::MPI_MODE_NOCHECK as c_int, raw);
         }
-        Ok(Self { raw, own, turn: Mutex::new(()) })
+        Ok(Self { raw, own })
     }
 
     /// Changes a word of `rank`, and returns what it held. Without hardware for it, this lasts until that rank's
     /// next MPI call.
     pub(crate) fn update(&self, rank: usize, word: usize, update: Update) -> u64 {
+        let mut fetch = self.start(rank, word, update);
+        let before = progress::poll_for(|| fetch.test());
+        if !matches!(update, Update::Read) {
+            // SAFETY: the window is locked.
+            unsafe { ffi::PMPI_Win_flush(rank as c_int, self.raw) };
+        }
+        before
+    }
+
+    /// Starts an [`update`](Self::update).
+    pub(crate) fn start(&self, rank: usize, word: usize, update: Update) -> Fetch {
         assert!(word < WORDS);
         let (operand, operation) = match update {
             Update::Read => (0, ffi::NO_OP),
@@ -76,23 +105,27 @@ impl Window {
             Update::Set(value) => (value, ffi::REPLACE),
             Update::Raise(value) => (value, ffi::MAX),
         };
-        let mut before = 0_u64;
-        let (from, into, kind, rank) =
-            ((&raw const operand).cast(), (&raw mut before).cast(), ffi::UINT64_T, rank as c_int);
-        let _turn = self.turn.lock();
-        // SAFETY: both values outlive the wait, and the word is inside the window, which is locked.
-        unsafe {
-            Message::start(|request| {
-                ffi::PMPI_Rget_accumulate(
-                    from, 1, kind, into, 1, kind, rank, word as _, 1, kind, operation, self.raw, request,
-                )
-            })
-            .wait();
-            if !matches!(update, Update::Read) {
-                ffi::PMPI_Win_flush(rank, self.raw);
-            }
-        }
-        before
+        let values = Box::into_raw(Box::new([operand, 0]));
+        let (from, into, kind) = (values.cast(), values.cast::<u64>().wrapping_add(1).cast(), ffi::UINT64_T);
+        // SAFETY: the values are freed only after the message has ended, and the word is in the locked window.
+        let message = Message::start(|request| unsafe {
+            ffi::PMPI_Rget_accumulate(
+                from,
+                1,
+                kind,
+                into,
+                1,
+                kind,
+                rank as c_int,
+                word as _,
+                1,
+                kind,
+                operation,
+                self.raw,
+                request,
+            )
+        });
+        Fetch { message, values: Some(values) }
     }
 
     /// Collective.

@@ -90,7 +90,7 @@ pub fn are_alive() -> bool {
     ALIVE_COUNT.load(Relaxed) != 0
 }
 
-/// Completes the requests of all operations that have ended. Never blocks, and is one atomic load if there are none.
+/// Completes the requests of all operations that have ended. Never blocks, and is two atomic loads if there are none.
 #[inline]
 pub fn poll() {
     #[cold]
@@ -100,6 +100,7 @@ pub fn poll() {
             ENDED.drain(|ended| _ = ended.upgrade().inspect(|operation| operation.complete()));
         }
     }
+    progress::poll();
     if !ENDED.is_empty() {
         complete_ended();
     }

@@ -1,0 +1,119 @@
+//! Keeps the caches of several nodes coherent.
+//!
+//! Each byte has one owner node. Blocking collective writes are cached there, and numbered. Any other access goes
+//! to the global file, after the owners have flushed every such write that it overlaps. Each node's first rank
+//! shows in the team's window how far its cache has been flushed, and sees there how far others need it to be.
+
+mod demand;
+mod herald;
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use adio_core::driver::Handle;
+use adio_core::hints::FlushPolicy;
+use adio_core::{Error, Result};
+use demand::Demand;
+use herald::Herald;
+use parking_lot::Mutex;
+
+use crate::progress;
+use crate::team::Hired;
+
+/// Beyond this many, the oldest writes are remembered as one.
+const REMEMBERED_WRITES: usize = 64;
+
+pub(crate) struct Coherence {
+    team: Hired,
+    /// The first rank of each node that aggregates.
+    owners: Vec<usize>,
+    history: Mutex<History>,
+    /// On the first rank of a node.
+    herald: Option<Arc<Herald>>,
+}
+
+#[derive(Default)]
+struct History {
+    /// The number and bounds of each write that may not have been flushed, oldest first.
+    unflushed: VecDeque<(u64, Range<u64>)>,
+    writes: u64,
+}
+
+impl Coherence {
+    pub(crate) fn new(
+        team: &Hired,
+        aggregators: &[usize],
+        store: &Arc<dyn Handle>,
+        policy: FlushPolicy,
+    ) -> Result<Self> {
+        let words = team.window().expect("coherence is for several nodes")?.own.clone();
+        let aggregates = |ranks: &&Vec<usize>| aggregators.contains(&ranks[0]);
+        let herald = || Herald::new(store.clone(), policy, words);
+        Ok(Self {
+            team: team.clone(),
+            owners: team.nodes.iter().filter(aggregates).map(|ranks| ranks[0]).collect(),
+            history: Mutex::default(),
+            herald: (team.place.node_rank == 0).then(herald),
+        })
+    }
+
+    /// Called by every rank after a collective write that went through the owners.
+    pub(crate) fn note_write(&self, bounds: Range<u64>) {
+        let mut history = self.history.lock();
+        history.writes += 1;
+        let number = history.writes;
+        history.unflushed.push_back((number, bounds));
+        if history.unflushed.len() > REMEMBERED_WRITES
+            && let Some((_, oldest)) = history.unflushed.pop_front()
+            && let Some((_, next)) = history.unflushed.front_mut()
+        {
+            *next = next.start.min(oldest.start)..next.end.max(oldest.end);
+        }
+        drop(history);
+        self.herald.iter().for_each(|herald| herald.follow(number));
+    }
+
+    /// Where the cached writes end: the file is at least this long.
+    pub(crate) fn cached_end(&self) -> u64 {
+        self.history.lock().unflushed.iter().map(|(_, bounds)| bounds.end).max().unwrap_or(0)
+    }
+
+    /// What it takes for the global file to hold every collective write that overlaps `range`, if anything.
+    pub(crate) fn demand(&self, range: &Range<u64>) -> Option<Demand> {
+        let overlaps = |(_, bounds): &&(u64, Range<u64>)| bounds.start < range.end && range.start < bounds.end;
+        let number = self.history.lock().unflushed.iter().rfind(overlaps)?.0;
+        Some(Demand::new(&self.team, &self.owners, number))
+    }
+
+    /// Makes that demand, and waits.
+    pub(crate) fn await_flush(&self, range: Range<u64>) -> Result<()> {
+        if let Some(mut demand) = self.demand(&range) {
+            progress::poll_for(|| demand.poll())?;
+            self.history.lock().unflushed.retain(|(later, _)| *later > demand.number);
+        }
+        Ok(())
+    }
+
+    /// Called by every rank once all caches have been drained.
+    pub(crate) fn note_drained(&self) {
+        let mut history = self.history.lock();
+        history.unflushed.clear();
+        self.herald.iter().for_each(|herald| herald.note_flushed(history.writes));
+    }
+
+    /// The `drained` outcome of this node's cache, or else the failure of an earlier flush that nobody was told of.
+    pub(crate) fn recall_failure(&self, drained: Result<()>) -> Result<()> {
+        let earlier = self.herald.as_ref().and_then(|herald| herald.take_failure());
+        let cured = |error: Error| {
+            let cause = std::io::Error::from_raw_os_error(error.errno().unwrap_or(libc::EIO));
+            error.reworded(format_args!("a flush failed ({cause}); it has since been tried again"))
+        };
+        drained.and(earlier.map(cured).map_or(Ok(()), Err))
+    }
+
+    /// Leaves the window's words to the team's next file.
+    pub(crate) fn retire(&self) {
+        self.herald.iter().for_each(|herald| herald.retire());
+    }
+}
