@@ -55,6 +55,8 @@ $(DEBIAN_MPIS:%=test-%): setup
 	$(CARGO) build --locked --workspace $(ALREADY_TESTED) --all-targets
 	ADIO_TEST_PREBUILT=$(CARGO_TARGET_DIR)/debug $(CARGO) test --locked --no-fail-fast --workspace $(ALREADY_TESTED)
 
+# Not every mpicc gives its programs a path to its libraries.
+test-host: export LD_RUN_PATH = $(abspath $(dir $(shell command -v $(MPICC)))../lib)
 test-host:
 	$(CARGO) test --locked --package adio-tests --test suite -- conformance:: model::
 
