@@ -1,6 +1,7 @@
 //! Wrappers of the calls that complete requests. They raise the errors of file requests on their files.
 //!
 //! While the program holds no file request, each is one atomic load and a jump to the next function of its name.
+//! While it holds some, a call that names none of them costs one more load for each of its requests.
 
 use std::ffi::c_int;
 use std::slice;
@@ -36,7 +37,7 @@ macro_rules! wrappers {
             }
             // SAFETY: these are the program's own arguments.
             unsafe {
-                if requests::are_alive() {
+                if requests::are_alive() && requests::may_be_among(as_slice($handles, $count)) {
                     return with_file_requests($($parameter),+);
                 }
                 next!($symbol, $($parameter),+)
@@ -101,6 +102,13 @@ enum Report {
     Some { found: Int, indices: Int, statuses: Statuses },
 }
 
+/// The program's requests, or none if the arguments are senseless, which the host will say.
+#[inline]
+unsafe fn as_slice<'a>(handles: *const MPI_Request, count: c_int) -> &'a [MPI_Request] {
+    // SAFETY: the caller vouches for the array.
+    if handles.is_null() || count <= 0 { &[] } else { unsafe { slice::from_raw_parts(handles, count as usize) } }
+}
+
 /// # Safety
 /// The pointers are the arguments of `host_call`.
 unsafe fn complete(
@@ -111,13 +119,12 @@ unsafe fn complete(
     host_call: impl FnOnce() -> c_int,
     report: Report,
 ) -> c_int {
-    if handles.is_null() || count <= 0 {
-        return host_call();
-    }
     // A copy, since the host clears the handles that it frees.
     // SAFETY: the caller vouches for the array.
-    let (one, many) =
-        unsafe { ([*handles], (count > 1).then(|| slice::from_raw_parts(handles, count as usize).to_vec())) };
+    let (one, many) = match unsafe { as_slice(handles, count) } {
+        &[one] => ([one], None),
+        many => ([ffi::REQUEST_NULL], Some(many.to_vec())),
+    };
     let before = many.as_deref().unwrap_or(&one);
     let prepared = catch_panic(|| {
         prepare(before);

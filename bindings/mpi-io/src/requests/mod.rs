@@ -4,10 +4,11 @@
 //! program's threads then tells the host. The host never sees a failure, because it would raise that on a communicator:
 //! the wrappers of `MPI_Wait` and its kin collect failures with [`observe`] and raise them on the file.
 
+mod alive;
 mod generalized;
 mod inbox;
 mod operation;
 mod waiting;
 
-pub use operation::{Failure, are_alive, check_room, observe, poll, start};
+pub use operation::{Failure, are_alive, check_room, may_be_among, observe, poll, start};
 pub use waiting::{release, sleep_until_all, sleep_until_any};

@@ -2,47 +2,29 @@
 
 use std::cell::RefCell;
 use std::ffi::c_int;
-use std::sync::atomic::Ordering::{AcqRel, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, Ordering::AcqRel};
 use std::sync::{Arc, OnceLock, Weak};
 
 use adio_core::sync::COMPLETIONS;
 use adio_core::{Error, ErrorKind, Result, catch_panic};
 use adio_engine::ffi::{self, MPI_Request};
 use adio_engine::{Request, progress};
-use parking_lot::Mutex;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
+use super::alive::{Alive, Key};
 use super::generalized::{self, Work};
 use super::inbox::Inbox;
 use crate::arguments::Status;
 use crate::files::Entry;
 use crate::host;
 
-/// The operations whose requests the program holds. No worker takes this lock, and nobody calls MPI under it.
-static ALIVE: Mutex<FxHashMap<Key, Arc<Operation>>> = Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
-/// The size of [`ALIVE`].
-static ALIVE_COUNT: AtomicUsize = AtomicUsize::new(0);
+pub(super) static ALIVE: Alive<Operation> = Alive::new();
 /// Operations that have ended. The references are weak so that a worker never drops an operation, which may call MPI.
 static ENDED: Inbox<Weak<Operation>> = Inbox::new();
 
 thread_local! {
     /// The failed operations whose status the host has asked for in this thread's current call.
     static FAILURES: RefCell<Vec<(Arc<Operation>, Error)>> = const { RefCell::new(Vec::new()) };
-}
-
-/// A request's handle, which may pass between threads.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Key(usize);
-
-impl Key {
-    fn of(handle: MPI_Request) -> Self {
-        Self(handle.0 as usize)
-    }
-
-    fn handle(self) -> MPI_Request {
-        MPI_Request(self.0 as _)
-    }
 }
 
 /// The engine's request, joined to the host's.
@@ -56,7 +38,7 @@ pub struct Operation {
 /// Refuses one more request if the host might have no room for it. MPICH aborts at 262,144 of all kinds.
 pub fn check_room() -> Result<()> {
     const MOST: usize = if cfg!(mpich) { 250_000 } else { usize::MAX };
-    if MOST.saturating_sub(ALIVE_COUNT.load(Relaxed)) == 0 {
+    if MOST.saturating_sub(ALIVE.len()) == 0 {
         let cause = format_args!("{MOST} file requests are outstanding, the most that this MPI can hold");
         return Err(Error::new(ErrorKind::NoMemory, cause));
     }
@@ -78,16 +60,20 @@ pub fn start(entry: &Arc<Entry>, request: Request) -> Result<MPI_Request> {
         let ended = Arc::downgrade(&operation);
         operation.request.ticket().on_finish(move |_| ENDED.post(ended));
     }
-    let mut alive = ALIVE.lock();
-    alive.insert(key, operation);
-    ALIVE_COUNT.store(alive.len(), Relaxed);
+    ALIVE.insert(key, operation);
     Ok(handle)
 }
 
 /// Whether the program holds any file request. One atomic load.
 #[inline]
 pub fn are_alive() -> bool {
-    ALIVE_COUNT.load(Relaxed) != 0
+    ALIVE.len() != 0
+}
+
+/// Whether there may be a file request among `handles`. Takes no lock.
+#[inline]
+pub fn may_be_among(handles: &[MPI_Request]) -> bool {
+    handles.iter().any(|&handle| ALIVE.may_hold(handle))
 }
 
 /// Completes the requests of all operations that have ended. Never blocks, and is two atomic loads if there are none.
@@ -104,12 +90,6 @@ pub fn poll() {
     if !ENDED.is_empty() {
         complete_ended();
     }
-}
-
-/// Lets `inspect` look up operations by their handles. It must not call MPI.
-pub(super) fn with_alive<T>(inspect: impl FnOnce(&dyn Fn(MPI_Request) -> Option<Arc<Operation>>) -> T) -> T {
-    let alive = ALIVE.lock();
-    inspect(&|handle| alive.get(&Key::of(handle)).cloned())
 }
 
 /// A failed operation that a call of the host has looked at.
@@ -188,9 +168,6 @@ impl Work for Operation {
     }
 
     fn retire(&self) {
-        let mut alive = ALIVE.lock();
-        // The caller holds another reference, so nothing is dropped under the lock.
-        self.key.get().and_then(|key| alive.remove(key));
-        ALIVE_COUNT.store(alive.len(), Relaxed);
+        self.key.get().and_then(|&key| ALIVE.remove(key));
     }
 }

@@ -6,11 +6,11 @@ use adio_engine::ffi::{self, MPI_Request};
 use adio_engine::progress;
 
 use super::generalized::Work;
-use super::operation::{Operation, with_alive};
+use super::operation::{ALIVE, Operation};
 
 /// Sleeps until every file request among `handles` is complete.
 pub fn sleep_until_all(handles: &[MPI_Request]) {
-    let operations: Vec<_> = with_alive(|find| handles.iter().filter_map(|&handle| find(handle)).collect());
+    let operations: Vec<_> = ALIVE.with(|find| handles.iter().filter_map(|&handle| find(handle)).collect());
     operations.iter().for_each(|operation| operation.wait());
 }
 
@@ -18,7 +18,7 @@ pub fn sleep_until_all(handles: &[MPI_Request]) {
 pub fn sleep_until_any(handles: &[MPI_Request]) {
     let active = handles.iter().filter(|&&handle| handle != ffi::REQUEST_NULL);
     let running: Option<Vec<Arc<Operation>>> =
-        with_alive(|find| active.map(|&handle| find(handle).filter(|operation| !operation.has_ended())).collect());
+        ALIVE.with(|find| active.map(|&handle| find(handle).filter(|operation| !operation.has_ended())).collect());
     if let Some(running) = running.filter(|running| !running.is_empty()) {
         progress::wait_for(|| running.iter().find(|operation| operation.has_ended())).complete();
     }
@@ -26,7 +26,7 @@ pub fn sleep_until_any(handles: &[MPI_Request]) {
 
 /// Lets the host free `handle` at once. The engine carries the operation on, and sync or close will report its error.
 pub fn release(handle: MPI_Request) {
-    if let Some(operation) = with_alive(|find| find(handle)) {
+    if let Some(operation) = ALIVE.with(|find| find(handle)) {
         operation.complete();
     }
 }
