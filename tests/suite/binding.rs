@@ -66,6 +66,11 @@ fn handlers_texts_handles_and_null_pointers() {
 }
 
 #[test]
+fn a_handler_in_cpp_may_throw() {
+    Job::new(1).run(Program::c("binding/throwing.cpp").flags(["-lstdc++"]).build(), &[]).success();
+}
+
+#[test]
 fn a_fatal_handler_says_why_the_job_ends() {
     let outcome = Job::new(1).run(program("handlers"), &["fatal"]).failure();
     let line = outcome.stderr.lines().find(|line| line.starts_with("adio: fatal error in MPI_File_open: "));

@@ -1,4 +1,6 @@
 //! The border with C: how a function is exported, and how its errors and panics become error codes.
+//!
+//! An error handler in C++ may throw. So the exports may unwind, and handlers run outside [`catch_panic`].
 
 use std::ffi::c_int;
 use std::sync::Arc;
@@ -18,7 +20,7 @@ macro_rules! export_as {
     (@one $symbol:expr, ($($parameters:tt)*) -> $result:ty $body:block) => {
         const _: () = {
             #[unsafe(export_name = $symbol)]
-            unsafe extern "C" fn exported($($parameters)*) -> $result $body
+            unsafe extern "C-unwind" fn exported($($parameters)*) -> $result $body
         };
     };
 }

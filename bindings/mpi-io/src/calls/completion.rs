@@ -2,6 +2,7 @@
 //!
 //! While the program holds no file request, each is one atomic load and a jump to the next function of its name.
 //! While it holds some, a call that names none of them costs one more load for each of its requests.
+//! A call that names one goes straight to the host, so only a profiler in front of this library sees it.
 
 use std::ffi::c_int;
 use std::slice;
@@ -28,7 +29,7 @@ macro_rules! wrappers {
      { $handles:expr, $count:expr, $prepare:expr, $report:expr }) => {
         export_as!([$symbol] ($($parameter: $type),+) -> c_int {
             #[inline(never)]
-            unsafe extern "C" fn with_file_requests($($parameter: $type),+) -> c_int {
+            unsafe extern "C-unwind" fn with_file_requests($($parameter: $type),+) -> c_int {
                 // SAFETY: these are the program's own arguments.
                 unsafe {
                     let host_call = || next!(concat!("P", stringify!($name)), $($parameter),+);

@@ -3,16 +3,16 @@
 use std::ffi::c_int;
 
 use adio_core::Result;
-use adio_engine::ffi::{self, MPI_Errhandler, MPI_File, MPI_File_errhandler_function};
+use adio_engine::ffi::{self, MPI_Errhandler, MPI_File};
 use parking_lot::Mutex;
 
 use crate::arguments::{Out, null_pointer};
 use crate::boundary::{export, on_file, without_file};
-use crate::errors::{Function, Handler};
+use crate::errors::{CFunction, Function, Handler};
 use crate::files;
 
 export! {
-    fn MPI_File_create_errhandler(function: MPI_File_errhandler_function, handle: Out<MPI_Errhandler>) -> c_int {
+    fn MPI_File_create_errhandler(function: Option<CFunction>, handle: Out<MPI_Errhandler>) -> c_int {
         without_file(CREATE, || handle.fill("error handler", || create(function.map(Function::C))))
     }
 
@@ -43,11 +43,13 @@ export! {
 
     fn MPI_File_call_errhandler(file: MPI_File, code: c_int) -> c_int {
         const CALL: &str = "MPI_File_call_errhandler";
-        on_handler(CALL, file, |handler| {
-            let handler = *handler.lock();
-            handler.invoke(file, files::number_of(file), CALL, code);
+        let mut found = Handler::Return;
+        let outcome = on_handler(CALL, file, |handler| {
+            found = *handler.lock();
             Ok(())
-        })
+        });
+        found.invoke(file, files::number_of(file), CALL, code);
+        outcome
     }
 }
 

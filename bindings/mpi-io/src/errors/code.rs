@@ -2,7 +2,7 @@
 
 use std::ffi::{CString, c_int};
 
-use adio_core::{Error, ErrorKind};
+use adio_core::{Error, ErrorKind, catch_panic};
 use adio_engine::ffi::*;
 
 use crate::host;
@@ -14,7 +14,8 @@ pub fn code_of(call: &str, error: &Error) -> c_int {
         return class;
     }
     let terminated = |text: &str| CString::new(text.replace('\0', " ")).unwrap_or_default();
-    with_text(class, &terminated(call), terminated(&error.abridged(LONGEST_TEXT))).unwrap_or(class)
+    let code = catch_panic(|| Ok(with_text(class, &terminated(call), terminated(&error.abridged(LONGEST_TEXT)))));
+    code.ok().flatten().unwrap_or(class)
 }
 
 fn class_of(kind: ErrorKind) -> u32 {

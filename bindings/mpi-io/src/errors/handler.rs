@@ -12,10 +12,13 @@ use parking_lot::Mutex;
 
 use crate::host;
 
+/// An `MPI_File_errhandler_function`, which in C++ may throw.
+pub type CFunction = unsafe extern "C-unwind" fn(*mut MPI_File, *mut c_int, ...);
+
 /// A function that the program wants called on errors.
 #[derive(Clone, Copy)]
 pub enum Function {
-    C(unsafe extern "C" fn(*mut MPI_File, *mut c_int, ...)),
+    C(CFunction),
     Fortran(unsafe extern "C" fn(*mut MPI_Fint, *mut MPI_Fint)),
     /// MPICH's form with a closure; the number is the address of its state.
     #[cfg(host_has = "MPIX_File_create_errhandler_x")]

@@ -4,4 +4,4 @@ mod code;
 mod handler;
 
 pub use code::code_of;
-pub use handler::{Function, Handler};
+pub use handler::{CFunction, Function, Handler};

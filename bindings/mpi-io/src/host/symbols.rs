@@ -46,7 +46,7 @@ impl Next {
 macro_rules! next {
     ($name:expr, $($argument:expr),+) => {{
         static NEXT: $crate::host::Next = $crate::host::Next::new(concat!($name, "\0"));
-        let function: unsafe extern "C" fn($($crate::host::next!(@inferred $argument)),+) -> std::ffi::c_int =
+        let function: unsafe extern "C-unwind" fn($($crate::host::next!(@inferred $argument)),+) -> std::ffi::c_int =
             std::mem::transmute(NEXT.address());
         function($($argument),+)
     }};
