@@ -1,6 +1,7 @@
 //! Plugins as shared libraries, through `adio check` and `adio info`.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -186,4 +187,17 @@ fn plugins_come_only_from_the_path_and_the_install_folder() {
     std::os::unix::fs::symlink(site.path("plugins"), site.path("lib/adio")).unwrap();
     assert_has(&info("stripe:new").success().stdout, "stripe, chosen by the name's prefix");
     assert_has(&info("./stripe:new").success().stdout, "ufs, chosen by the file system");
+
+    fs::set_permissions(site.path("plugins"), fs::Permissions::from_mode(0o1777)).unwrap();
+    let outcome = info("stripe:new").success();
+    assert_has(&outcome.stdout, "ufs, chosen by the file system");
+    assert_has(&outcome.stderr, "another user controls");
+}
+
+#[test]
+fn a_folder_that_cannot_be_searched_is_not_taken_for_empty() {
+    let site = Site::new();
+    std::os::unix::fs::symlink("loop", site.path("loop")).unwrap();
+    let outcome = Outcome::of(site.command(&["info", "stripe:new"]).env("ADIO_PLUGIN_PATH", "missing:loop")).failure();
+    assert_has(&outcome.stderr, "cannot look for the plugin loop/");
 }

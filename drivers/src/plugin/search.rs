@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use adio_core::Result;
 use adio_core::driver::Driver;
+use adio_core::{Error, Result, log};
+use nix::unistd::geteuid;
 use parking_lot::Mutex;
 
 use super::Plugin;
@@ -53,12 +56,24 @@ pub fn find(name: &str) -> Result<Option<&'static Plugin>> {
     if let Some(plugin) = loaded.get(name) {
         return Ok(Some(plugin));
     }
-    let mut candidates = folders().into_iter().map(|folder| folder.join(format!("{FILE_PREFIX}{name}{FILE_SUFFIX}")));
-    // A link that leads nowhere counts, so that it fails aloud.
-    let Some(library) = candidates.find(|library| library.symlink_metadata().is_ok()) else { return Ok(None) };
+    let Some(library) = locate(name)? else { return Ok(None) };
     let plugin = Box::leak(Box::new(Plugin::load(name, &library)?));
     loaded.insert(name.to_owned(), plugin);
     Ok(Some(plugin))
+}
+
+/// A folder that cannot be searched is an error: taken for empty, it would turn a prefix into part of a file's name.
+fn locate(name: &str) -> Result<Option<PathBuf>> {
+    for folder in folders() {
+        let library = folder.join(format!("{FILE_PREFIX}{name}{FILE_SUFFIX}"));
+        // A link that leads nowhere counts, so that it fails aloud.
+        match library.symlink_metadata() {
+            Ok(_) => return Ok(Some(library)),
+            Err(cause) if matches!(cause.kind(), NotFound | NotADirectory) => {}
+            Err(cause) => return Err(Error::system(format_args!("look for the plugin {}", library.display()), cause)),
+        }
+    }
+    Ok(None)
 }
 
 /// Lets every loaded plugin finish, and returns the first failure.
@@ -74,7 +89,27 @@ fn install_folder() -> Option<PathBuf> {
     let maps = std::fs::read("/proc/self/maps").ok()?;
     let home = mapped_file(&maps, install_folder as *const () as usize)?;
     let is_program = std::env::current_exe().is_ok_and(|program| program == home);
-    Some(if is_program { home.parent()?.parent()?.join("lib/adio") } else { home.with_file_name("adio") })
+    let folder = if is_program { home.parent()?.parent()?.join("lib/adio") } else { home.with_file_name("adio") };
+    let folder = folder.canonicalize().ok()?;
+    if let Some(weak) = open_to_strangers(&folder, home) {
+        log::warn(format_args!(
+            "ignoring the plugins in {}: another user controls {}",
+            folder.display(),
+            weak.display()
+        ));
+        return None;
+    }
+    Some(folder)
+}
+
+/// The first folder on the way to `folder` that a stranger could fill. Nobody named the install folder, and beside a
+/// library that was copied to `/tmp`, anyone can make one. Folders above `home` are trusted as much as its code is.
+fn open_to_strangers<'a>(folder: &'a Path, home: &Path) -> Option<&'a Path> {
+    let owners = [Some(0), Some(geteuid().as_raw()), home.metadata().ok().map(|home| home.uid())];
+    let is_safe = |step: &Path| {
+        step.metadata().is_ok_and(|step| owners.contains(&Some(step.uid())) && step.mode() & libc::S_IWOTH == 0)
+    };
+    folder.ancestors().filter(|&step| step == folder || !home.starts_with(step)).find(|step| !is_safe(step))
 }
 
 /// The file that holds `address`, by the text of `/proc/self/maps`.
