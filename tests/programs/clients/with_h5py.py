@@ -9,7 +9,7 @@ from mpi4py import MPI
 action, name = sys.argv[1:]
 world = MPI.COMM_WORLD
 grid = np.arange(200 * 50 * world.size).reshape(200, -1)
-mine = np.s_[:, world.rank :: world.size]
+mine = np.s_[:, 50 * world.rank : 50 * (world.rank + 1)]
 
 with h5py.File(name, action[0], driver="mpio", comm=world) as file:
     if action == "write":
