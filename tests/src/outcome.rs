@@ -44,7 +44,7 @@ impl Outcome {
 
     /// adio's warnings, a line each.
     pub fn warnings(&self) -> Vec<&str> {
-        self.stderr.lines().filter_map(|line| line.strip_prefix("adio: warning: ")).collect()
+        self.stderr.lines().filter_map(|line| Some(line.split_once("adio: warning: ")?.1)).collect()
     }
 }
 
