@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use adio_core::driver::Handle;
+use adio_core::stats::{Phase, Recorder};
 use adio_core::sync::{Lane, Ticket};
 use adio_core::{Error, Result, catch_panic, log};
 use parking_lot::Mutex;
@@ -155,11 +156,12 @@ impl Deferred {
 }
 
 /// Waits for this process's deferred closes of the file at `path`, and fails if one did.
-pub fn await_close(path: &Path) -> Result<()> {
+pub fn await_close(path: &Path, stats: &Recorder) -> Result<()> {
     if DEFERRED.lock().is_empty() {
         return Ok(());
     }
     let file = path.metadata().ok().map(|metadata| FileId::of(&metadata));
+    let _waiting = stats.span(Phase::FlushWait);
     await_deferred(|close| Some(close.file) == file)
 }
 

@@ -33,6 +33,7 @@ use std::sync::Arc;
 
 use adio_core::driver::{Driver, Handle, OpenOptions};
 use adio_core::hints::{CacheMode, ClosePolicy, Hints};
+use adio_core::stats::Recorder;
 use adio_core::{Result, log};
 
 pub(crate) use closing::finish;
@@ -61,13 +62,13 @@ impl<D> Cached<D> {
 
 impl<D: Driver> Driver for Cached<D> {
     fn open(&self, path: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
-        closing::await_close(path)?;
+        closing::await_close(path, options.stats)?;
         let global = inherit(&self.seam, self.inner.open(path, options)?, path, options)?;
         Ok(wrap(&self.seam, global, path, options))
     }
 
     fn delete(&self, path: &Path, hints: &Hints) -> Result<()> {
-        closing::await_close(path)?;
+        closing::await_close(path, Recorder::off())?;
         // Removing one of several names leaves the file as it is.
         if let Some(folder) = existing_folder(hints, &self.seam)
             && path.symlink_metadata().is_ok_and(|name| name.is_file() && name.nlink() == 1)
