@@ -77,6 +77,9 @@ impl File {
             settings.node_plan.rounds = settings.plan.rounds;
         }
         *self.settings.lock() = Arc::new(settings);
+        if self.team.place.is_first() {
+            site::report_update(&self.name, program, || self.hints_in_effect().settings());
+        }
     }
 
     pub(super) fn report_hints(&self, program: &[Setting]) {
