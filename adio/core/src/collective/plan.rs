@@ -143,11 +143,10 @@ impl Plan {
         if toggle == Toggle::Enable || hints.romio_no_indep_rw || self.has_owners {
             return true;
         }
-        self.ranks > 1 && self.aggregation_pays(file, facts)
+        self.ranks > 1 && self.aggregation_pays(direction, file, facts)
     }
 
-    fn aggregation_pays(&self, file: &Footprint, facts: &Facts) -> bool {
-        const CHEAP_CALLS: u64 = 16;
+    fn aggregation_pays(&self, direction: Direction, file: &Footprint, facts: &Facts) -> bool {
         const CHEAP_RUN: u64 = 32 << 10;
         let typical_run = file.len() / file.run_count().max(1);
         if !facts.local {
@@ -155,7 +154,9 @@ impl Plan {
         }
         let bounds = file.bounds();
         let others_may_fill_holes = (bounds.end - bounds.start) / file.len() <= 4 * self.ranks as u64;
-        file.run_count() > CHEAP_CALLS
+        // Alone, a reader sieves its runs out of one call; a writer needs a call for each.
+        let cheap_runs = if direction == Direction::Read { 32 } else { 2 };
+        file.run_count() > cheap_runs
             && typical_run < CHEAP_RUN
             && others_may_fill_holes
             && !independent::would_map(facts, file)

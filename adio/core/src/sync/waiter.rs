@@ -4,6 +4,8 @@ use std::time::{Duration, Instant};
 
 use super::Bell;
 
+/// A neighbour that is running answers sooner than a system call returns.
+const SPIN: Duration = Duration::from_micros(3);
 /// Short enough that a peer who needs this rank's MPI hardly notices the nap.
 const LONGEST_NAP: Duration = Duration::from_millis(1);
 
@@ -46,6 +48,10 @@ impl Waiter {
                 Step::Advanced => stalled_since = None,
                 Step::Stalled => {
                     let stalled = stalled_since.get_or_insert_with(Instant::now).elapsed();
+                    if stalled < SPIN.min(self.awake) {
+                        std::hint::spin_loop();
+                        continue;
+                    }
                     if let Some(drive) = self.drive {
                         drive();
                     }
