@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 
+use adio_core::stats::{Phase, Recorder, Span};
 use adio_core::sync::{COMPLETIONS, Ticket};
 use adio_core::{Result, catch_panic};
 use parking_lot::Mutex;
@@ -19,6 +20,7 @@ pub struct Request(Arc<Operation>);
 struct Operation {
     ticket: Ticket,
     path: Arc<Path>,
+    stats: Recorder,
     /// Whether the ticket's outcome is not yet the whole story.
     converts: bool,
     staging: Mutex<Option<Staging>>,
@@ -28,10 +30,11 @@ struct Operation {
 }
 
 impl Request {
-    pub(crate) fn new(ticket: Ticket, path: Arc<Path>, staging: Option<Staging>) -> Self {
+    pub(crate) fn new(ticket: Ticket, path: Arc<Path>, stats: Recorder, staging: Option<Staging>) -> Self {
         Self(Arc::new(Operation {
             ticket,
             path,
+            stats,
             converts: staging.is_some(),
             staging: staging.into(),
             outcome: OnceLock::new(),
@@ -68,7 +71,13 @@ impl Request {
 
     /// Waits for [`test`](Self::test) to answer.
     pub fn wait(&self) -> Result<u64> {
+        let _blocked = self.time_blocked();
         progress::wait_for(|| self.test())
+    }
+
+    /// Counts a wait for this request in its file's statistics, until the span is dropped.
+    pub fn time_blocked(&self) -> Span {
+        self.0.stats.span(Phase::Call)
     }
 
     /// Whether nothing remains to be done or said.

@@ -65,7 +65,7 @@ impl File {
                     Some(demand.poll()?.and(own))
                 });
             }
-            Ok(self.requests.enter(Request::new(ticket, self.name.clone(), None)))
+            Ok(self.request(ticket, None))
         })
     }
 

@@ -30,6 +30,7 @@ pub use view::Displacement;
 use crate::coherence::Coherence;
 use crate::ffi::MPI_Group;
 use crate::host::Ranks;
+use crate::payload::Staging;
 use crate::request::{Ledger, Request};
 use crate::team::Hired;
 use crate::{Mode, progress};
@@ -108,6 +109,11 @@ impl File {
     fn together<T>(&self, step: impl FnOnce(&mut Group<'_>) -> T) -> T {
         self.await_collectives();
         self.team.together(step)
+    }
+
+    /// Enters an operation in the file's ledger.
+    fn request(&self, ticket: Ticket, staging: Option<Staging>) -> Request {
+        self.requests.enter(Request::new(ticket, self.name.clone(), self.stats.clone(), staging))
     }
 
     fn await_collectives(&self) {

@@ -35,7 +35,7 @@ impl File {
             } else {
                 self.start_alone(access?)
             };
-            Ok(self.requests.enter(Request::new(ticket, self.name.clone(), staging)))
+            Ok(self.request(ticket, staging))
         })
     }
 
@@ -52,7 +52,7 @@ impl File {
             match self.team.place.nodes {
                 1 if !self.is_atomic() => self.start(call)?,
                 // Exchanging across nodes gains more than overlapping would.
-                _ => Request::new(Ticket::finished(Ok(self.transfer(call)?)), self.name.clone(), None),
+                _ => self.request(Ticket::finished(Ok(self.transfer(call)?)), None),
             }
         };
         *self.split.lock() = Some((call.direction, request));

@@ -29,7 +29,7 @@ thread_local! {
 
 /// The engine's request, joined to the host's.
 pub struct Operation {
-    request: Request,
+    pub(super) request: Request,
     entry: Arc<Entry>,
     key: OnceLock<Key>,
     completed: AtomicBool,
@@ -153,6 +153,7 @@ impl Work for Operation {
     fn wait(&self) {
         // Another thread's poll may have taken this from the inbox, so the ticket is what counts.
         if !self.has_ended() {
+            let _blocked = self.request.time_blocked();
             progress::wait_for(|| self.has_ended().then_some(()));
         }
         self.complete();

@@ -20,6 +20,7 @@ pub fn sleep_until_any(handles: &[MPI_Request]) {
     let running: Option<Vec<Arc<Operation>>> =
         ALIVE.with(|find| active.map(|&handle| find(handle).filter(|operation| !operation.has_ended())).collect());
     if let Some(running) = running.filter(|running| !running.is_empty()) {
+        let _blocked = running[0].request.time_blocked();
         progress::wait_for(|| running.iter().find(|operation| operation.has_ended())).complete();
     }
 }
