@@ -1,11 +1,14 @@
 //! A few words on every rank that any rank can update, without the owner's help.
 
 use std::ffi::c_int;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 use adio_core::collective::InFlight;
 use adio_core::{Error, ErrorKind, Result};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::{Message, Peers};
 use crate::ffi::{self, MPI_Win};
@@ -44,6 +47,7 @@ impl Fetch {
 
 pub(crate) struct Window {
     raw: MPI_Win,
+    peers: Peers,
     /// This rank's words. Worker threads use them directly; a word has either a remote writer or a local one.
     pub(crate) own: Arc<[AtomicU64; WORDS]>,
 }
@@ -59,6 +63,7 @@ impl Window {
         let own = Arc::<[AtomicU64; WORDS]>::default();
         let (base, bytes) = (own.as_ptr().cast_mut().cast(), size_of_val(&*own));
         let mut raw = ffi::WIN_NULL;
+        let _turn = await_turn(peers);
         // SAFETY: the words live as long as the window.
         unsafe {
             ffi::PMPI_Comm_set_errhandler(peers.raw(), ffi::ERRORS_RETURN);
@@ -81,7 +86,7 @@ impl Window {
             }
             ffi::PMPI_Win_lock_all(ffi::MPI_MODE_NOCHECK as c_int, raw);
         }
-        Ok(Self { raw, own })
+        Ok(Self { raw, peers, own })
     }
 
     /// Changes a word of `rank`, and returns what it held. Without hardware for it, this lasts until that rank's
@@ -133,11 +138,30 @@ impl Window {
     /// # Safety
     /// The window is not updated again.
     pub(crate) unsafe fn free(&self) {
-        let mut raw = self.raw;
+        let (mut raw, _turn) = (self.raw, await_turn(self.peers));
         // SAFETY: by the caller's word.
         unsafe {
             ffi::PMPI_Win_unlock_all(raw);
             ffi::PMPI_Win_free(&mut raw);
         }
+    }
+}
+
+/// Collective. Lets a process make or free one window at a time, since Open MPI 5 corrupts its heap otherwise.
+/// Simply locking could deadlock: the ranks' threads arrive in any order.
+fn await_turn(peers: Peers) -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    // Nobody takes the turn and then waits for a rank that is busy elsewhere.
+    peers.reduce(&mut [0], ffi::BOR);
+    let mut longest_pause = 100;
+    loop {
+        let turn = TURN.try_lock();
+        let mut any_lacks = [turn.is_none().into()];
+        peers.reduce(&mut any_lacks, ffi::BOR);
+        if let Some(turn) = turn.filter(|_| any_lacks == [0]) {
+            return turn;
+        }
+        std::thread::sleep(Duration::from_micros(RandomState::new().hash_one(0) % longest_pause));
+        longest_pause = (2 * longest_pause).min(50_000);
     }
 }
