@@ -51,9 +51,25 @@ static void resize_model(long size) {
     model.size = size;
 }
 
+enum family { SAME_TYPE, OWN_TYPES, PARTITION };
+
+/* Returns whether the types are small enough for the model, which keeps an offset for each of their bytes. */
+static int draw_filetypes(enum family family, MPI_Datatype *filetypes) {
+    int fit = 1;
+    if (family == PARTITION) random_partition(view.etype, ranks, filetypes);
+    for (int i = 0; i < ranks; i++) {
+        MPI_Aint lower_bound, extent;
+        if (family == OWN_TYPES || (family == SAME_TYPE && i == 0)) filetypes[i] = random_type(view.etype, below(4));
+        else if (family == SAME_TYPE) MPI_Type_dup(filetypes[0], filetypes + i);
+        MPI_Type_get_extent(filetypes[i], &lower_bound, &extent);
+        fit &= extent <= 1 << 20;
+    }
+    return fit;
+}
+
 static void change_view(void) {
     static const int etype_sizes[] = {1, 1, 3, 4, 8, 24};
-    enum { SAME_TYPE, OWN_TYPES, PARTITION } family = least(below(4), PARTITION);
+    enum family family = least(below(4), PARTITION);
     MPI_Datatype filetypes[MAX_RANKS];
     describe("new view");
     view.etype_size = etype_sizes[below(LENGTH(etype_sizes))] * setting("MODEL_GRAIN", 1);
@@ -61,12 +77,11 @@ static void change_view(void) {
     MPI_Type_free(&view.etype);
     MPI_Type_contiguous(view.etype_size, MPI_BYTE, &view.etype);
     MPI_Type_commit(&view.etype);
-    if (family == PARTITION) random_partition(view.etype, ranks, filetypes);
+    while (!draw_filetypes(family, filetypes))
+        for (int i = 0; i < ranks; i++) MPI_Type_free(filetypes + i);
     for (int i = 0; i < ranks; i++) {
         int fresh = i == 0 || family == OWN_TYPES;
         view.displacements[i] = !fresh ? view.displacements[0] : one_in(2) ? 0 : below(reach / 4);
-        if (family != PARTITION && fresh) filetypes[i] = random_type(view.etype, below(4));
-        else if (family != PARTITION) MPI_Type_dup(filetypes[0], filetypes + i);
         MPI_Type_commit(filetypes + i);
         free(view.filetypes[i].offsets);
         view.filetypes[i] = map_of(filetypes[i]);
