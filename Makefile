@@ -7,7 +7,6 @@
 
 CARGO ?= cargo
 DEBIAN_MPIS := mpich openmpi
-MPI_FREE_PACKAGES := adio-core adio-drivers adio-plugin
 
 # A site's own MPI goes before the system's. Without any, scripts/setup installs MPICH.
 installed = $(foreach command,$1,$(if $(shell command -v $(command)),$(command)))
@@ -48,12 +47,13 @@ setup:
 test: $(DEBIAN_MPIS:%=test-%)
 
 $(DEBIAN_MPIS:%=test-%) $(DEBIAN_MPIS:%=clippy-%): override MPICC = mpicc.$(lastword $(subst -, ,$@))
-$(DEBIAN_MPIS:%=test-%) $(DEBIAN_MPIS:%=clippy-%): override CARGO_TARGET_DIR = target/$(lastword $(subst -, ,$@))
-test-openmpi: ALREADY_TESTED = $(MPI_FREE_PACKAGES:%=--exclude %)
+# One folder serves both: a change of MPI rebuilds only what depends on it.
+lint $(DEBIAN_MPIS:%=test-%) $(DEBIAN_MPIS:%=clippy-%): override CARGO_TARGET_DIR = target/checks
+lint: override MPICC = mpicc.$(lastword $(DEBIAN_MPIS))
 
 $(DEBIAN_MPIS:%=test-%): setup
-	$(CARGO) build --locked --workspace $(ALREADY_TESTED) --all-targets
-	ADIO_TEST_PREBUILT=$(CARGO_TARGET_DIR)/debug $(CARGO) test --locked --no-fail-fast --workspace $(ALREADY_TESTED)
+	$(CARGO) build --locked --workspace --all-targets
+	ADIO_TEST_PREBUILT=$(CARGO_TARGET_DIR)/debug $(CARGO) test --locked --no-fail-fast --workspace
 
 # Not every mpicc gives its programs a path to its libraries.
 test-host: export LD_RUN_PATH = $(abspath $(dir $(shell command -v $(MPICC)))../lib)
