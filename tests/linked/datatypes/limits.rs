@@ -107,9 +107,19 @@ fn decoding_leaks_neither_handles_nor_memory() {
         }
         heap_in_use()
     };
+    // Depending on its addresses, MPICH 4 on UCX leaks a block for each type that is committed or duplicated.
+    let rounds_of_the_host = |rounds| {
+        let duplicate = |old: &Type| Type::derived(|new| unsafe { ffi::MPI_Type_dup(old.raw, new) });
+        for _ in 0..rounds {
+            let inner = Type::vector(3, 1, 2, ffi::INT);
+            duplicate(&duplicate(&Type::record(&[(0, inner.raw), (64, ffi::DOUBLE), (80, inner.raw)])));
+        }
+        heap_in_use()
+    };
     with_mpi(|| {
         let (warm, later) = (rounds(100), rounds(3000));
-        assert!(later < warm + 3000 * 16, "the heap grew from {warm} to {later} bytes");
+        let (growth, hosts) = (later.saturating_sub(warm), rounds_of_the_host(3000).saturating_sub(later));
+        assert!(growth < hosts + 3000 * 16, "the heap grew by {growth} bytes, and by {hosts} without adio");
     });
 }
 
