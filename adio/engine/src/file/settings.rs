@@ -84,7 +84,7 @@ impl File {
 
     pub(super) fn report_hints(&self, program: &[Setting]) {
         if self.team.place.is_first() {
-            site::report(&self.name, program, &self.hints_in_effect().settings());
+            site::report(&self.name, program, || self.hints_in_effect().settings());
         }
     }
 
