@@ -44,7 +44,7 @@ fn later_wishes(program: &[Setting]) -> Vec<Wish> {
 /// Shows, where the user has asked for that, what was wanted at the open of `path` and what is `in_effect`.
 pub fn report(path: &Path, program: &[Setting], in_effect: impl FnOnce() -> Vec<Setting>) {
     if *REPORTING {
-        print(path, "hints", &SOURCES.explain(path, program, in_effect));
+        print(path, "hints", &SOURCES.explain(path, program, &in_effect()));
     }
 }
 
