@@ -1,7 +1,7 @@
 //! `libadio_mpi.so`: the I/O chapter of MPI for C and Fortran programs, preloaded or linked before the host MPI.
 //!
-//! [`calls`] holds the exported functions. They turn C arguments into calls of the engine, which checks them, and send
-//! what fails through [`boundary`] to an error handler. Loading the library runs nothing.
+//! `calls` holds the exported functions. They turn C arguments into calls of the engine, which checks them, and send
+//! what fails through `boundary` to an error handler. Loading the library runs nothing.
 
 mod arguments;
 mod boundary;
