@@ -1,5 +1,5 @@
 //! adio's plugin interface. C plugins include `adio_plugin.h`, which is generated from [`abi`]. A Rust
-//! [`Driver`](adio_core::driver::Driver) becomes a plugin through [`export!`], in a `cdylib` whose library is
+//! [`Driver`] becomes a plugin through [`export!`], in a `cdylib` whose library is
 //! named `adio_plugin_NAME`.
 
 pub mod abi;
