@@ -95,6 +95,21 @@ fn a_restart_hears_of_orphaned_data_which_then_needs_force() {
 }
 
 #[test]
+fn recovery_searches_the_folder_of_each_section() {
+    let job = Job::new(2).env("ADIO_HINTS", "site");
+    let site =
+        "adio_cache enable\nadio_cache_flush onclose\n[*.log]\nadio_cache_path /no/such\n[*.chk]\nadio_cache_path fast";
+    fs::write(job.folder().join("site"), site).and_then(|()| fs::create_dir(job.folder().join("fast"))).unwrap();
+    for name in ["a.chk", "b"] {
+        checkpoint(&job, "kill", 0, &[name]).failure();
+    }
+    let mut flush = Command::new(adio());
+    flush.args(["cache", "flush"]).current_dir(job.folder()).env("ADIO_HINTS", "site").env("TMPDIR", job.tmpdir());
+    Outcome::of(&mut flush).success();
+    assert!(is_whole(job.folder().join("a.chk"), 0) && is_whole(job.folder().join("b"), 0));
+}
+
+#[test]
 fn a_full_store_fails_sync_and_close_on_every_rank_and_loses_nothing() {
     for nodes in [1, 2] {
         let (store, job) = (SlowFs::mount(1000, 0), cached(nodes));

@@ -11,6 +11,7 @@ pub mod log;
 pub mod memory;
 pub mod queue;
 pub mod stats;
+mod switch;
 pub mod sync;
 pub mod view;
 

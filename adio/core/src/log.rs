@@ -1,12 +1,25 @@
 //! Messages on standard error. Warnings always show; the rest only under `ADIO_LOG`.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::Write;
 use std::sync::LazyLock;
 
+use parking_lot::Mutex;
+
+use crate::switch::parse_switch;
+
 /// Tells the user something that they should act on.
 pub fn warn(message: impl Display) {
     print(format_args!("warning: {message}"));
+}
+
+/// Warns of each `trouble` once, whatever its `place`: a program meets the same one at every time step.
+pub fn warn_once(place: impl Display, trouble: impl Display) {
+    static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if SAID.lock().insert(trouble.to_string()) {
+        warn(format_args!("{place}: {trouble}"));
+    }
 }
 
 /// Explains a decision, if `ADIO_LOG` asks for that.
@@ -24,7 +37,7 @@ pub fn is_verbose() -> bool {
 
 /// Whether an environment variable holds anything but a "no".
 pub fn is_set(variable: &str) -> bool {
-    std::env::var(variable).is_ok_and(|value| !value.is_empty() && crate::hints::parse_switch(&value) != Some(false))
+    std::env::var(variable).is_ok_and(|value| !value.is_empty() && parse_switch(&value) != Some(false))
 }
 
 /// Prints one line.

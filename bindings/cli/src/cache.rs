@@ -1,6 +1,7 @@
 //! `adio cache`: lists, flushes and discards the caches that jobs have left on this node.
 
-use std::io::{self, IsTerminal, Write};
+use std::collections::BTreeSet;
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -8,10 +9,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Instant, UNIX_EPOCH};
 
 use adio_core::hints::Sources;
-use adio_core::{Error, Result, log};
+use adio_core::{Result, log};
 use adio_drivers::cache::recovery::{self, Caches, Entry, Progress, Status};
 use indicatif::{BinaryBytes, HumanDuration, ProgressBar, ProgressStyle};
 use serde_json::json;
+
+use crate::hints::print;
 
 /// Without a terminal, as under mpiexec, a long flush prints a line this often.
 const SECONDS_BETWEEN_LINES: u64 = 10;
@@ -50,7 +53,7 @@ struct Selection {
     #[arg(value_name = "FILE")]
     only: Vec<PathBuf>,
 
-    /// The job's adio_cache_path [default: as the hints files say, else $TMPDIR, else /tmp]
+    /// The job's adio_cache_path [default: each that the hints files name, else $TMPDIR, else /tmp]
     #[arg(long, value_name = "DIR")]
     path: Option<PathBuf>,
 
@@ -59,35 +62,50 @@ struct Selection {
     json: bool,
 }
 
+impl Selection {
+    /// The folders to search.
+    fn roots(&self) -> Result<BTreeSet<PathBuf>> {
+        match &self.path {
+            Some(path) if path.exists() => Ok([path.clone()].into()),
+            // Quoted, its variables are each node's own.
+            Some(path) => Ok([recovery::root(Some(&path.to_string_lossy()))?].into()),
+            None => {
+                let paths = Sources::from_environment().cache_paths();
+                let mut roots: Vec<_> = paths.iter().map(|path| recovery::root(path.as_deref())).collect();
+                // A site may name folders that only some of its nodes have.
+                let exists = |root: &Result<PathBuf>| root.as_ref().is_ok_and(|root| root.exists());
+                if roots.iter().any(exists) {
+                    roots.retain(exists);
+                }
+                roots.into_iter().collect()
+            }
+        }
+    }
+}
+
 pub fn run(Args { action }: Args) -> Result<ExitCode> {
     let (Action::List(selection) | Action::Flush { selection, .. } | Action::Discard { selection, .. }) = &action;
-    let root = match &selection.path {
-        Some(path) if path.exists() => path.clone(),
-        // Quoted, its variables are each node's own.
-        Some(path) => recovery::root(Some(&path.to_string_lossy()))?,
-        None => {
-            let file = selection.only.first().cloned().unwrap_or_default();
-            recovery::root(Sources::from_environment().hints(&file, &[]).adio_cache_path.as_deref())?
-        }
-    };
-    let caches = Caches::open(&root, &selection.only)?;
-    let entries = match action {
-        Action::List(_) => caches.list(),
-        Action::Flush { force, .. } => caches.flush(force, progress()),
-        Action::Discard { force, .. } => caches.discard(force),
-    }?;
+    let (roots, mut entries) = (selection.roots()?, Vec::new());
+    for root in &roots {
+        let caches = Caches::open(root, &selection.only)?;
+        entries.extend(match action {
+            Action::List(_) => caches.list(),
+            Action::Flush { force, .. } => caches.flush(force, progress()),
+            Action::Discard { force, .. } => caches.discard(force),
+        }?);
+    }
 
     let node = recovery::host();
     let text = match (selection.json, entries.is_empty()) {
         (true, _) => json(&node, &entries),
-        (false, true) => format!("no caches in {} on {node}\n", log::printable(&root.to_string_lossy())),
+        (false, true) => {
+            let roots: Vec<_> = roots.iter().map(|root| log::printable(&root.to_string_lossy())).collect();
+            format!("no caches in {} on {node}\n", roots.join(" or "))
+        }
         (false, false) => table(&node, &entries),
     };
     // One write, so that the tables of several nodes do not mix.
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => return Err(Error::system("print", error)),
-        _ => {}
-    }
+    print(&text)?;
     for entry in entries.iter().filter(|_| !selection.json) {
         let file = entry.file.as_ref().map(|file| format!("{}: ", file.display())).unwrap_or_default();
         let folder = entry.folder.display();

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use adio_core::driver::Driver;
-use adio_core::hints::{Refusal, Scope, site};
+use adio_core::hints::{Scope, Setting, site};
 use adio_core::{Error, ErrorKind, Result, log};
 use adio_drivers::suite::{CHECKS, Objection};
 use adio_drivers::{Choice, Stack};
 
-use crate::hints::print;
+use crate::hints::{parse_hint, print};
 use crate::probe;
 
 #[derive(clap::Args)]
@@ -21,8 +21,8 @@ pub struct Args {
     folder: PathBuf,
 
     /// Open the files with this hint, as in adio_cache=enable
-    #[arg(long = "hint", value_name = "KEY=VALUE")]
-    hints: Vec<String>,
+    #[arg(long = "hint", value_name = "KEY=VALUE", value_parser = parse_hint)]
+    hints: Vec<Setting>,
 
     /// Run only the checks whose names contain this
     #[arg(long, value_name = "TEXT")]
@@ -35,13 +35,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let mut hints = site::at_open(&args.folder.join("adio-check"), &[]);
-    for setting in &args.hints {
-        let (key, value) =
-            setting.split_once('=').ok_or_else(|| misuse(format!("--hint {setting}: expected KEY=VALUE")))?;
-        hints.set(key, value, Scope::Open).map_err(|refusal| match refusal {
-            Refusal::Expected(expected) => misuse(format!("--hint {setting}: expected {expected}")),
-            _ => misuse(format!("--hint {setting}: no such hint; `adio hints` lists them")),
-        })?;
+    for (key, value) in &args.hints {
+        hints.set(key, value, Scope::Open).map_err(|refusal| misuse(refusal.reason(key)))?;
     }
     let only = args.only.unwrap_or_default();
     let checks: Vec<_> = CHECKS.iter().filter(|check| check.name.contains(&only)).collect();

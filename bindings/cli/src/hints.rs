@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use adio_core::hints::{Hint, Scope, Sources, TABLE};
+use adio_core::hints::{Hint, Hints, Scope, Setting, Sources, TABLE};
 use adio_core::{Error, Result, log};
 
 #[derive(clap::Args)]
@@ -33,6 +33,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let lines = sources.explain(path, &[], &sources.hints(path, &[]).settings());
     print(&lines.iter().map(|line| log::printable(line) + "\n").collect::<String>())?;
     Ok(if sources.warnings().is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Reads the argument of `--hint`.
+pub fn parse_hint(text: &str) -> Result<Setting, String> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    Hints::default().set(key, value, Scope::Open).map_err(|refusal| refusal.reason(key))?;
+    Ok((key.trim().into(), value.into()))
 }
 
 /// A hint's default, and when it can be given.

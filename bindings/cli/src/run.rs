@@ -7,9 +7,11 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-use adio_core::hints::{Hints, Scope, Setting, VARIABLE_PREFIX};
+use adio_core::hints::{Setting, VARIABLE_PREFIX};
 use adio_core::{Error, ErrorKind, Result, log};
 use clap::ValueHint;
+
+use crate::hints::parse_hint;
 
 const LIBRARY: &str = "libadio_mpi.so";
 
@@ -71,12 +73,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
     log::print(format_args!("cannot run {}: {failure}{advice}", program.display()));
     // As a shell would.
     Ok(ExitCode::from(if missing { 127 } else { 126 }))
-}
-
-fn parse_hint(text: &str) -> Result<Setting, String> {
-    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
-    Hints::default().set(key, value, Scope::Open).map_err(|refusal| refusal.reason(key))?;
-    Ok((key.trim().into(), value.into()))
 }
 
 fn parse_hints_file(file: &str) -> std::io::Result<PathBuf> {

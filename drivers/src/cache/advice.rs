@@ -1,11 +1,9 @@
 //! What the cache tells the user.
 
-use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::path::Path;
 
 use adio_core::log;
-use parking_lot::Mutex;
 
 /// The `adio cache` command that does `action` to the caches under `root`, ready for a shell.
 pub fn command(action: &str, root: &Path) -> String {
@@ -25,9 +23,5 @@ pub fn host() -> String {
 
 /// Says that the cache at `place` is of no use: once, however many files meet the same trouble.
 pub fn warn_uncached(place: impl Display, cause: impl Display) {
-    static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-    let message = format!("cannot cache in {place} on {}: {cause}; writing straight to the file", host());
-    if SAID.lock().insert(message.clone()) {
-        log::warn(message);
-    }
+    log::warn_once(host(), format_args!("cannot cache in {place}: {cause}; writing straight to the file"));
 }

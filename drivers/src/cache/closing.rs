@@ -14,8 +14,8 @@ use parking_lot::Mutex;
 use super::board::SharedBoard;
 use super::flusher::Flusher;
 use super::journal::Header;
-use super::kept;
 use super::node::NodeCache;
+use super::sealing::seal;
 
 static DEFERRED: Mutex<Vec<Arc<Deferred>>> = Mutex::new(Vec::new());
 static SEALING: Mutex<Vec<Ticket>> = Mutex::new(Vec::new());
@@ -110,7 +110,7 @@ impl Owner {
             sealing.retain(|ticket| !ticket.is_finished());
             drop(flusher);
             sealing.push(Lane::new(1).spawn(move || {
-                if let Err(cause) = kept::seal(&node, &header, &flushed) {
+                if let Err(cause) = seal(&node, &header, &flushed) {
                     log::note(format_args!("{}: not keeping the cache: {cause}", header.path.display()));
                     remove(&node);
                 }

@@ -1,7 +1,7 @@
 //! Where caches lie: `ROOT/adio-cache-UID/NAME/`, with a journal and data files in each.
 //!
-//! `ROOT` may be shared with other users. Below it no link is followed, and every name is looked up through a
-//! descriptor of a folder that has been found private.
+//! `ROOT` may be shared with other users. The user's folder is never reached through a link, and every name in it is
+//! looked up through a descriptor of it, once it has been found private.
 
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};

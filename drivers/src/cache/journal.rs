@@ -159,7 +159,7 @@ impl Record {
 
     /// Where the record lies in a journal with a ring of that `capacity`.
     pub fn position(&self, capacity: u64) -> u64 {
-        RING_AT + self.sequence % capacity * RECORD_BYTES as u64
+        slot_at(self.sequence, capacity)
     }
 
     pub fn to_words(self) -> [u64; Self::WORDS] {
@@ -183,6 +183,10 @@ impl Record {
             && fits(record.place))
         .then_some(record)
     }
+}
+
+fn slot_at(sequence: u64, capacity: u64) -> u64 {
+    RING_AT + sequence % capacity * RECORD_BYTES as u64
 }
 
 /// Why nothing can be learnt from a journal.
@@ -229,7 +233,7 @@ impl Journal {
         // Slots that look unused are lost records if a later record follows them.
         let mut vacant = Vec::new();
         for sequence in state.tail..state.tail + capacity {
-            let start = RING_AT + sequence % capacity * RECORD_BYTES as u64;
+            let start = slot_at(sequence, capacity);
             let slot = start..start + RECORD_BYTES as u64;
             let block = bytes.get(slot.start as usize..slot.end as usize);
             let is_first_lap = sequence < capacity;

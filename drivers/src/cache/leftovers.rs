@@ -7,7 +7,7 @@ use adio_core::{Error, ErrorKind, Result, log};
 
 use super::folder::{CacheDir, Folder};
 use super::journal::Kind;
-use super::stamp::Stamp;
+use super::stamp::{self, Stamp};
 use super::storage::Hold;
 use super::{advice, kept};
 
@@ -50,6 +50,10 @@ fn review_one(dir: &CacheDir, path: &Path, now: &Stamp, intent: Intent) -> io::R
     }
     if file.read()?.is_ok_and(|journal| journal.records.is_empty() && journal.damage.is_empty()) {
         return if file.lock().seize()? { dir.remove(Some(&file)) } else { Ok(()) };
+    }
+    // The name has passed to a successor, and the data belongs to the file that bore it.
+    if !state.seen.is_same_file(now) && stamp::new_name(&header.path, &state.seen).is_some() {
+        return Ok(());
     }
     if holder.is_some() {
         return Err(io::ErrorKind::ResourceBusy.into());

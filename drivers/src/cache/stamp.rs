@@ -2,8 +2,8 @@
 
 use std::fs::{File, Metadata};
 use std::io;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::Path;
+use std::os::unix::fs::{DirEntryExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 const SECOND: u64 = 1_000_000_000;
@@ -52,6 +52,21 @@ impl Stamp {
     pub fn granularity(&self) -> Duration {
         if self.changed.is_multiple_of(SECOND) { Duration::from_secs(2) } else { Duration::from_millis(20) }
     }
+}
+
+/// Where the file that was `seen` at `path` is now, if it was renamed within its folder, as checkpoints often are.
+pub fn new_name(path: &Path, seen: &Stamp) -> Option<PathBuf> {
+    if Stamp::at(path).is_ok_and(|now| now.is_same_file(seen)) {
+        return None;
+    }
+    // The inode number alone may have passed to an unrelated file.
+    let is_proven = |now: &Stamp| {
+        (seen.born != 0 && now.born == seen.born) || (now.modified, now.size) == (seen.modified, seen.size)
+    };
+    let is_it =
+        |path: &Path| path.is_file() && Stamp::at(path).is_ok_and(|now| now.is_same_file(seen) && is_proven(&now));
+    let neighbours = path.parent()?.read_dir().ok()?.flatten();
+    neighbours.filter(|entry| entry.ino() == seen.inode).map(|entry| entry.path()).find(|path| is_it(path))
 }
 
 /// A descriptor that serves only to take stamps. It follows the file through a rename, and needs no permission.

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use adio_core::Result;
 use parking_lot::{Condvar, Mutex};
@@ -60,6 +61,13 @@ impl Gate {
         state.kinds.clear();
         state.held.clear();
         self.changed.notify_all();
+    }
+
+    /// Opens once a thread that ought to be waiting has had its chance to run on. A slow machine can only hide
+    /// that fault, never invent it.
+    pub fn open_after_a_while(&self) {
+        std::thread::sleep(Duration::from_millis(50));
+        self.open();
     }
 
     fn release_first(&self, is_wanted: impl Fn(&Range<u64>) -> bool) {

@@ -15,9 +15,10 @@ pub use paths::expand_variables;
 pub use sources::{Sources, VARIABLE_PREFIX};
 pub use table::{Hint, Hints, Scope, TABLE};
 pub use value::{
-    CacheMode, ClosePolicy, Count, FlushPolicy, HostList, Permissions, Size, Toggle, parse_size, parse_switch,
-    show_size,
+    CacheMode, ClosePolicy, Count, FlushPolicy, HostList, Permissions, Size, Toggle, parse_size, show_size,
 };
+
+pub use crate::switch::parse_switch;
 
 /// A key and a value, as a program or a hints file gives them.
 pub type Setting = (String, String);
@@ -75,6 +76,9 @@ impl Hints {
         if !hint.scope.allows(when) {
             return Err(Refusal::TooLate);
         }
+        if value.contains('\0') {
+            return Err(Refusal::Expected("text without a NUL character".into()));
+        }
         (hint.set)(self, value).map_err(Refusal::Expected)
     }
 
@@ -126,6 +130,7 @@ mod tests {
         {
             assert!(matches!(hints.set(key, value, Scope::Open), Err(Refusal::Expected(_))), "{key}");
         }
+        assert!(hints.set("adio_cache_path", "a\0b", Scope::Open).is_err(), "it would end a value on the wire");
         assert_eq!(hints.set("adio_cache", "enable", Scope::Always), Err(Refusal::TooLate));
         assert_eq!(hints, Hints::default());
     }
@@ -136,7 +141,19 @@ mod tests {
             [("e10_cache", "enable"), ("e10_cache_flush_flag", "flush_onclose"), ("e10_cache_discard_flag", "disable")];
         let ours = [("adio_cache", "relaxed"), ("adio_cache_flush", "onclose"), ("adio_cache_keep", "true")];
         assert_eq!(after(&theirs), after(&ours));
+        let theirs = [("e10_cache_path", "/local"), ("e10_cache_threads", "7")];
+        assert_eq!(after(&theirs), after(&[("adio_cache_path", "/local"), ("adio_cache_threads", "7")]));
         assert_eq!(after(&[("e10_cache", "coherent")]).adio_cache, CacheMode::Enable);
+    }
+
+    #[test]
+    fn the_first_matching_host_counts() {
+        let allowances = |list| {
+            let list = after(&[("cb_config_list", list)]).cb_config_list.unwrap();
+            ["io1", "io2", "other"].map(|host| list.allowance(host))
+        };
+        assert_eq!(allowances("io1:4, io2"), [4, 1, 0]);
+        assert_eq!(allowances("io2:0,*:*,io1:3"), [usize::MAX, 0, usize::MAX]);
     }
 
     #[test]

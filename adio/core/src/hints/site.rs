@@ -1,7 +1,6 @@
 //! Turns what the site, the user and the program ask for into hints. Only rank 0 does this, so each warning
 //! comes once.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -65,13 +64,5 @@ fn print(path: &Path, title: &str, lines: &[String]) {
 }
 
 fn warn_of_faults(path: &Path, program: &[Setting]) {
-    for fault in Wish::all_of(program).filter_map(|wish| wish.fault()).filter(|fault| is_news(fault)) {
-        log::warn(format_args!("{}: {fault}", path.display()));
-    }
-}
-
-/// True once for each message, since a program makes the same mistake at every time step.
-fn is_news(message: &str) -> bool {
-    static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-    SAID.lock().insert(message.into())
+    Wish::all_of(program).filter_map(|wish| wish.fault()).for_each(|fault| log::warn_once(path.display(), fault));
 }

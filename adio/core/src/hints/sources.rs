@@ -1,5 +1,6 @@
 //! The hints that come from outside the program: files and environment variables.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -91,12 +92,16 @@ impl Sources {
 
     /// The hints for opening the file called `name`.
     pub fn hints(&self, name: &Path, program: &[Setting]) -> Hints {
-        let mut hints = Hints::default();
-        for wish in self.wishes(name, program) {
-            // A refusal has had its warning, or deserves none.
-            let _ = hints.set(&wish.key, &wish.value, Scope::Open);
-        }
-        hints
+        granted(&self.wishes(name, program))
+    }
+
+    /// Each value of `adio_cache_path` that some file may get; `None` stands for the default.
+    pub fn cache_paths(&self) -> BTreeSet<Option<String>> {
+        let path_with = |section: &[Wish]| {
+            let general = self.sections.iter().filter(|(selector, _)| matches!(selector, Selector::All));
+            granted(general.flat_map(|(_, wishes)| wishes).chain(section).chain(&self.variables)).adio_cache_path
+        };
+        self.sections.iter().map(|(_, wishes)| path_with(wishes)).chain([path_with(&[])]).collect()
     }
 
     /// A line for each hint of the file called `name`: what is `in_effect`, who asked for what, and why those differ.
@@ -110,6 +115,16 @@ impl Sources {
         let files = self.sections.iter().filter(|(selector, _)| applies(selector)).flat_map(|(_, wishes)| wishes);
         files.cloned().chain(Wish::all_of(program)).chain(self.variables.iter().cloned()).collect()
     }
+}
+
+/// The hints that `wishes`, the weakest first, lead to.
+fn granted<'a>(wishes: impl IntoIterator<Item = &'a Wish>) -> Hints {
+    let mut hints = Hints::default();
+    for wish in wishes {
+        // A refusal has had its warning, or deserves none.
+        let _ = hints.set(&wish.key, &wish.value, Scope::Open);
+    }
+    hints
 }
 
 #[cfg(test)]

@@ -2,21 +2,14 @@
 
 use std::ops::RangeInclusive;
 
+use crate::switch::parse_switch;
+
 /// A hint's value. Parsing fails with what was expected instead.
 pub(super) trait Value: Sized {
     fn parse(text: &str) -> Result<Self, String>;
 
     /// `None` while the hint has no value.
     fn show(&self) -> Option<String>;
-}
-
-/// Reads any usual way to say yes or no.
-pub fn parse_switch(text: &str) -> Option<bool> {
-    match text.trim().to_ascii_lowercase().as_str() {
-        "true" | "on" | "yes" | "enable" | "enabled" | "1" => Some(true),
-        "false" | "off" | "no" | "disable" | "disabled" | "0" => Some(false),
-        _ => None,
-    }
 }
 
 /// Reads a size such as `4096`, `16M`, `16 MiB` or `1.5g`. All units are powers of 1024.

@@ -168,7 +168,10 @@ impl Caches {
     }
 
     fn is_chosen(&self, dir: &CacheDir) -> bool {
-        let file = || Some(dir.open_journal().ok()?.read_front().ok()?.ok()?.0.path);
+        let file = || {
+            let (header, state) = dir.open_journal().ok()?.read_front().ok()?.ok()?;
+            Some(stamp::new_name(&header.path, &state.seen).unwrap_or(header.path))
+        };
         let names = |name: &PathBuf| {
             let resolved = name.canonicalize().or_else(|_| std::path::absolute(name)).ok();
             name.file_name() == Some(dir.name.as_ref()) || (resolved.is_some() && resolved == file())
@@ -226,7 +229,7 @@ impl Found {
             read => read?,
         };
         if let Ok(Journal { header, state, records, .. }) = &mut read {
-            if let Some(path) = orphan::new_name(&header.path, &state.seen) {
+            if let Some(path) = stamp::new_name(&header.path, &state.seen) {
                 header.path = path;
             }
             entry.file = Some(header.path.clone());

@@ -3,8 +3,7 @@
 use std::fmt;
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::{DirEntryExt, FileExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -42,21 +41,6 @@ impl fmt::Display for Objection {
             Self::Superseded => f.write_str("the file was opened for writing, or deleted, after its job ended"),
         }
     }
-}
-
-/// Where the file that was `seen` at `path` is now, if it was renamed within its folder, as checkpoints often are.
-pub fn new_name(path: &Path, seen: &Stamp) -> Option<PathBuf> {
-    if Stamp::at(path).is_ok_and(|now| now.is_same_file(seen)) {
-        return None;
-    }
-    // The inode number alone may have passed to an unrelated file.
-    let is_proven = |now: &Stamp| {
-        (seen.born != 0 && now.born == seen.born) || (now.modified, now.size) == (seen.modified, seen.size)
-    };
-    let is_it =
-        |path: &Path| path.is_file() && Stamp::at(path).is_ok_and(|now| now.is_same_file(seen) && is_proven(&now));
-    let neighbours = path.parent()?.read_dir().ok()?.flatten();
-    neighbours.filter(|entry| entry.ino() == seen.inode).map(|entry| entry.path()).find(|path| is_it(path))
 }
 
 pub fn objection(dir: &CacheDir, journal: &Journal) -> Option<Objection> {

@@ -17,7 +17,7 @@ fn close_returns_at_once_and_an_open_under_any_name_waits() {
     fs::rename(rig.path("file"), rig.path("renamed")).unwrap();
     std::thread::scope(|scope| {
         let reader = scope.spawn(|| read(&rig.with(&[("adio_cache", "disable")]).open_to_read("renamed"), 0, 9));
-        gate.open();
+        gate.open_after_a_while();
         assert_eq!(reader.join().unwrap(), b"late");
     });
     rig.assert_tidy();

@@ -182,8 +182,12 @@ fn caches_are_chosen_by_their_file_or_their_name() {
 fn a_renamed_file_gets_its_data_and_its_successor_does_not() {
     let rig = Rig::new(&[]);
     rig.orphan("next", &[(0, b"data")]);
-    fs::rename(rig.path("next"), rig.path("done")).and_then(|()| fs::write(rig.path("next"), b"new")).unwrap();
-    assert_eq!(statuses(&rig.recover(false)), [Status::Flushed]);
+    fs::rename(rig.path("next"), rig.path("done")).unwrap();
+    let successor = rig.open("next");
+    successor.write_at(0, b"new").and_then(|()| successor.close()).unwrap();
+    let caches_of = |name| Caches::open(&rig.root(), &[rig.path(name)]).unwrap();
+    assert_eq!(statuses(&caches_of("next").discard(false).unwrap()), []);
+    assert_eq!(statuses(&caches_of("done").flush(false, Arc::new(|_, _| {})).unwrap()), [Status::Flushed]);
     assert_eq!((rig.stored("done"), rig.stored("next")), (b"data".to_vec(), b"new".to_vec()));
 }
 
