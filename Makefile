@@ -3,7 +3,7 @@
 # make lint       check format, lints, types and the API's documentation
 # make test-host  run the conformance cases on the MPI that MPICC names
 #
-# demo, test and lint first install the Debian packages that they miss.
+# Each target first installs the Debian packages that it misses.
 
 CARGO ?= cargo
 DEBIAN_MPIS := mpich openmpi

@@ -6,8 +6,8 @@ built=$1
 folder=$2
 version=$("$built/adio" --version | cut -d' ' -f2)
 # A build serves one family of MPI libraries, so the name says which.
-macros=$("${MPICC:-mpicc}" -E -dM -include mpi.h -x c /dev/null)
-if [[ $macros == *"define OPEN_MPI "* ]]; then family=openmpi; else family=mpich; fi
+host=$("$built/adio" info | sed -n 's/^Host MPI *//p')
+if [[ $host == "Open MPI"* ]]; then family=openmpi; else family=mpich; fi
 name=adio-$version-$family-$(uname -m)
 
 stage=$(mktemp -d)

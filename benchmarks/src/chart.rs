@@ -1,10 +1,9 @@
 //! Horizontal bar charts in SVG.
 
+use adio_core::log::printable;
 use anyhow::Result;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
-
-use crate::table::printable;
 
 /// Told apart also by the colour-blind.
 const COLOURS: [RGBColor; 3] = [RGBColor(0, 114, 178), RGBColor(230, 159, 0), RGBColor(0, 158, 115)];

@@ -1,5 +1,7 @@
 //! Tables that read well in a terminal and are also Markdown.
 
+use adio_core::log::printable;
+
 /// Lays `rows` out under `header`. The first `labels` columns are set left, and the figures after them right.
 pub fn markdown(header: &[String], rows: &[Vec<String>], labels: usize) -> String {
     let clean = |row: &[String]| row.iter().map(|cell| printable(cell).replace('|', "\\|")).collect::<Vec<_>>();
@@ -20,11 +22,6 @@ pub fn markdown(header: &[String], rows: &[Vec<String>], labels: usize) -> Strin
         table += "|\n";
     }
     table
-}
-
-/// `text` with its control characters spelt out, since neither a terminal nor XML shows them.
-pub fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
 #[cfg(test)]

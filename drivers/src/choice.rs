@@ -69,13 +69,7 @@ impl<'a> Choice<'a> {
         if let Some(wanted) = std::env::var_os(FORCE_VARIABLE).filter(|wanted| !wanted.is_empty()) {
             return Self::demand(&wanted.to_string_lossy(), name, Reason::Environment);
         }
-        let wanted = match FileSystem::at(name) {
-            FileSystem::Nfs => "nfs",
-            FileSystem::Lustre => "lustre",
-            FileSystem::BeeGfs => "beegfs",
-            _ => "ufs",
-        };
-        Self::demand(wanted, name, Reason::FileSystem)
+        Self::demand(suited_to(FileSystem::at(name)), name, Reason::FileSystem)
     }
 
     fn demand(wanted: &str, path: &'a Path, reason: Reason) -> Result<Self> {
@@ -87,6 +81,15 @@ impl<'a> Choice<'a> {
             Error::new(ErrorKind::Unsupported, cause + "; `adio info` lists them")
         })?;
         Ok(Self { driver, name, path, reason })
+    }
+}
+
+fn suited_to(file_system: FileSystem) -> &'static str {
+    match file_system {
+        FileSystem::Nfs => "nfs",
+        FileSystem::Lustre => "lustre",
+        FileSystem::BeeGfs => "beegfs",
+        _ => "ufs",
     }
 }
 
@@ -121,6 +124,12 @@ mod tests {
         assert_eq!(choose("AIO:/dev/shm/a:b", Some("nfs")).unwrap(), ("aio", "/dev/shm/a:b", Reason::Prefix));
         assert_eq!(choose("/dev/shm/a", Some("nfs:")).unwrap(), ("nfs", "/dev/shm/a", Reason::Hint));
         assert_eq!(choose("/dev/shm/a", None).unwrap(), ("ufs", "/dev/shm/a", Reason::FileSystem));
+    }
+
+    #[test]
+    fn each_type_of_file_system_gets_its_driver() {
+        let drivers = [0x6969, 0x0BD0_0BD0, 0x1983_0326, 0xEF53, 1].map(FileSystem::by_magic).map(suited_to);
+        assert_eq!(drivers, ["nfs", "lustre", "beegfs", "ufs", "ufs"]);
     }
 
     #[test]

@@ -12,6 +12,15 @@ fn assert_matrix(job: &Job) {
 }
 
 #[test]
+fn the_readme_shows_these_programs() {
+    let read = |name: &str| std::fs::read_to_string(repository().join(name)).unwrap();
+    for (language, ending) in [("c", "c"), ("python", "py"), ("rust", "rs")] {
+        let code = read(&format!("examples/columns.{ending}")).replace("pub(crate) fn main", "fn main");
+        assert!(read("README.md").contains(&format!("```{language}\n{code}```")), "README.md needs:\n{code}");
+    }
+}
+
+#[test]
 fn in_c() {
     let job = Job::new(3);
     job.run(Program::c(repository().join("examples/columns.c")).build(), &[]).success();

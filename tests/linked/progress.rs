@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use adio_core::driver::Driver;
 use adio_core::sync::{COMPLETIONS, Waiter};
 use adio_core::{Direction, ErrorKind};
 use adio_drivers::Stack;
@@ -27,12 +28,15 @@ fn on_ranks(ranks: usize, body: impl Fn(&SimpleCommunicator)) {
     });
 }
 
-fn gated(world: &SimpleCommunicator, name: &str, hints: &[(&str, &str)]) -> (Arc<File>, Arc<Gate>) {
-    let gate = Gate::holding(&[testing::Call::Write, testing::Call::Read]);
-    let driver = Arc::new(Intercepted::new(Arc::new(Stack), gate.clone()));
+fn open(world: &SimpleCommunicator, name: &str, hints: &[(&str, &str)], driver: Arc<dyn Driver>) -> Arc<File> {
     let hints: Vec<_> = hints.iter().map(|&(key, value)| (key.into(), value.into())).collect();
     // SAFETY: the communicator is valid.
-    (unsafe { File::open(world.as_raw(), Path::new(name), Mode::CREATE | Mode::RDWR, &hints, driver) }.unwrap(), gate)
+    unsafe { File::open(world.as_raw(), Path::new(name), Mode::CREATE | Mode::RDWR, &hints, driver) }.unwrap()
+}
+
+fn gated(world: &SimpleCommunicator, name: &str, hints: &[(&str, &str)]) -> (Arc<File>, Arc<Gate>) {
+    let gate = Gate::holding(&[testing::Call::Write, testing::Call::Read]);
+    (open(world, name, hints, Arc::new(Intercepted::new(Arc::new(Stack), gate.clone()))), gate)
 }
 
 /// A write of the file's n-th block, which then holds `n + 1` in every byte.
@@ -159,7 +163,7 @@ fn requests_are_independent() {
 fn queued_work_starts_when_its_resource_is_ready() {
     on_ranks(2, |world| {
         let rank = world.rank() as usize;
-        for (name, collective) in [("data", false), ("aio:queued", false), ("together", true)] {
+        for (name, collective) in [("data", false), ("together", true)] {
             let (file, gate) = gated(world, name, TWO_PHASE);
             let requests: Vec<_> = (0..40).map(|n| start(&file, block(2 * n + rank, collective))).collect();
             gate.wait_until_held(usize::from(rank == 0));
@@ -167,9 +171,17 @@ fn queued_work_starts_when_its_resource_is_ready() {
             // This thread makes no poll and no MPI call: it only sleeps.
             requests.iter().for_each(|request| assert_eq!(request.ticket().wait().unwrap(), BLOCK as u64));
             world.barrier();
-            assert_blocks(name.trim_start_matches("aio:"), 80);
+            assert_blocks(name, 80);
             file.close().unwrap();
         }
+
+        // More than POSIX AIO takes at once. A gate would hide the store's queue.
+        let file = open(world, "aio:queued", &[], Arc::new(Stack));
+        let requests: Vec<_> = (0..100).map(|n| start(&file, block(2 * n + rank, false))).collect();
+        requests.iter().for_each(|request| assert_eq!(request.ticket().wait().unwrap(), BLOCK as u64));
+        world.barrier();
+        assert_blocks("queued", 200);
+        file.close().unwrap();
     });
 }
 
@@ -198,7 +210,7 @@ fn complete_means_complete() {
         let ticket = start(&file, block(2 + rank, false)).ticket().clone();
         gate.wait_until_held(1);
         std::thread::scope(|scope| {
-            scope.spawn(|| gate.open());
+            scope.spawn(|| gate.open_after_a_while());
             file.close().unwrap();
             assert!(ticket.is_finished());
         });

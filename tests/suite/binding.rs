@@ -100,6 +100,12 @@ fn requests_may_be_freed_cancelled_or_left_behind() {
 }
 
 #[test]
+fn a_wait_on_many_sees_all() {
+    let store = SlowFs::mount(100, 20_000);
+    request_case(Job::new(1), "overtaken", &store.path());
+}
+
+#[test]
 fn a_flush_request_brings_cached_data_to_the_file() {
     request_case(Job::new(1), "flushed", "data".as_ref());
     let cached = Job::new(1).hint("adio_cache", "enable").hint("adio_cache_flush", "onclose");
@@ -169,6 +175,16 @@ fn linking_serves_as_well_as_preloading() {
     let job = Job::new(1).without_preload();
     let outcome = job.run(Program::c("binding/writer.c").flags(linking_adio()).build(), &[]).success();
     assert_eq!(outcome.stdout, "driver ufs\n");
+    assert_eq!(fs::read(job.folder().join("data")).unwrap(), b"ab");
+}
+
+#[test]
+#[cfg(mpich)] // Open MPI 4 has no sessions.
+fn a_program_of_sessions_is_served_and_its_close_waits() {
+    let job = Job::new(2).hint("adio_cache", "enable").hint("adio_cache_close", "deferred");
+    let job = job.hint("adio_cache_flush", "onclose");
+    let outcome = job.run(program("sessions"), &[]).success();
+    assert!(outcome.stderr.contains("error in MPI_File_open: missing: cannot open"), "{outcome}");
     assert_eq!(fs::read(job.folder().join("data")).unwrap(), b"ab");
 }
 

@@ -27,7 +27,9 @@ fn crosses(program: &Path, script: &[&str]) {
     run(&hosts_own, "write");
     served(Job::new(3), "read");
     served(cached(Job::new(3).nodes(2)), "read");
-    for job in [Job::new(3), cached(Job::new(3)), cached(Job::new(3).nodes(2))] {
+    // A cache that flushes late shows every fault of coherence, where one that is quick may hide it.
+    let lazy = |job| cached(job).hint("adio_cache_flush", "onclose");
+    for job in [Job::new(3), cached(Job::new(3)), lazy(Job::new(3)), lazy(Job::new(3).nodes(2))] {
         fs::write(&file, "an earlier file").unwrap();
         served(job, "write");
         run(&hosts_own, "read");

@@ -36,6 +36,14 @@ topics! {
 }
 
 #[test]
+fn twins() {
+    let lazy = |job| cached(job).hint("adio_cache_flush", "onclose");
+    for job in [Job::new(2), lazy(Job::new(3)), lazy(Job::new(3).nodes(2)), cached(Job::new(2).nodes(2))] {
+        pass(&job, "twins");
+    }
+}
+
+#[test]
 fn large() {
     for job in [Job::new(2), two_phase(Job::new(3).nodes(2)), cached(Job::new(2))] {
         pass(&job, "large");
@@ -53,6 +61,18 @@ fn limits_on_two_nodes() {
 }
 
 #[test]
+fn limits_with_the_cache() {
+    pass(&cached(Job::new(2)).hint("adio_cache_close", "deferred"), "limits");
+}
+
+#[test]
+fn requests_through_posix_aio() {
+    for topic in ["requests", "end_of_file", "failing_writes"] {
+        pass(&Job::new(2).hint("adio_driver", "aio"), topic);
+    }
+}
+
+#[test]
 fn permissions() {
     for job in [Job::new(2), cached(Job::new(3).nodes(2))] {
         pass(&job.unprivileged(), "permissions");
@@ -66,6 +86,7 @@ fn hints() {
         let warnings = outcome.warnings().into_iter().filter(|warning| warning.contains("again_and_again"));
         let [warning] = warnings.collect::<Vec<_>>()[..] else { panic!("not one warning: {outcome}") };
         assert!(warning.contains("cb_buffer_size") && warning.contains("ample"), "{warning}");
+        assert_eq!(outcome.stderr.matches("ignoring cb_config_list: it allows no host").count(), 1, "{outcome}");
     }
 }
 

@@ -56,6 +56,18 @@ fn the_flags_link_c_and_fortran() {
 }
 
 #[test]
+fn the_library_has_a_soname_and_a_path_to_its_mpi() {
+    let prefix = installed();
+    let headers =
+        Outcome::of(Command::new("objdump").arg("-p").arg(prefix.path().join("lib/libadio_mpi.so"))).success();
+    let entries = |tag| headers.stdout.lines().filter_map(move |line| line.trim().strip_prefix(tag)).map(str::trim);
+    assert_eq!(Vec::from_iter(entries("SONAME")), ["libadio_mpi.so.0"]);
+    let mut folders = entries("RUNPATH").flat_map(|path| path.split(':'));
+    // Debian's MPICH lies in a folder that the loader searches anyway.
+    assert_eq!(folders.any(|folder| Path::new(folder).join("libmpi.so").exists()), cfg!(openmpi), "{headers}");
+}
+
+#[test]
 fn a_staged_installation_has_its_manual_and_knows_nothing_of_the_stage() {
     let (stage, home) = (TempDir::new().unwrap(), TempDir::new().unwrap());
     let prefix = home.path().join("adio");
@@ -84,6 +96,7 @@ fn the_tarball_works_wherever_it_is_unpacked() {
     let folder = TempDir::with_prefix("with a blank ").unwrap();
     make("dist", &[("DIST", folder.path())]);
     let tarball = fs::read_dir(&folder).unwrap().next().unwrap().unwrap().path();
+    assert!(tarball.to_str().unwrap().contains(if cfg!(mpich) { "-mpich-" } else { "-openmpi-" }), "{tarball:?}");
     Outcome::of(Command::new("tar").current_dir(&folder).arg("-xf").arg(&tarball)).success();
     let root = PathBuf::from(tarball.to_str().unwrap().strip_suffix(".tar.gz").unwrap());
 

@@ -63,6 +63,11 @@ fn with_data_sieving() {
 }
 
 #[test]
+fn through_posix_aio() {
+    holds(jobs(900).step_by(2).map(|job| job.hint("adio_driver", "aio")));
+}
+
+#[test]
 fn with_a_cache_that_flushes_late() {
     holds(jobs(600).map(|job| cached(job).hint("adio_cache_flush", "onclose")));
 }

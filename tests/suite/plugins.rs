@@ -100,6 +100,15 @@ fn the_rust_example_passes_the_suite() {
 }
 
 #[test]
+fn every_plugin_passes_the_suite_with_the_cache() {
+    let site = Site::new();
+    site.install("demo", &manuals_plugin("", ""));
+    for folder in ["demo:data", "stripe:data", "mirror:data"] {
+        assert_has(&site.adio(&["check", folder, "--hint", "adio_cache=enable"]).success().stdout, "ok      a_flushed");
+    }
+}
+
+#[test]
 fn the_check_fails_a_plugin_that_loses_data() {
     let site = Site::new();
     let write = "or_errno(pwrite(fd_of(file), from, length, offset))";

@@ -82,6 +82,18 @@ fn json_lines_and_the_trace_add_up_over_runs() {
 }
 
 #[test]
+fn a_small_lazy_cache_shows_its_hits_and_stalls() {
+    let job = Job::new(1).hint("adio_cache", "enable").hint("adio_cache_flush", "onclose");
+    let job = job.hint("adio_cache_size", "600K").env("ADIO_STATS", "stats");
+    let outcome = checkpoints(&job, &["out"]);
+    assert!(outcome.stdout.contains(&format!("adio_cache_path={}\n", job.tmpdir().display())), "{outcome}");
+    let record: Value = serde_json::from_slice(&fs::read(job.folder().join("stats")).unwrap()).unwrap();
+    for figure in ["/cache/hits", "/cache/stalls", "/cache/flush_seconds", "/blocked_seconds/flush_wait"] {
+        assert!(record.pointer(figure).and_then(Value::as_f64) > Some(0.0), "{figure}: {record}");
+    }
+}
+
+#[test]
 fn statistics_that_cannot_be_written_cost_a_warning() {
     let outcome = checkpoints(&Job::new(2).env("ADIO_STATS", "missing/stats"), &["out"]);
     assert!(

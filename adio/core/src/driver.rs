@@ -114,7 +114,7 @@ pub trait Cache: Send + Sync {
     fn invitation(&self) -> Vec<u8>;
 
     /// Fills in the hints that were left to the cache: its folder and its size.
-    fn describe(&self, _hints: &mut Hints) {}
+    fn describe(&self, hints: &mut Hints);
 }
 
 /// How to open a file.
@@ -182,8 +182,12 @@ impl Place<'_> {
 pub struct Facts {
     /// The name of the driver that reaches the file.
     pub driver: String,
+    /// The device and the inode number, where the file has them.
+    pub inode: Option<(u64, u64)>,
     /// How the file is spread over storage targets.
     pub stripes: Option<Stripes>,
+    /// The target of the first stripe, if this open has chosen it.
+    pub first_target: Option<u16>,
     /// Whom [`Handle::with_lock`] excludes.
     pub locks: LockScope,
     /// Every write through this handle takes a lock, so a locked read-modify-write harms no neighbour.

@@ -13,7 +13,6 @@ macro_rules! error_kinds {
         /// What went wrong, as an MPI error class.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[non_exhaustive]
-        #[repr(u8)]
         pub enum ErrorKind {
             $(#[doc = concat!("`", $class, "`")] $name,)*
         }

@@ -8,8 +8,8 @@ use adio_core::driver::Driver;
 use adio_core::{Error, Result, log};
 use parking_lot::Mutex;
 
-use crate::host::{self, Attribute};
-use crate::{ffi, file, team};
+use crate::host::Attribute;
+use crate::{ffi, file, runtime, team};
 
 /// MPI deletes the attributes of `MPI_COMM_SELF` first thing in `MPI_Finalize`, the last one set first.
 static HOOK: Attribute<Hook> = Attribute::new();
@@ -23,7 +23,7 @@ struct Hook;
 /// puts the clean-up after that of libraries which close their own files there.
 pub fn attach() -> Result<()> {
     let mut is_attached = IS_ATTACHED.lock();
-    if !*is_attached && host::has_world() {
+    if !*is_attached && runtime::has_world() {
         // SAFETY: the communicator is predefined, and the lock admits one thread.
         unsafe { HOOK.on(ffi::COMM_SELF) }?;
         *is_attached = true;
@@ -33,7 +33,7 @@ pub fn attach() -> Result<()> {
 
 /// Whether the clean-up will run. In a program of MPI sessions alone, nothing announces the end.
 pub(crate) fn is_attached() -> bool {
-    *IS_ATTACHED.lock() && host::has_world()
+    *IS_ATTACHED.lock() && runtime::has_world()
 }
 
 /// Notes a driver that may still be at work after its file's close.

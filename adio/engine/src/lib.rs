@@ -12,6 +12,7 @@ mod payload;
 pub mod progress;
 pub mod representation;
 mod request;
+pub mod runtime;
 mod team;
 
 pub use ffi::HOST;

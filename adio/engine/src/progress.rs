@@ -8,7 +8,7 @@ use adio_core::Result;
 use adio_core::sync::{COMPLETIONS, Ticket, Waiter};
 use parking_lot::Mutex;
 
-use crate::host;
+use crate::runtime;
 
 /// For work of this process or its node, whose end rings a bell: the workers need the core more than this thread.
 pub(crate) const FOR_NEIGHBOURS: Waiter = Waiter { awake: Duration::from_micros(200), drive: Some(drive) };
@@ -55,7 +55,7 @@ pub fn poll() {
 
 fn drive() {
     poll();
-    host::drive();
+    runtime::drive();
 }
 
 /// Sleeps until `check` answers, looking again whenever a ticket of this process finishes.

@@ -94,6 +94,7 @@ pub type Guarded = unsafe extern "C" fn(context: *mut c_void);
 ///
 /// Errors: an entry fails by returning a negated errno, such as `-ENOSPC`, which adio turns into an MPI error class.
 /// An entry that returns `int` succeeds with 0. No entry may unwind, `longjmp` or call MPI.
+/// After `-EINTR` from `read`, `write` or `submit`, adio calls again; from any other entry it is a failure.
 ///
 /// Threads: any entry may be called from any thread, and several at once for one file, with two exceptions. `close`
 /// comes once, after every other call for its file has returned and every operation has been polled to its end. One

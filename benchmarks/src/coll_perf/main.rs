@@ -14,7 +14,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use adio_benchmarks::table::printable;
+use adio_core::log::printable;
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 

@@ -7,7 +7,7 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
 
-use adio_core::driver::{Create, Facts, Handle, Mapping, OpenOptions, Stripes};
+use adio_core::driver::{Create, Facts, Handle, Mapping, OpenOptions};
 use adio_core::{Direction, Error, Result};
 use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, fallocate};
@@ -64,6 +64,7 @@ impl PosixFile {
         let (is_regular, file_system) = (metadata.is_file(), FileSystem::of(&file));
         let facts = Facts {
             driver: driver.to_owned(),
+            inode: Some((metadata.dev(), metadata.ino())),
             local: is_regular && file_system == FileSystem::Mappable,
             locks: file_system.lock_scope(&file, metadata.dev()),
             ..Facts::default()
@@ -71,8 +72,9 @@ impl PosixFile {
         Ok(Self { file: Arc::new(file), facts, locks: RangeLocks::default(), is_regular, is_readable, is_writable })
     }
 
-    pub(crate) fn set_stripes(&mut self, stripes: Stripes) {
-        self.facts.stripes = Some(stripes);
+    /// For a driver that knows more of the file than POSIX tells.
+    pub(crate) fn facts_mut(&mut self) -> &mut Facts {
+        &mut self.facts
     }
 
     /// The open file, for calls that only one file system knows.

@@ -31,6 +31,11 @@ pub(crate) enum FileSystem {
 
 impl FileSystem {
     fn classify(facts: Statfs) -> Self {
+        Self::by_magic(facts.filesystem_type().0 as u32)
+    }
+
+    /// The kind whose `statfs` type is `magic`.
+    pub(crate) fn by_magic(magic: u32) -> Self {
         const EXT4: u32 = 0xEF53;
         const XFS: u32 = 0x5846_5342;
         const TMPFS: u32 = 0x0102_1994;
@@ -42,7 +47,7 @@ impl FileSystem {
         const BEEGFS: u32 = 0x1983_0326;
         const GPFS: u32 = 0x4750_4653;
         const CEPH: u32 = 0x00C3_6400;
-        match facts.filesystem_type().0 as u32 {
+        match magic {
             EXT4 | XFS | TMPFS => Self::Mappable,
             BTRFS | OVERLAY | ZFS => Self::Local,
             NFS => Self::Nfs,

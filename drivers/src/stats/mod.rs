@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use adio_core::driver::{Cache, Facts, Handle, Mapping};
+use adio_core::hints::Hints;
 use adio_core::memory::Region;
 use adio_core::queue::Queue;
 use adio_core::stats::{Phase, Recorder, Span};
@@ -105,6 +106,10 @@ impl Cache for Timed {
 
     fn invitation(&self) -> Vec<u8> {
         self.inner_cache().invitation()
+    }
+
+    fn describe(&self, hints: &mut Hints) {
+        self.inner_cache().describe(hints);
     }
 }
 

@@ -55,7 +55,7 @@ impl Dialect for Lustre {
     }
 
     fn create(opening: &Opening<'_>, wish: Wish) -> Result<PosixFile> {
-        let file = PosixFile::open_with_flags(Self::DRIVER, opening.path, opening.options, DELAY_LAYOUT)?;
+        let mut file = PosixFile::open_with_flags(Self::DRIVER, opening.path, opening.options, DELAY_LAYOUT)?;
         let record = [
             &MAGIC_V1.to_ne_bytes()[..],
             &PATTERN_RAID0.to_ne_bytes(),
@@ -65,7 +65,10 @@ impl Dialect for Lustre {
             &wish.first_target.unwrap_or(ANY_TARGET).to_ne_bytes(),
         ];
         match exchange(opening.kernel, &file, SET_STRIPE, record.concat()) {
-            Ok(_) => return Ok(file),
+            Ok(_) => {
+                file.facts_mut().first_target = wish.first_target;
+                return Ok(file);
+            }
             Err(cause) if matches!(cause.raw_os_error(), Some(libc::EEXIST | libc::EALREADY)) => opening.keeps_layout(),
             Err(cause) => opening.not_applied(format_args!("Lustre refused the layout: {cause}")),
         }
@@ -130,7 +133,8 @@ mod tests {
     #[test]
     fn a_unit_that_lustre_would_refuse_does_not_cost_the_other_hints() {
         let mount = mount([Ok(vec![]), layout(MAGIC_V3, 1 << 20, 1)]);
-        mount.open::<Lustre>(Create::IfMissing, &[("striping_unit", "1000"), ("start_iodevice", "7")]).unwrap();
+        let file = mount.open::<Lustre>(Create::IfMissing, &[("striping_unit", "1000"), ("start_iodevice", "7")]);
+        assert_eq!(file.unwrap().facts().first_target, Some(7));
         let [set, _] = mount.calls();
         assert_eq!(set.argument[24..32], [0, 0, 0, 0, 0, 0, 7, 0]);
         assert!(mount.warnings().contains("ignoring striping_unit=1000: lustre needs a multiple of 64 KiB"));

@@ -85,7 +85,7 @@ impl Opening<'_> {
         }
         match D::layout(self.kernel, &file) {
             Ok((0, _) | (_, 0)) => self.note("the file has no stripes yet"),
-            Ok((size, count)) => file.set_stripes(Stripes { size: size.into(), count: count.into() }),
+            Ok((size, count)) => file.facts_mut().stripes = Some(Stripes { size: size.into(), count: count.into() }),
             Err(cause) => self.note(format_args!("cannot read the stripe layout: {cause}")),
         }
         Ok(Arc::new(file))

@@ -1,9 +1,10 @@
 //! The built-in drivers and layers.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use adio_core::ErrorKind;
 use adio_core::driver::{Create, Driver, OpenOptions, Place};
+use adio_core::{Direction, ErrorKind};
 use adio_drivers::Stack;
 use adio_drivers::testing::{Gate, Intercepted};
 
@@ -12,6 +13,9 @@ use crate::{assert_passes, hints};
 fn built_in(name: &str, claims: &[&str]) {
     let claims = [claims, &["locks_exclude", "resizing", "allocating", "deleted"]].concat();
     assert_passes(Arc::new(Stack), &[("adio_driver", name)], &claims);
+    let cache = tempfile::tempdir().unwrap();
+    let cached = [("adio_driver", name), ("adio_cache", "enable"), ("adio_cache_path", cache.path().to_str().unwrap())];
+    assert_passes(Arc::new(Stack), &cached, &["flushed", "resizing", "allocating"]);
 }
 
 #[test]
@@ -30,6 +34,23 @@ fn nfs() {
 }
 
 #[test]
+fn nfs_reads_under_a_lock() {
+    let (folder, hints) = (tempfile::tempdir().unwrap(), hints(&[("adio_driver", "nfs")]));
+    let open = || Stack.open(&folder.path().join("data"), &OpenOptions::new(Create::IfMissing, &hints)).unwrap();
+    let (writer, reader, mut seen) = (open(), open(), [0; 4]);
+    std::thread::scope(|scope| {
+        let mut read = Some(|| reader.read_at(0, &mut seen).unwrap());
+        let mut write_slowly = || {
+            scope.spawn(read.take().unwrap());
+            std::thread::sleep(Duration::from_millis(50));
+            writer.write_at(0, b"late")
+        };
+        writer.with_lock(0..4, Direction::Write, &mut write_slowly).unwrap();
+    });
+    assert_eq!(&seen, b"late");
+}
+
+#[test]
 fn lustre() {
     built_in("lustre", &[]);
 }
@@ -42,13 +63,6 @@ fn beegfs() {
 #[test]
 fn the_locking_layer() {
     assert_passes(Arc::new(Stack), &[("adio_driver", "aio"), ("romio_ds_write", "enable")], &["writes_wait"]);
-}
-
-#[test]
-fn the_cache_layer() {
-    let cache = tempfile::tempdir().unwrap();
-    let path = ("adio_cache_path", cache.path().to_str().unwrap());
-    assert_passes(Arc::new(Stack), &[("adio_cache", "enable"), path], &["flushed", "resizing", "allocating"]);
 }
 
 #[test]

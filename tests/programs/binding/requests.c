@@ -5,6 +5,7 @@
 #include "adio_mpi.h"
 #include "check.h"
 #include <pthread.h>
+#include <unistd.h>
 
 static const char *name;
 
@@ -121,6 +122,24 @@ static void flushed(void) {
     OK(MPI_File_close(&file));
 }
 
+/* A write that the store holds back does not hide a later read, from a wait on both or from tests. */
+static void overtaken(void) {
+    MPI_Request requests[2];
+    int value = 0, index, done = 0;
+    CHECK(chdir(name) == 0);
+    MPI_File held = open_new(MPI_COMM_SELF, "held"), quick = open_new(MPI_COMM_SELF, "quick");
+    OK(MPI_File_write(quick, series(2), 2, MPI_INT, MPI_STATUS_IGNORE));
+    fclose(fopen(".hold", "w"));
+    OK(MPI_File_iwrite(held, series(1), 1, MPI_INT, requests));
+    OK(MPI_File_iread_at(quick, 4, &value, 1, MPI_INT, requests + 1));
+    OK(MPI_Waitany(2, requests, &index, MPI_STATUS_IGNORE));
+    CHECK(index == 1 && value == 1);
+    OK(MPI_File_iread_at(quick, 0, &value, 1, MPI_INT, requests + 1));
+    while (!done) OK(MPI_Testany(2, requests, &index, &done, MPI_STATUS_IGNORE));
+    CHECK(index == 1 && value == 0 && unlink(".hold") == 0);
+    OK(MPI_Wait(requests, MPI_STATUS_IGNORE) || MPI_File_close(&held) || MPI_File_close(&quick));
+}
+
 static void many(void) {
     enum { COUNT = 100000 };
     static MPI_Request requests[COUNT];
@@ -209,7 +228,7 @@ static void finished_in_finalize(void) {
 static const struct { const char *name; void (*run)(void); } cases[] = {
     CASE(freed),   CASE(freed_until_close), CASE(cancelled), CASE(waited_after_close),   CASE(abandoned),
     CASE(flushed), CASE(many),              CASE(too_many),  CASE(finished_in_finalize), CASE(threads),
-    CASE(flushed_by_owner),
+    CASE(flushed_by_owner), CASE(overtaken),
 };
 
 int main(int argc, char **argv) {
@@ -221,5 +240,7 @@ int main(int argc, char **argv) {
     size_t chosen = 0;
     while (strcmp(cases[chosen].name, argv[1])) CHECK(++chosen < sizeof cases / sizeof *cases);
     cases[chosen].run();
+    MPI_Query_thread(&provided);
+    CHECK(provided == wanted);
     return MPI_Finalize();
 }

@@ -1,18 +1,14 @@
 /* Hints. */
 #include "support/cases.h"
 
-/* Expectation: a senseless hint value is ignored or refused, and never costs data. */
+/* Expectation: a senseless hint value is ignored, and never costs data. */
 CASE(hints_senseless) {
     const char *hints[][2] = {{"cb_nodes", "999"},       {"cb_nodes", "0"},         {"cb_nodes", "-1"},
                               {"cb_buffer_size", "16M"}, {"cb_buffer_size", "abc"}, {"cb_buffer_size", "0"},
                               {"cb_buffer_size", "-1"}};
     for (int i = 0; i < LENGTH(hints); i++) {
-        MPI_File file;
-        MPI_Info info = hint(hints[i][0], hints[i][1]);
         put_ints(blank(64 * ranks), 64 * ranks);
-        int refused = MPI_File_open(WORLD, path, MPI_MODE_RDWR, info, &file);
-        MPI_Info_free(&info);
-        if (refused) continue;
+        MPI_File file = open_hinted(MPI_MODE_RDWR, hints[i][0], hints[i][1]);
         view_dealt(file, 2);
         OK(MPI_File_write_all(file, dealt(64, 2), 64, MPI_INT, MPI_STATUS_IGNORE));
         close_file(&file);
@@ -49,12 +45,26 @@ CASE(hints_in_effect) {
     set_hint(file, "no_such_hint", "1");
     expect_hint(file, "no_such_hint", "");
     close_file(&file);
-    file = open_hinted(NEW_FILE, "cb_config_list", "*:*");
-    expect_hint(file, "cb_nodes", all_ranks);
-    close_file(&file);
-    use_name("unstriped");
-    file = open_hinted(NEW_FILE, "striping_factor", "4");
-    expect_hint(file, "striping_factor", "");
+    const char *in_vain[][2] = {{"striping_factor", "4"}, {"start_iodevice", "1"}, {"cb_config_list", "elsewhere:2"}};
+    for (int i = 0; i < LENGTH(in_vain); i++) {
+        use_name(in_vain[i][0]);
+        file = open_hinted(NEW_FILE, in_vain[i][0], in_vain[i][1]);
+        expect_hint(file, in_vain[i][0], "");
+        close_file(&file);
+    }
+}
+
+CASE(hint_one_aggregator_a_node) {
+    MPI_Comm node;
+    int node_rank, nodes;
+    char count[16];
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    MPI_Comm_rank(node, &node_rank);
+    MPI_Comm_free(&node);
+    MPI_Allreduce(&(int){node_rank == 0}, &nodes, 1, MPI_INT, MPI_SUM, WORLD);
+    snprintf(count, sizeof count, "%d", nodes);
+    MPI_File file = open_hinted(NEW_FILE, "cb_config_list", "*:1");
+    expect_hint(file, "cb_nodes", count);
     close_file(&file);
 }
 

@@ -1,12 +1,7 @@
 /* Offsets and transfers past 2 and 4 GiB. */
 #include "support/cases.h"
 
-/* A barrier that leaves the cores to the rank still working. */
-static void sleepy_barrier(void) {
-    MPI_Request request;
-    MPI_Ibarrier(WORLD, &request);
-    for (int done = 0; !done; usleep(1000)) MPI_Test(&request, &done, MPI_STATUS_IGNORE);
-}
+enum { LARGE = 4097 }; /* MiB */
 
 /* A zeroed buffer of any size that takes 2 MiB of memory: all but its last MiB share one MiB. */
 static char *huge_buffer(size_t mebibytes) {
@@ -36,30 +31,26 @@ CASE(large_offsets) {
     SAME(int_at(9 * GIB + 64 + 4 * rank), mine[1]);
 }
 
-/* One read of more than 2 GiB delivers and counts all of it. */
+/* One collective read of more than 4 GiB delivers and counts all of it. The other ranks read nothing. */
 CASE(large_read) {
     MPI_Status status = {0};
-    int last = 77, count = 2049 * (MIB / 4);
+    int last = 77, count = LARGE * (MIB / 4), *got = (int *)huge_buffer(rank ? 1 : LARGE);
     put_bytes(4L * (count - 1), &last, 4);
     MPI_File file = open_file(MPI_MODE_RDONLY);
-    if (rank == 0) {
-        int *got = (int *)huge_buffer(2049);
-        OK(MPI_File_read_at(file, 0, got, count, MPI_INT, &status));
-        SAME(count_of(&status, MPI_INT), count);
-        SAME(got[count - 1], last);
-    }
-    sleepy_barrier();
+    OK(MPI_File_read_at_all(file, 0, got, rank ? 0 : count, MPI_INT, &status));
+    SAME(count_of(&status, MPI_INT), rank ? 0 : count);
+    if (rank == 0) SAME(got[count - 1], last);
     close_file(&file);
 }
 
-/* Writes of more than 2 GiB, blocking or not, count all of it (/dev/null, so closing may complain). */
+/* Writes of more than 4 GiB, blocking or not, count all of it (/dev/null, so closing may complain). */
 CASE(large_write_count) {
     MPI_Status status = {0};
     MPI_Request request = MPI_REQUEST_NULL;
-    int count = 2049 * (MIB / 4);
+    int count = LARGE * (MIB / 4);
     MPI_File file = open_device("/dev/null");
     if (rank == 0) {
-        char *zeros = huge_buffer(2049);
+        char *zeros = huge_buffer(LARGE);
         OK(MPI_File_write_at(file, 0, zeros, count, MPI_INT, &status));
         int written = count_of(&status, MPI_INT);
         SAME(written, count);

@@ -3,18 +3,7 @@
 
 #include <malloc.h>
 
-CASE(hundred_thousand_requests) {
-    enum { EACH = 100000 };
-    static MPI_Request requests[EACH];
-    static MPI_Status statuses[EACH];
-    int *mine = dealt(EACH, 1);
-    MPI_File file = open_file(NEW_FILE);
-    for (int i = 0; i < EACH; i++) OK(MPI_File_iwrite_at(file, 4L * mine[i], mine + i, 1, MPI_INT, requests + i));
-    OK(MPI_Waitall(EACH, requests, statuses));
-    for (int i = 0; i < EACH; i++) SAME(count_of(statuses + i, MPI_INT), 1);
-    close_file(&file);
-    expect_file(series(EACH * ranks, 0, 1), EACH * ranks);
-}
+CASE(hundred_thousand_requests) { expect_outstanding_writes(100000); }
 
 CASE(million_pieces) {
     enum { PIECES = 1000000, SMALL_READS = 20000 };

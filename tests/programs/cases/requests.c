@@ -2,18 +2,7 @@
 #include "support/cases.h"
 
 /* Thousands of outstanding writes all complete, each with its own count. */
-CASE(many_requests) {
-    enum { EACH = 2000 };
-    static MPI_Request requests[EACH];
-    static MPI_Status statuses[EACH];
-    int *mine = dealt(EACH, 1);
-    MPI_File file = open_file(NEW_FILE);
-    for (int i = 0; i < EACH; i++) OK(MPI_File_iwrite_at(file, 4L * mine[i], mine + i, 1, MPI_INT, requests + i));
-    OK(MPI_Waitall(EACH, requests, statuses));
-    for (int i = 0; i < EACH; i++) SAME(count_of(statuses + i, MPI_INT), 1);
-    close_file(&file);
-    expect_file(series(EACH * ranks, 0, 1), EACH * ranks);
-}
+CASE(many_requests) { expect_outstanding_writes(2000); }
 
 /* Polling with MPI_Request_get_status alone completes a strided write whose memory type is already freed. */
 CASE(request_polled) {

@@ -166,7 +166,8 @@ impl Plan {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::hints::{Count, Size};
+    use crate::hints::{Count, Scope, Size};
+    use crate::layout::Layout;
 
     fn striped(size: u64, count: u32) -> Facts {
         Facts { stripes: Some(Stripes { size, count }), ..Facts::default() }
@@ -192,6 +193,27 @@ mod tests {
         assert_eq!(ranks(None), [0, 3, 1, 4, 2, 5]);
         assert_eq!(ranks(Some(&[0, 2])), [3, 4]);
         assert_eq!(ranks(Some(&[0, 0])).len(), 6, "a list that matches no host is ignored");
+    }
+
+    #[test]
+    fn hints_overrule_the_choice_of_aggregation() {
+        let facts = Facts::default();
+        let wants = |run: u64, settings: &[(&str, &str)]| {
+            let mut hints = Hints::default();
+            settings.iter().for_each(|(key, value)| hints.set(key, value, Scope::Open).unwrap());
+            let roster = Roster::choose(&nodes(2, 1), 0, None, &hints, &facts);
+            let plan = Plan { roster, rounds: Rounds::choose(&hints, &facts), ranks: 2, has_owners: false };
+            let file = Footprint::new(&Layout::run(0, run).unwrap().repeated(9, 2 * run as i64).unwrap()).unwrap();
+            [Direction::Read, Direction::Write]
+                .map(|direction| plan.wants_aggregation(direction, &file, &hints, &facts))
+        };
+        let (short, long) = (64, 64 * MIB);
+        assert_eq!([wants(short, &[]), wants(long, &[])], [[true; 2], [false; 2]]);
+        assert_eq!(wants(short, &[("collective_buffering", "false")]), [false; 2]);
+        assert_eq!(wants(short, &[("romio_cb_read", "disable")]), [false, true]);
+        assert_eq!(wants(short, &[("romio_cb_write", "disable")]), [true, false]);
+        assert_eq!(wants(long, &[("romio_cb_write", "enable")]), [false, true]);
+        assert_eq!(wants(long, &[("romio_no_indep_rw", "true")]), [true; 2]);
     }
 
     #[test]

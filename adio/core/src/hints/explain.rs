@@ -44,10 +44,11 @@ pub(super) fn lines(wishes: &[Wish], in_effect: &[Setting], when: Scope) -> Vec<
 /// What can keep a file from getting a sensible value that was asked for.
 fn limit(name: &str) -> &'static str {
     match name {
-        "adio_driver" => "the name's prefix or ROMIO_FSTYPE_FORCE comes first",
-        "adio_cache" => "this file cannot be cached",
+        "adio_driver" => "the name's prefix comes first",
+        "adio_cache" => "this file cannot be cached, or an earlier open has its cache",
         "cb_nodes" => "the ranks and cb_config_list allow no more",
-        "cb_buffer_size" => "it is capped, and cut into whole pages or stripes",
+        "cb_buffer_size" => "it is capped, cut into whole pages or stripes, and fixed under a cache that spans nodes",
+        "cb_config_list" => "it allows no host of this job to aggregate",
         "striping_factor" | "striping_unit" | "start_iodevice" => "only a new file on a striped file system takes it",
         "romio_ds_write" => "the file system's locks do not span the job",
         _ => "it does not apply to this file",

@@ -49,7 +49,12 @@ impl Selector {
     pub fn matcher(name: &Path) -> impl Fn(&Self) -> bool {
         // Only the drivers know whether `word:` is a prefix or a part of the name, so both readings count.
         let unprefixed = name.to_str().and_then(|name| name.split_once(':')).filter(|(word, _)| !word.contains('/'));
-        let names = move || unprefixed.map(|(_, rest)| Path::new(rest)).into_iter().chain([name]);
+        // Taken literally, `word:/file` lies below the current folder, which needs a folder `word:` there.
+        let is_literal = move |_: &&Path| {
+            unprefixed.is_none_or(|(word, rest)| !rest.starts_with('/') || Path::new(&format!("{word}:")).is_dir())
+        };
+        let names =
+            move || unprefixed.map(|(_, rest)| Path::new(rest)).into_iter().chain(Some(name).filter(is_literal));
         let paths = LazyCell::new(move || {
             let absolute = names().filter_map(|name| std::path::absolute(name).ok());
             absolute
@@ -104,6 +109,7 @@ mod tests {
             assert!(!selects(pattern, "/not/nonesuch/run1/a.h5"), "{pattern}");
         }
         assert!(selects("$CARGO_MANIFEST_DIR/src", "src/new") && !selects("${CARGO_MANIFEST_DIR}/src", "src/../new"));
+        assert!(selects("$CARGO_MANIFEST_DIR/", "ufs:new") && !selects("$CARGO_MANIFEST_DIR/", "ufs:/elsewhere/new"));
     }
 
     #[test]

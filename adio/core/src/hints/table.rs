@@ -77,6 +77,7 @@ hints! {
     /// Two-phase I/O for collective writes: `automatic`, `enable` or `disable`.
     Always romio_cb_write: Toggle = Toggle::Automatic,
     /// An aggregator's buffer space, which its rounds share. By default it suits the file system.
+    /// Under `adio_cache=enable` on several nodes, it counts only at open.
     Always cb_buffer_size: Option<Size<256, { 2 * GIB }>> = None,
     /// The number of aggregators. By default up to four a node, fitted to the stripe count.
     Open cb_nodes: Option<Count<1, ANY>> = None,

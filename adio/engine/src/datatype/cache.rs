@@ -9,13 +9,14 @@ use adio_core::layout::Shape;
 use parking_lot::Mutex;
 
 use super::handle::Handle;
+use super::predefined;
 use super::signature::Signature;
 use super::typemap::shape_in_memory;
 use crate::ffi::{self, MPI_Datatype, check};
 
 pub struct Decoded {
     pub shape: Shape,
-    pub signature: OnceLock<Signature>,
+    signature: OnceLock<Signature>,
 }
 
 /// The attribute's key. Each value is a counted reference to a `Decoded`, from `Arc::into_raw`.
@@ -44,6 +45,20 @@ pub fn decoded(datatype: Handle) -> Result<Arc<Decoded>> {
         check(unsafe { ffi::PMPI_Type_set_attr(datatype.raw(), key, value) }, "MPI_Type_set_attr")?;
     }
     Ok(decoded)
+}
+
+impl Signature {
+    pub fn of(datatype: Handle) -> Result<Self> {
+        if let Some(known) = predefined::lookup(datatype) {
+            return Self::of_predefined(known);
+        }
+        let decoded = decoded(datatype)?;
+        if let Some(known) = decoded.signature.get() {
+            return Ok(known.clone());
+        }
+        let signature = Self::decode(datatype)?;
+        Ok(decoded.signature.get_or_init(|| signature).clone())
+    }
 }
 
 fn attribute(datatype: Handle, key: c_int) -> Result<Option<Arc<Decoded>>> {

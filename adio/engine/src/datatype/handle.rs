@@ -5,7 +5,6 @@ use std::mem::ManuallyDrop;
 
 use adio_core::{Error, ErrorKind, Result};
 
-use super::predefined;
 use crate::ffi::{self, MPI_Aint, MPI_Datatype, check};
 
 const _: () = assert!(size_of::<MPI_Aint>() == size_of::<i64>(), "adio needs 64-bit addresses");
@@ -94,7 +93,7 @@ impl Handle {
     pub fn is_predefined(self) -> Result<bool> {
         let combiners =
             [ffi::COMBINER_NAMED, ffi::COMBINER_F90_INTEGER, ffi::COMBINER_F90_REAL, ffi::COMBINER_F90_COMPLEX];
-        Ok(predefined::lookup(self).is_some() || combiners.contains(&self.envelope()?.combiner))
+        Ok(combiners.contains(&self.envelope()?.combiner))
     }
 
     /// A committed copy of a derived type, or a predefined type itself.

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use adio_core::Result;
 
-use super::cache;
 use super::constructor::Constructor;
 use super::handle::{Handle, too_large};
-use super::predefined::{self, Basic, Predefined};
+use super::predefined::{Basic, Predefined};
 use super::walk::{self, OldTypes};
 
 /// A type signature as a tree of repetitions. Data of one basic type is a single run, however it was constructed.
@@ -27,16 +26,8 @@ struct Pattern {
 }
 
 impl Signature {
-    pub fn of(datatype: Handle) -> Result<Self> {
-        if let Some(known) = predefined::lookup(datatype) {
-            return Self::of_predefined(known);
-        }
-        let decoded = cache::decoded(datatype)?;
-        if let Some(known) = decoded.signature.get() {
-            return Ok(known.clone());
-        }
-        let signature = walk::fold(datatype, Self::of_predefined, Self::of_derived)?;
-        Ok(decoded.signature.get_or_init(|| signature).clone())
+    pub(super) fn decode(datatype: Handle) -> Result<Self> {
+        walk::fold(datatype, Self::of_predefined, Self::of_derived)
     }
 
     pub fn repeated(&self, count: u64) -> Result<Self> {
@@ -66,7 +57,7 @@ impl Signature {
         })
     }
 
-    fn of_predefined(leaf: &Predefined) -> Result<Self> {
+    pub(super) fn of_predefined(leaf: &Predefined) -> Result<Self> {
         let one = |&basic: &Basic| Self::once(Pattern { census: vec![(basic, 1)], parts: Vec::new() });
         Self::sequence(leaf.members.basics().iter().filter(|basic| basic.size > 0).map(one).map(Ok))
     }

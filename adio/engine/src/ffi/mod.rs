@@ -20,13 +20,9 @@ pub fn check(code: c_int, call: &str) -> Result<()> {
 
 #[cold]
 fn host_error(code: c_int, call: &str) -> Error {
-    let (mut class, mut len) = (0, 0);
-    let mut text = [0_u8; MPI_MAX_ERROR_STRING as usize + 1];
-    // SAFETY: `text` has the room that the standard asks for.
-    unsafe {
-        PMPI_Error_class(code, &mut class);
-        PMPI_Error_string(code, text.as_mut_ptr().cast(), &mut len);
-    }
+    let mut class = 0;
+    // SAFETY: the pointer is to a local.
+    unsafe { PMPI_Error_class(code, &mut class) };
     let kind = match class as u32 {
         MPI_ERR_ARG => ErrorKind::Argument,
         MPI_ERR_BUFFER => ErrorKind::Buffer,
@@ -36,6 +32,13 @@ fn host_error(code: c_int, call: &str) -> Error {
         MPI_ERR_TYPE => ErrorKind::Datatype,
         _ => ErrorKind::Internal,
     };
-    let text = CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy();
-    Error::new(kind, format_args!("{call} failed: {text}"))
+    Error::new(kind, format_args!("{call} failed: {}", error_text(code)))
+}
+
+/// What the host says of an error `code`.
+pub fn error_text(code: c_int) -> String {
+    let (mut text, mut len) = ([0_u8; MPI_MAX_ERROR_STRING as usize + 1], 0);
+    // SAFETY: `text` has the room that the standard asks for.
+    unsafe { PMPI_Error_string(code, text.as_mut_ptr().cast(), &mut len) };
+    CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy().into_owned()
 }

@@ -25,6 +25,7 @@ pub(super) fn remember(file: &Arc<File>) {
 /// another rank until it has been started for every file.
 pub(crate) fn close_forgotten() -> Vec<Error> {
     let files = std::mem::take(&mut *OPEN_FILES.lock());
+    files.values().for_each(|file| file.withdraw_from_twins());
     let mut outcomes: Vec<_> = files.values().map(|file| file.settle().map_err(|error| error.at(&file.name))).collect();
     let await_other_ranks = || {
         let barriers: Vec<_> = files.values().filter_map(|file| Some(file.team.others()?.start_barrier())).collect();
@@ -72,6 +73,7 @@ impl File {
     /// Collective. The file is closed even if this fails, with any error that the program has not been told yet.
     pub fn close(&self) -> Result<()> {
         self.call(|| {
+            self.withdraw_from_twins();
             let settled = self.settle();
             self.await_neighbours();
             let mut outcome = self.unite(settled.and(self.release()));

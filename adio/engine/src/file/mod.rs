@@ -8,6 +8,7 @@ mod pointers;
 mod settings;
 mod size;
 mod transfer;
+mod twins;
 mod view;
 
 use std::path::{Path, PathBuf};

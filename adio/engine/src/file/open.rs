@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use adio_core::collective::Network;
 use adio_core::driver::{Create, Driver, Facts, Handle, LockScope, OpenOptions, Place, Stripes};
-use adio_core::hints::{CacheMode, ClosePolicy, Hints, Setting, site};
+use adio_core::hints::{CacheMode, ClosePolicy, Count, Hints, Setting, site};
 use adio_core::queue::Pump;
 use adio_core::stats::{Phase, Recorder};
 use adio_core::sync::Lane;
@@ -16,7 +16,7 @@ use adio_core::{Error, ErrorKind, Result, catch_panic, log};
 use parking_lot::Mutex;
 
 use super::settings::Settings;
-use super::{File, close, same_everywhere};
+use super::{File, close, same_everywhere, twins};
 use crate::coherence::Coherence;
 use crate::ffi::MPI_Comm;
 use crate::host::Ranks;
@@ -113,7 +113,7 @@ impl Opening<'_> {
             |create: Create| self.open_handle(create, &hints, &[]).map(|store| (store, create == Create::Exclusive));
         let is = |kind: ErrorKind| move |error: &Error| error.kind() == kind;
         // Only an exclusive creation tells that the file is ours to remove again.
-        let (store, has_created) = match (self.mode.contains(Mode::CREATE), self.mode.contains(Mode::EXCL)) {
+        let (mut store, has_created) = match (self.mode.contains(Mode::CREATE), self.mode.contains(Mode::EXCL)) {
             (false, _) => open(Create::Never),
             (true, true) => open(Create::Exclusive),
             (true, false) => match open(Create::Exclusive) {
@@ -121,7 +121,14 @@ impl Opening<'_> {
                 opened => opened,
             },
         }?;
+        if hints.adio_cache != CacheMode::Disable && twins::is_cached(self.name, store.facts()) {
+            log::note(format_args!("{}: no cache for this open, since an earlier one has it", self.name.display()));
+            hints.adio_cache = CacheMode::Disable;
+            store.close()?;
+            store = self.open_handle(Create::Never, &hints, &[])?;
+        }
         hints.adio_driver = Some(store.facts().driver.clone());
+        hints.start_iodevice = store.facts().first_target.map(|target| Count(target.into()));
         (self.store, self.has_created) = (Some(store), has_created);
         Ok(hints.to_bytes())
     }
@@ -185,7 +192,7 @@ impl Opening<'_> {
     fn assemble(&self, store: Arc<dyn Handle>, consensus: Consensus, hints: Hints) -> Result<Arc<File>> {
         let (team, Consensus { facts, is_cached, reports }) = (self.team, consensus);
         let has_owners = is_cached && team.place.nodes > 1 && hints.adio_cache == CacheMode::Enable;
-        let settings = Settings::new(team, hints, &facts, has_owners);
+        let settings = Settings::new(team, self.name, hints, &facts, has_owners);
         let coherence = || Coherence::new(team, &settings.plan.roster.ranks, &store, settings.hints.adio_cache_flush);
         let is_doomed = self.mode.contains(Mode::DELETE_ON_CLOSE) && team.place.is_first();
         let file = Arc::new(File {
@@ -216,6 +223,7 @@ impl Opening<'_> {
             ranks: Ranks::of(team.peers),
         });
         close::remember(&file);
+        file.offer_to_twins();
         Ok(file)
     }
 

@@ -1,11 +1,12 @@
 //! A file's hints, and the plans that follow from them.
 
+use std::path::Path;
 use std::sync::Arc;
 
-use adio_core::Result;
 use adio_core::collective::{Network, Plan, Roster, Rounds};
 use adio_core::driver::Facts;
 use adio_core::hints::{CacheMode, Count, Hints, Setting, Size, Toggle, site};
+use adio_core::{Result, log};
 
 use super::File;
 use crate::host;
@@ -22,11 +23,17 @@ pub(super) struct Settings {
 
 impl Settings {
     /// Collective.
-    pub(super) fn new(team: &Team, hints: Hints, facts: &Facts, has_owners: bool) -> Self {
-        let allowances = hints.cb_config_list.as_ref().zip(team.others()).map(|(list, peers)| {
+    pub(super) fn new(team: &Team, name: &Path, mut hints: Hints, facts: &Facts, has_owners: bool) -> Self {
+        let mut allowances = hints.cb_config_list.as_ref().zip(team.others()).map(|(list, peers)| {
             let by_rank = peers.gather(list.allowance(&host::processor_name()) as u64);
             team.nodes.iter().map(|ranks| by_rank[ranks[0]] as usize).collect::<Vec<_>>()
         });
+        if allowances.take_if(|allowances| allowances.iter().all(|&allowance| allowance == 0)).is_some() {
+            hints.cb_config_list = None;
+            if team.place.is_first() {
+                log::warn_once(name.display(), "ignoring cb_config_list: it allows no host of this job to aggregate");
+            }
+        }
         let (home, rounds) = (team.place.node, Rounds::choose(&hints, facts));
         let roster = Roster::choose(&team.nodes, home, allowances.as_deref(), &hints, facts);
         let own_allowance = allowances.as_ref().map(|allowances| &allowances[home..=home]);
@@ -95,7 +102,6 @@ impl File {
         hints.cb_nodes = Some(Count(settings.plan.roster.ranks.len() as u64));
         hints.striping_unit = self.facts.stripes.map(|stripes| Size(stripes.size));
         hints.striping_factor = self.facts.stripes.map(|stripes| Count(stripes.count.into()));
-        hints.start_iodevice = hints.start_iodevice.filter(|_| self.facts.stripes.is_some());
         if hints.romio_ds_write == Toggle::Enable && !self.store.facts().writes_lock {
             hints.romio_ds_write = Toggle::Disable;
         }

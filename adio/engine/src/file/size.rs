@@ -23,6 +23,7 @@ impl File {
     }
 
     pub(super) fn known_size(&self) -> Result<u64> {
+        self.await_twins(0..u64::MAX)?;
         // In this order, a write that is flushed meanwhile is seen by one of the two.
         let cached_end = self.cached_end();
         Ok(self.store.size()?.max(cached_end))
@@ -36,6 +37,7 @@ impl File {
     fn change_size(&self, size: i64, change: impl FnOnce(&dyn Handle, u64) -> Result<()>) -> Result<()> {
         self.call(|| {
             let permitted = self.mode.permits(Direction::Write).and(self.mode.permits_random_access());
+            let permitted = permitted.and_then(|()| self.await_twins(0..u64::MAX));
             let size = self.insist_on_same("the size", permitted.and(non_negative("size", size)))?;
             self.drain()?;
             self.on_first_rank(|| change(&*self.store, size).map(|()| size)).map(drop)

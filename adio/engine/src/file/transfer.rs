@@ -1,5 +1,6 @@
 //! The one path of every read and write, and its blocking end.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use adio_core::access::Access;
@@ -78,6 +79,9 @@ impl File {
                 file.len(),
                 file.run_count(),
             );
+            // What a read finds in a hole depends on later bytes too.
+            let Range { start, end } = file.bounds();
+            self.await_twins(start..if direction == Direction::Read && start < end { u64::MAX } else { end })?;
             Ok(Access { direction, file, memory: memory? })
         });
         (access, staging)

@@ -6,20 +6,9 @@ use std::mem::MaybeUninit;
 use adio_core::collective::{InFlight, Network, Tag};
 use adio_core::memory::Region;
 use adio_core::{Error, ErrorKind, Result};
-use parking_lot::Mutex;
 
 use crate::ffi::{self, MPI_Comm, MPI_Op, MPI_Request, MPI_Status};
-use crate::progress;
-
-/// The communicators that the engine has made and not yet freed.
-static PRIVATE: Mutex<Vec<Peers>> = Mutex::new(Vec::new());
-
-/// Lends one of the engine's communicators, if there is one and no other thread has the list.
-pub(super) fn with_any_private(borrower: impl FnOnce(MPI_Comm)) {
-    if let Some(peers) = PRIVATE.try_lock().as_ref().and_then(|private| private.first()) {
-        borrower(peers.raw);
-    }
-}
+use crate::{progress, runtime};
 
 /// A valid intracommunicator. Those that the engine makes abort on an error, so their calls return none.
 #[derive(Clone, Copy)]
@@ -78,14 +67,14 @@ impl Peers {
         // SAFETY: the communicator is new, and lives until `free`.
         unsafe {
             ffi::PMPI_Comm_set_errhandler(made, ffi::ERRORS_ARE_FATAL);
-            Self::borrow(made).inspect(|&peers| PRIVATE.lock().push(peers))
+            Self::borrow(made).inspect(|&peers| runtime::offer(peers.raw))
         }
     }
 
     /// # Safety
     /// The engine made this communicator, and no copy of `self` is used again.
     pub(crate) unsafe fn free(mut self) {
-        PRIVATE.lock().retain(|peers| peers.raw != self.raw);
+        runtime::withdraw(self.raw);
         // SAFETY: by the caller's word.
         unsafe { ffi::PMPI_Comm_free(&mut self.raw) };
     }

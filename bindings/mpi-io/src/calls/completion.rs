@@ -104,6 +104,9 @@ enum Report {
 }
 
 /// The program's requests, or none if the arguments are senseless, which the host will say.
+///
+/// # Safety
+/// `handles` is null or holds `count` requests, which stay as they are while the slice lives.
 #[inline]
 unsafe fn as_slice<'a>(handles: *const MPI_Request, count: c_int) -> &'a [MPI_Request] {
     // SAFETY: the caller vouches for the array.
@@ -140,42 +143,47 @@ unsafe fn complete(
 }
 
 /// Raises those `failures` that the call reports as complete, and returns its code in place of the host's `code`.
+///
+/// # Safety
+/// The report's pointers are the arguments of a call for `count` requests, which the host has filled.
 #[cold]
 unsafe fn deliver(call: &'static str, count: usize, report: Report, code: c_int, failures: Vec<Failure>) -> c_int {
     let mut failures = failures.into_iter();
-    // SAFETY: the caller vouches for the report.
-    unsafe {
-        match report {
-            Report::Nothing => code,
-            Report::One => failures.next().map_or(code, |failure| failure.raise(call)),
-            Report::Any { index } => {
-                failures.find(|failure| failure.index as c_int == *index).map_or(code, |failure| failure.raise(call))
-            }
-            Report::All { done, handles, statuses } => {
-                // After an error in a message, the host may have completed only some.
-                let all = code == SUCCESS && done.is_none_or(|done| *done != 0);
-                let completed = failures.filter(|failure| all || *handles.add(failure.index) == ffi::REQUEST_NULL);
-                raise_in_statuses(
-                    call,
-                    code,
-                    statuses,
-                    count,
-                    completed.map(|failure| (failure.index, failure)).collect(),
-                )
-            }
-            Report::Some { found, indices, statuses } => {
-                let mut by_index: rustc_hash::FxHashMap<_, _> =
-                    failures.map(|failure| (failure.index, failure)).collect();
-                let indices = slice::from_raw_parts(indices, usize::try_from(*found).unwrap_or(0));
-                let places = indices.iter().enumerate();
-                let completed = places.filter_map(|(place, &index)| Some((place, by_index.remove(&(index as usize))?)));
-                raise_in_statuses(call, code, statuses, indices.len(), completed.collect())
-            }
+    let (statuses, count, completed) = match report {
+        Report::Nothing => return code,
+        Report::One => return failures.next().map_or(code, |failure| failure.raise(call)),
+        Report::Any { index } => {
+            // SAFETY: the host has filled it.
+            let index = unsafe { *index };
+            return failures
+                .find(|failure| failure.index as c_int == index)
+                .map_or(code, |failure| failure.raise(call));
         }
-    }
+        Report::All { done, handles, statuses } => {
+            // SAFETY: the host has filled both.
+            let (done, handles) = unsafe { (done.map(|done| *done), slice::from_raw_parts(handles, count)) };
+            // After an error in a message, the host may have completed only some.
+            let all = code == SUCCESS && done != Some(0);
+            let completed = failures.filter(|failure| all || handles[failure.index] == ffi::REQUEST_NULL);
+            (statuses, count, completed.map(|failure| (failure.index, failure)).collect())
+        }
+        Report::Some { found, indices, statuses } => {
+            // SAFETY: the host has stored `found` indices.
+            let indices = unsafe { slice::from_raw_parts(indices, usize::try_from(*found).unwrap_or(0)) };
+            let mut by_index: rustc_hash::FxHashMap<_, _> = failures.map(|failure| (failure.index, failure)).collect();
+            let places = indices.iter().enumerate();
+            let completed = places.filter_map(|(place, &index)| Some((place, by_index.remove(&(index as usize))?)));
+            (statuses, indices.len(), completed.collect())
+        }
+    };
+    // SAFETY: there is a status for each request that the call reports on.
+    unsafe { raise_in_statuses(call, code, statuses, count, completed) }
 }
 
 /// Raises each failure, and stores its code at its place among the `count` statuses.
+///
+/// # Safety
+/// `statuses` is `MPI_STATUSES_IGNORE` or has room for `count`, and every place is below that.
 unsafe fn raise_in_statuses(
     call: &'static str,
     code: c_int,

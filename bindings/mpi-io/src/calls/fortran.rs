@@ -94,6 +94,8 @@ struct Routines<Count> {
 type ConversionFunction<Count> =
     unsafe extern "C" fn(*mut c_void, MPI_Datatype, Count, *mut c_void, MPI_Offset, *mut c_void) -> c_int;
 
+/// # Safety
+/// The routines are the program's, with the interfaces that the standard gives them.
 unsafe fn register<Count>(
     name: &[u8],
     routines: Routines<Count>,

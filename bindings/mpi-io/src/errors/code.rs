@@ -2,15 +2,17 @@
 
 use std::ffi::{CString, c_int};
 
-use adio_core::{Error, ErrorKind, catch_panic};
+use adio_core::{Error, ErrorKind, catch_panic, log};
 use adio_engine::ffi::*;
 
 use crate::host;
 
-/// A code for an `error` of `call`. It is the bare class where the host cannot keep a text.
+/// A code for an `error` of `call`. It is the bare class where the host cannot keep a text;
+/// without `MPI_Init`, the text is printed instead.
 pub fn code_of(call: &str, error: &Error) -> c_int {
     let class = class_of(error.kind()) as c_int;
-    if !host::is_running() {
+    if !host::has_world() {
+        log::print(format_args!("error in {call}: {error}"));
         return class;
     }
     let terminated = |text: &str| CString::new(text.replace('\0', " ")).unwrap_or_default();

@@ -4,7 +4,7 @@
 //! gets one communicator handler as its handle, and adio keeps a reference to that for good: the handle never comes to
 //! mean something else, and creating a handler again and again takes no more memory.
 
-use std::ffi::{CStr, c_int};
+use std::ffi::c_int;
 
 use adio_core::{Error, ErrorKind, Result, log};
 use adio_engine::ffi::{self, MPI_Comm, MPI_Errhandler, MPI_File, RSMPI_Fint as MPI_Fint, check};
@@ -96,15 +96,11 @@ impl Handler {
 }
 
 fn abort(call: &str, code: c_int) -> ! {
-    if !host::is_running() {
-        log::print(format_args!("fatal error of class {code} in {call}, while MPI is not running"));
+    if !host::has_world() {
+        log::print(format_args!("fatal error of class {code} in {call}"));
         std::process::exit(1);
     }
-    let (mut text, mut len) = ([0_u8; ffi::MPI_MAX_ERROR_STRING as usize + 1], 0);
-    // SAFETY: `text` has the room that the standard asks for.
-    unsafe { ffi::PMPI_Error_string(code, text.as_mut_ptr().cast(), &mut len) };
-    let text = CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy();
-    log::print(format_args!("fatal error in {call}: {}", text.replace('\n', " ")));
+    log::print(format_args!("fatal error in {call}: {}", ffi::error_text(code).replace('\n', " ")));
     // SAFETY: MPI is running. An error code is no exit status: its low byte may be zero.
     unsafe { ffi::PMPI_Abort(ffi::COMM_WORLD, 1) };
     std::process::exit(1)
@@ -154,6 +150,9 @@ impl Registry {
 
 /// A communicator of this process alone. `MPI_Comm_dup` would run the program's attribute callbacks.
 fn private_communicator() -> Result<MPI_Comm> {
+    if !host::has_world() {
+        return Err(Error::new(ErrorKind::Unsupported, "a handle for an error handler needs MPI_Init"));
+    }
     let mut comm = ffi::COMM_NULL;
     // SAFETY: the pointer is to a local.
     check(unsafe { ffi::PMPI_Comm_split(ffi::COMM_SELF, 0, 0, &mut comm) }, "MPI_Comm_split")?;

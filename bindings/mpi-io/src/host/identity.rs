@@ -48,8 +48,10 @@ fn foreign_mpi(object: &CStr) -> Option<String> {
     if scope.is_null() {
         return None;
     }
-    let name = lookup(scope, c"PMPI_Get_library_version").and_then(|get_version| {
-        let is_open_mpi = lookup(scope, c"ompi_mpi_comm_world").is_some();
+    // SAFETY: the scope is open until the end of this function.
+    let find = |name| unsafe { lookup(scope, name) };
+    let name = find(c"PMPI_Get_library_version").and_then(|get_version| {
+        let is_open_mpi = find(c"ompi_mpi_comm_world").is_some();
         let has_standard_abi = object.to_string_lossy().contains("/libmpi_abi.");
         (is_open_mpi != cfg!(openmpi) || has_standard_abi).then(|| {
             let (mut text, mut len) = (vec![0_u8; VERSION_ROOM], 0);

@@ -33,7 +33,13 @@ impl Driver for Mirror {
             }
             PosixFile::open("mirror", name, options)
         };
-        Ok(Arc::new(Copies(names.into_iter().map(open).collect::<Result<_>>()?)))
+        let mut copies = Vec::new();
+        for name in names {
+            // A refused open leaves no new file.
+            let is_new = options.create == Create::Exclusive && !copies.is_empty();
+            copies.push(open(name).inspect_err(|_| _ = is_new.then(|| fs::remove_file(path)))?);
+        }
+        Ok(Arc::new(Copies(copies)))
     }
 
     fn delete(&self, path: &Path, hints: &Hints) -> Result<()> {
@@ -149,5 +155,12 @@ mod tests {
             open(true, Create::IfMissing).unwrap();
             assert_eq!(fs::read(&lost).unwrap(), b"kept");
         }
+    }
+
+    #[test]
+    fn a_second_copy_that_cannot_be_made_leaves_no_first() {
+        let (folder, hints) = (tempfile::tempdir().unwrap(), Hints::default());
+        let path = folder.path().join("x".repeat(255));
+        assert!(Mirror.open(&path, &OpenOptions::new(Create::Exclusive, &hints)).is_err() && is_missing(&path));
     }
 }

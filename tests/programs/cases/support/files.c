@@ -109,3 +109,17 @@ MPI_Info hint(const char *key, const char *value) {
     MPI_Info_set(info, key, value);
     return info;
 }
+
+void expect_outstanding_writes(int each) {
+    MPI_Request *requests = calloc(each, sizeof *requests);
+    MPI_Status *statuses = calloc(each, sizeof *statuses);
+    int *mine = dealt(each, 1);
+    MPI_File file = open_file(NEW_FILE);
+    for (int i = 0; i < each; i++) OK(MPI_File_iwrite_at(file, 4L * mine[i], mine + i, 1, MPI_INT, requests + i));
+    OK(MPI_Waitall(each, requests, statuses));
+    for (int i = 0; i < each; i++) SAME(count_of(statuses + i, MPI_INT), 1);
+    close_file(&file);
+    expect_file(series(each * ranks, 0, 1), each * ranks);
+    free(requests);
+    free(statuses);
+}

@@ -25,3 +25,5 @@ MPI_Offset position(MPI_File file);
 MPI_Offset shared_position(MPI_File file);
 MPI_Offset size_of(MPI_File file);
 MPI_Info hint(const char *key, const char *value);
+/* Starts so many writes of one int on every rank before it waits for any, and checks their counts and the file. */
+void expect_outstanding_writes(int each);

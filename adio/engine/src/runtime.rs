@@ -1,0 +1,54 @@
+//! Whether the host MPI is running, and how to give it a turn.
+
+use parking_lot::Mutex;
+
+use crate::ffi::{self, MPI_Comm};
+
+/// The communicators that the engine has made and not yet freed.
+static PRIVATE: Mutex<Vec<Private>> = Mutex::new(Vec::new());
+
+struct Private(MPI_Comm);
+
+// SAFETY: a handle belongs to no thread; the program's thread level governs who calls with it.
+unsafe impl Send for Private {}
+
+/// Whether `MPI_COMM_WORLD` and `MPI_COMM_SELF` exist: after `MPI_Init`, and until `MPI_Finalize` has run the
+/// program's callbacks. A program of MPI sessions may never have them.
+pub fn has_world() -> bool {
+    let mut initialized = 0;
+    // SAFETY: this may be called at any time.
+    unsafe { ffi::PMPI_Initialized(&mut initialized) };
+    initialized != 0 && !is_finalized()
+}
+
+/// Whether `MPI_Finalize` has run the program's callbacks.
+pub fn is_finalized() -> bool {
+    let mut finalized = 0;
+    // SAFETY: this may be called at any time.
+    unsafe { ffi::PMPI_Finalized(&mut finalized) };
+    finalized != 0
+}
+
+/// Lets [`drive`] use `comm` where there is no world.
+///
+/// # Safety
+/// `comm` stays valid until it is [`withdraw`]n.
+pub(crate) unsafe fn offer(comm: MPI_Comm) {
+    PRIVATE.lock().push(Private(comm));
+}
+
+pub(crate) fn withdraw(comm: MPI_Comm) {
+    PRIVATE.lock().retain(|private| private.0 != comm);
+}
+
+/// Lets the host move the program's messages. A probe that finds nothing is the portable way to ask for that.
+pub(crate) fn drive() {
+    const RARE_TAG: i32 = 32_749;
+    // SAFETY: a probe changes nothing, and this thread is inside an MPI call of the program's.
+    let probe = |comm| _ = unsafe { ffi::PMPI_Iprobe(ffi::ANY_SOURCE, RARE_TAG, comm, &mut 0, ffi::STATUS_IGNORE) };
+    if has_world() {
+        probe(ffi::COMM_WORLD);
+    } else if let Some(private) = PRIVATE.try_lock().as_ref().and_then(|private| private.first()) {
+        probe(private.0);
+    }
+}
