@@ -80,6 +80,7 @@ pub const ROWS: &[Row] = &[
         &[("total", 1.0)],
     )
     .on_slow_store(),
+    row("slow-iwrites", "iwrites contiguous run=4096", &[("write", 1.0)]).on_slow_store().mib(16),
     row("runs-8", "collective strided run=8", AHEAD).mib(64),
     row("runs-24", "collective strided run=24", AHEAD),
     row("runs-96", "collective strided run=96", AHEAD),

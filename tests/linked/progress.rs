@@ -85,7 +85,10 @@ fn a_poll_always_makes_progress() {
                 Call { direction: Direction::Read, position, collective: false, base, count: 1, datatype: ffi::INT },
             )
         };
-        let (uncollected, polled) = (read(0), read(1));
+        // Once the first is under way, the second cannot join it.
+        let uncollected = read(0);
+        gate.wait_until_held(1);
+        let polled = read(1);
         gate.release_at(0);
         uncollected.ticket().wait().unwrap();
         gate.release_at(4);

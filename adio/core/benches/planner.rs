@@ -9,7 +9,7 @@ use adio_core::collective::{Piece, Plan, Roster, Rounds};
 use adio_core::driver::Facts;
 use adio_core::hints::Hints;
 use adio_core::layout::{Footprint, Layout};
-use adio_core::{MIB, Result};
+use adio_core::{Direction, MIB, Result};
 
 const SHARE: u64 = 8 * MIB;
 const RANKS_PER_NODE: usize = 50;
@@ -49,14 +49,14 @@ fn row(name: &str, ranks: usize, pattern: fn(u64, u64) -> Result<Layout>) -> Res
     let (hints, facts) = (Hints::default(), Facts::default());
     let opening = Instant::now();
     let roster = Roster::choose(&nodes, 0, None, &hints, &facts);
-    let plan = Plan { roster, rounds: Rounds::choose(&hints, &facts), ranks, has_owners: false };
+    let plan = Plan { roster, rounds: Rounds::choose(&hints, &facts), ranks, is_cached: false, has_owners: false };
     let open = opening.elapsed().as_micros();
 
     let (mut worst, mut runs) = ([0; 5], 0);
     for rank in (0..ranks).step_by(ranks / 100) {
         let access = Footprint::new(&pattern(rank as u64, ranks as u64)?)?;
         let (planning, mut header, mut header_bytes) = (Instant::now(), Vec::new(), 0);
-        let pieces = plan.domains(&(0..ranks as u64 * SHARE)).pieces(&access);
+        let pieces = plan.domains(Direction::Write, &(0..ranks as u64 * SHARE)).pieces(&access);
         for piece in &pieces {
             header.clear();
             access.part(piece.data.clone()).encode(&mut header);

@@ -25,6 +25,12 @@ pub struct Operation {
     pub memory: Region<'static>,
 }
 
+impl Operation {
+    pub(crate) fn len(&self) -> u64 {
+        self.memory.len() as u64
+    }
+}
+
 /// A queue's own name for an operation in flight.
 pub type Token = usize;
 

@@ -10,7 +10,7 @@ use super::neighbour::Neighbour;
 use super::network::{Parcel, Tag, decode_round};
 use super::node::Board;
 use super::sender::Sender;
-use super::{Domains, Group, Network, Plan};
+use super::{Domains, Group, Network, Plan, Rounds};
 use crate::access::Access;
 use crate::driver::Handle;
 use crate::hints::Hints;
@@ -45,6 +45,7 @@ pub struct Outcome {
 pub(super) struct Exchange<'a> {
     pub(super) job: Job<'a>,
     pub(super) direction: Direction,
+    pub(super) rounds: Rounds,
     pub(super) domains: Domains,
     pub(super) board: Board,
     pub(super) node_rank: usize,
@@ -74,14 +75,16 @@ impl Group<'_> {
             Err(error) => Outcome { moved: Err(error), aggregated: None },
             Ok((access, None)) => Outcome { moved: self.unite(catch_panic(|| alone(&access))), aggregated: None },
             Ok((access, Some(Union { bounds, grain_shift }))) => {
+                let rounds = job.plan.rounds_for(access.direction);
                 let exchange = Exchange {
                     job,
                     direction: access.direction,
-                    domains: job.plan.domains(&bounds),
+                    rounds,
+                    domains: job.plan.domains(access.direction, &bounds),
                     board: self.node.board.clone(),
                     node_rank: self.node.rank(),
                     arena: self.node.arena.clone(),
-                    grain_shift: grain_shift.min(job.plan.rounds.chunk.trailing_zeros()),
+                    grain_shift: grain_shift.min(rounds.chunk.trailing_zeros()),
                 };
                 Outcome { moved: self.run(&exchange, &access), aggregated: Some(bounds) }
             }
@@ -90,11 +93,11 @@ impl Group<'_> {
 
     /// Decides whether to aggregate and, if so, what.
     fn negotiate(&mut self, job: Job<'_>, access: Result<Access>) -> Result<(Access, Option<Union>)> {
-        let Plan { roster, rounds, .. } = job.plan;
-        let need = Capacity { slots: roster.neighbours() * rounds.depth as usize, bytes: rounds.chunk as usize };
         let nothing = Footprint::default();
         let (direction, file) =
             access.as_ref().map_or((Direction::Read, &nothing), |access| (access.direction, &access.file));
+        let Rounds { depth, chunk, .. } = job.plan.rounds_for(direction);
+        let need = Capacity { slots: job.plan.roster.neighbours() * depth as usize, bytes: chunk as usize };
         let if_any = |word: u64| if file.is_empty() { 0 } else { word };
         // A minimum is the inverted maximum of inverted words.
         let mine = [
@@ -198,7 +201,7 @@ impl Chunk {
 
 impl Exchange<'_> {
     pub(super) fn depth(&self) -> u64 {
-        self.job.plan.rounds.depth
+        self.rounds.depth
     }
 
     pub(super) fn time_copying(&self) -> Span {

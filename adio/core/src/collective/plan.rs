@@ -13,6 +13,8 @@ const AGGREGATORS_PER_NODE: usize = 4;
 /// A rank may have a message for every aggregator, so a fixed limit keeps a call's messages linear in the ranks.
 const MOST_AGGREGATORS: usize = 256;
 const PAGE: u64 = 4096;
+/// A chunk of this size is still in the processor's cache when it is written.
+const LOCAL_CHUNK: u64 = MIB / 2;
 
 /// The aggregators of a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,16 +71,19 @@ pub struct Rounds {
     pub chunk: u64,
     /// How many rounds can be under way, so that copying overlaps I/O.
     pub depth: u64,
-    /// How many chunks make a stripe, on a striped file.
-    stripe_chunks: Option<u64>,
+    /// How many chunks in a row go to one aggregator, where they are dealt in turn.
+    block_chunks: u64,
+    /// Those blocks are made of whole stripes.
+    follows_stripes: bool,
 }
 
 impl Rounds {
     /// Small rounds stay in the processor's cache; a store across a network wants larger calls.
     pub fn choose(hints: &Hints, facts: &Facts) -> Self {
         const MOST_BUFFER: u64 = 256 * MIB;
-        let buffer =
-            hints.cb_buffer_size.map_or(if facts.local { 2 * MIB } else { 8 * MIB }, |size| size.0.min(MOST_BUFFER));
+        let buffer = hints
+            .cb_buffer_size
+            .map_or(if facts.local { 4 * LOCAL_CHUNK } else { 8 * MIB }, |size| size.0.min(MOST_BUFFER));
         let usual = round_down(buffer / 4, if buffer >= 4 * PAGE { PAGE } else { 64 });
         let (chunk, stripe_chunks) = match facts.stripes.map(|stripes| stripes.size) {
             Some(stripe) if stripe < usual.min(MIB) => (round_down(usual, stripe), Some(1)),
@@ -89,7 +94,16 @@ impl Rounds {
             }
             None => (usual, None),
         };
-        Self { chunk, depth: (buffer / chunk).clamp(2, 8), stripe_chunks }
+        let (block_chunks, follows_stripes) = (stripe_chunks.unwrap_or(1), stripe_chunks.is_some());
+        Self { chunk, depth: (buffer / chunk).clamp(2, 8), block_chunks, follows_stripes }
+    }
+
+    /// The same blocks, in chunks that suit local storage.
+    fn made_local(mut self) -> Self {
+        while self.chunk > LOCAL_CHUNK && self.chunk.is_multiple_of(2 * PAGE) {
+            (self.chunk, self.block_chunks) = (self.chunk / 2, self.block_chunks * 2);
+        }
+        self
     }
 
     /// The buffer space that is really used.
@@ -111,18 +125,25 @@ pub struct Plan {
     pub rounds: Rounds,
     /// The number of ranks that take part.
     pub ranks: usize,
+    /// Writes end in the nodes' caches.
+    pub is_cached: bool,
     /// Each byte must always pass through the same aggregator, because that one's node caches it.
     pub has_owners: bool,
 }
 
 impl Plan {
+    /// The rounds of a call in `direction`. Reads may go to the global file, even under a cache.
+    pub(super) fn rounds_for(&self, direction: Direction) -> Rounds {
+        if self.is_cached && direction == Direction::Write { self.rounds.made_local() } else { self.rounds }
+    }
+
     /// The domains for a call whose accesses together lie in `bounds`.
-    pub fn domains(&self, bounds: &Range<u64>) -> Domains {
-        let Rounds { chunk, stripe_chunks, .. } = self.rounds;
+    pub fn domains(&self, direction: Direction, bounds: &Range<u64>) -> Domains {
+        let Rounds { chunk, block_chunks, follows_stripes, .. } = self.rounds_for(direction);
         let aggregators = self.roster.ranks.len();
         // The choice may not depend on this rank's node, so few aggregators stand for "probably on one node".
-        if self.has_owners || stripe_chunks.is_some() || aggregators <= AGGREGATORS_PER_NODE {
-            Domains::dealt(chunk, stripe_chunks.unwrap_or(1), aggregators)
+        if self.has_owners || follows_stripes || aggregators <= AGGREGATORS_PER_NODE {
+            Domains::dealt(chunk, block_chunks, aggregators)
         } else {
             Domains::split(chunk, bounds, aggregators)
         }
@@ -150,7 +171,7 @@ impl Plan {
         const CHEAP_RUN: u64 = 32 << 10;
         let typical_run = file.len() / file.run_count().max(1);
         if !facts.local {
-            return typical_run < self.rounds.chunk;
+            return typical_run < self.rounds_for(direction).chunk;
         }
         let bounds = file.bounds();
         let others_may_fill_holes = (bounds.end - bounds.start) / file.len() <= 4 * self.ranks as u64;
@@ -202,7 +223,8 @@ mod tests {
             let mut hints = Hints::default();
             settings.iter().for_each(|(key, value)| hints.set(key, value, Scope::Open).unwrap());
             let roster = Roster::choose(&nodes(2, 1), 0, None, &hints, &facts);
-            let plan = Plan { roster, rounds: Rounds::choose(&hints, &facts), ranks: 2, has_owners: false };
+            let plan =
+                Plan { roster, rounds: Rounds::choose(&hints, &facts), ranks: 2, is_cached: false, has_owners: false };
             let file = Footprint::new(&Layout::run(0, run).unwrap().repeated(9, 2 * run as i64).unwrap()).unwrap();
             [Direction::Read, Direction::Write]
                 .map(|direction| plan.wants_aggregation(direction, &file, &hints, &facts))
@@ -217,11 +239,26 @@ mod tests {
     }
 
     #[test]
+    fn a_cache_is_written_in_smaller_chunks_by_the_same_owners() {
+        for facts in [Facts::default(), striped(3 * MIB, 4), striped(64 * MIB, 4)] {
+            let roster = Roster::choose(&nodes(3, 1), 0, None, &Hints::default(), &facts);
+            let rounds = Rounds::choose(&Hints::default(), &facts);
+            let plan = Plan { roster, rounds, ranks: 3, is_cached: true, has_owners: true };
+            assert!(plan.rounds_for(Direction::Write).chunk <= LOCAL_CHUNK && rounds.chunk > LOCAL_CHUNK);
+            for byte in (0..300 * MIB).step_by(300_001) {
+                let file = Footprint::new(&Layout::run(byte as i64, 1).unwrap()).unwrap();
+                let owner = |direction| plan.domains(direction, &file.bounds()).pieces(&file)[0].aggregator;
+                assert_eq!(owner(Direction::Read), owner(Direction::Write), "byte {byte}");
+            }
+        }
+    }
+
+    #[test]
     fn domains_end_on_stripe_boundaries() {
         for stripe in [65536, 3 * 65536, MIB, 4 * MIB, 24 * MIB, 1024 * MIB] {
             for buffer in [None, Some(Size(100_000)), Some(Size(16 * MIB))] {
                 let rounds = Rounds::choose(&Hints { cb_buffer_size: buffer, ..Hints::default() }, &striped(stripe, 4));
-                assert_eq!(rounds.chunk * rounds.stripe_chunks.unwrap() % stripe, 0, "{stripe} {buffer:?}");
+                assert_eq!(rounds.chunk * rounds.block_chunks % stripe, 0, "{stripe} {buffer:?}");
                 assert!(rounds.buffer_size() <= buffer.map_or(8 * MIB, |size| size.0), "{stripe} {buffer:?}");
             }
         }

@@ -41,7 +41,7 @@ impl<'a> Sender<'a> {
             (piece, next)
         };
         let unsent = pieces.into_iter().rev().map(with_next).collect();
-        let budget = Budget::new(plan.rounds.buffer_size() / 2);
+        let budget = Budget::new(exchange.rounds.buffer_size() / 2);
         Self { network, aggregators: &plan.roster.ranks, access, unsent, first_rounds, flights: Vec::new(), budget }
     }
 

@@ -41,7 +41,7 @@ impl<'a> Visitors<'a> {
     ) -> Self {
         let mut expected = BTreeMap::<u64, VecDeque<usize>>::new();
         first_rounds.into_iter().for_each(|(rank, round)| expected.entry(round).or_default().push_back(rank));
-        let budget = Budget::new(exchange.job.plan.rounds.buffer_size() / 2);
+        let budget = Budget::new(exchange.rounds.buffer_size() / 2);
         Self {
             exchange,
             network,

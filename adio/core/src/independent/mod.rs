@@ -1,11 +1,13 @@
 //! One process's access, carried out alone: through mappings, through a sieve, or with a call for each run.
 
+mod batch;
 mod mapped;
 mod plain;
 mod sieve;
 
 use std::ops::Range;
 
+pub use batch::Batcher;
 pub use mapped::would_map;
 
 use crate::access::Access;

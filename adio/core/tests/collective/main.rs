@@ -71,8 +71,13 @@ impl Cluster {
     fn call(&self, node: &mut Node, home: usize, end: &End, direction: Direction, file: &Layout) -> Transferred {
         let (hints, facts) = (&self.hints, &self.store.facts);
         let roster = Roster::choose(&self.nodes, home, None, hints, facts);
-        let plan =
-            Plan { roster, rounds: Rounds::choose(hints, facts), ranks: self.nodes.concat().len(), has_owners: false };
+        let plan = Plan {
+            roster,
+            rounds: Rounds::choose(hints, facts),
+            ranks: self.nodes.concat().len(),
+            is_cached: false,
+            has_owners: false,
+        };
         let data = offsets(file).map(|offset| if direction == Direction::Write { byte_at(offset) } else { UNTOUCHED });
         let mut bytes: Vec<u8> = data.flat_map(|byte| vec![byte; self.memory_stride]).collect();
         let spread = Layout::run(0, 1).unwrap().repeated(file.size(), self.memory_stride as i64).unwrap();

@@ -1,5 +1,6 @@
 //! Layouts, views and independent transfers, held against a model that lists every byte.
 
+mod batches;
 mod layouts;
 mod model;
 mod store;

@@ -17,6 +17,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use adio_core::collective::Group;
 use adio_core::driver::{Driver, Facts, Handle};
+use adio_core::independent::Batcher;
 use adio_core::queue::Pump;
 use adio_core::stats::{Phase, Recorder};
 use adio_core::sync::{Lane, Ticket};
@@ -71,6 +72,8 @@ pub struct File {
     requests: Ledger,
     split: Mutex<Option<(Direction, Request)>>,
     pump: Option<Pump>,
+    /// Made on first use, with the hints of that time.
+    batcher: Mutex<Option<Arc<Batcher>>>,
     independent_lane: Lane,
     /// One at a time, so that nonblocking collectives get the node's buffers in call order.
     collective_lane: Lane,

@@ -1,8 +1,11 @@
 //! Reads and writes that return before they have ended. Workers run the same code as a blocking call does, and
 //! never call MPI, so every request finishes while the program computes.
 
+use std::sync::Arc;
+
 use adio_core::access::Access;
 use adio_core::collective::Job;
+use adio_core::independent::Batcher;
 use adio_core::queue::Operation;
 use adio_core::sync::{Lane, Ticket, Waiter};
 use adio_core::{Direction, Error, ErrorKind, Result, independent};
@@ -11,8 +14,9 @@ use super::{Call, File};
 use crate::progress::FOR_NEIGHBOURS;
 use crate::request::Request;
 
-/// Up to this size, a write into the local page cache takes less time than waking a worker.
-const IMMEDIATE_WRITE: u64 = 64 << 10;
+/// Up to this size, transfers gain from being made together, and one write into the local page cache takes less time
+/// than waking a worker.
+const SMALL: u64 = 64 << 10;
 
 impl File {
     /// Starts a read or write. A collective one does not wait for the other ranks, unless it is ordered.
@@ -68,18 +72,30 @@ impl File {
     }
 
     fn start_alone(&self, access: Access) -> Ticket {
-        let (store, settings) = (self.unrouted_store().clone(), self.settings());
-        let Access { direction, file, memory } = &access;
-        let is_contiguous = file.run_count() == 1;
-        if let (Some(pump), Some(memory), true) = (&self.pump, memory.contiguous(), is_contiguous) {
+        let (store, direction, len) = (self.unrouted_store(), access.direction, access.file.len());
+        let contiguous = access.memory.contiguous().filter(|_| access.file.run_count() == 1);
+        let operation = contiguous.map(|memory| Operation { direction, offset: access.file.bounds().start, memory });
+        let is_quick = direction == Direction::Write && store.facts().local;
+        let work = || {
+            let (store, settings) = (store.clone(), self.settings());
+            move || independent::transfer(&*store, &access, &settings.hints)
+        };
+        match (operation, &self.pump) {
+            _ if len == 0 => Ticket::finished(Ok(0)),
             // SAFETY: the buffer is lent until the ticket has finished.
-            return unsafe { pump.start(Operation { direction: *direction, offset: file.bounds().start, memory }) };
+            (Some(operation), Some(pump)) => unsafe { pump.start(operation) },
+            (Some(_), None) if len <= SMALL && is_quick => Ticket::finished(work()()),
+            // SAFETY: as for the pump.
+            (Some(operation), None) if len <= SMALL => unsafe { self.batcher().start(operation) },
+            _ => self.independent_lane.spawn(work()),
         }
-        let is_quick =
-            *direction == Direction::Write && is_contiguous && file.len() <= IMMEDIATE_WRITE && store.facts().local;
-        let is_immediate = is_quick || file.is_empty();
-        let work = move || independent::transfer(&*store, &access, &settings.hints);
-        if is_immediate { Ticket::finished(work()) } else { self.independent_lane.spawn(work) }
+    }
+
+    fn batcher(&self) -> Arc<Batcher> {
+        let new = || {
+            Batcher::new(self.unrouted_store().clone(), self.settings().hints.clone(), self.independent_lane.clone())
+        };
+        self.batcher.lock().get_or_insert_with(new).clone()
     }
 
     /// The plan stays within the node, whose ranks need no MPI to meet.

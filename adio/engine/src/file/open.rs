@@ -191,8 +191,7 @@ impl Opening<'_> {
 
     fn assemble(&self, store: Arc<dyn Handle>, consensus: Consensus, hints: Hints) -> Result<Arc<File>> {
         let (team, Consensus { facts, is_cached, reports }) = (self.team, consensus);
-        let has_owners = is_cached && team.place.nodes > 1 && hints.adio_cache == CacheMode::Enable;
-        let settings = Settings::new(team, self.name, hints, &facts, has_owners);
+        let settings = Settings::new(team, self.name, hints, &facts, is_cached);
         let coherence = || Coherence::new(team, &settings.plan.roster.ranks, &store, settings.hints.adio_cache_flush);
         let is_doomed = self.mode.contains(Mode::DELETE_ON_CLOSE) && team.place.is_first();
         let file = Arc::new(File {
@@ -202,7 +201,7 @@ impl Opening<'_> {
             driver: self.driver.clone(),
             global: global_of(&store),
             is_cached,
-            coherence: has_owners.then(coherence).transpose()?,
+            coherence: settings.plan.has_owners.then(coherence).transpose()?,
             doomed_name: is_doomed.then(|| anchored(self.name, &facts.driver)),
             facts,
             stats: self.stats.clone(),
@@ -217,6 +216,7 @@ impl Opening<'_> {
             split: Mutex::default(),
             pump: store.queue().map(Pump::new),
             store,
+            batcher: Mutex::default(),
             independent_lane: Lane::new(WORKERS_PER_FILE),
             collective_lane: Lane::new(1),
             last_collective: Mutex::default(),

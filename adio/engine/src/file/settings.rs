@@ -23,7 +23,8 @@ pub(super) struct Settings {
 
 impl Settings {
     /// Collective.
-    pub(super) fn new(team: &Team, name: &Path, mut hints: Hints, facts: &Facts, has_owners: bool) -> Self {
+    pub(super) fn new(team: &Team, name: &Path, mut hints: Hints, facts: &Facts, is_cached: bool) -> Self {
+        let has_owners = is_cached && team.place.nodes > 1 && hints.adio_cache == CacheMode::Enable;
         let mut allowances = hints.cb_config_list.as_ref().zip(team.others()).map(|(list, peers)| {
             let by_rank = peers.gather(list.allowance(&host::processor_name()) as u64);
             team.nodes.iter().map(|ranks| by_rank[ranks[0]] as usize).collect::<Vec<_>>()
@@ -40,8 +41,14 @@ impl Settings {
         let node_roster = Roster::choose(&team.nodes[home..=home], 0, own_allowance, &hints, facts);
         Self {
             hints,
-            plan: Plan { roster, rounds, ranks: team.peers.size, has_owners },
-            node_plan: Plan { roster: node_roster, rounds, ranks: team.place.node_ranks, has_owners: false },
+            plan: Plan { roster, rounds, ranks: team.peers.size, is_cached, has_owners },
+            node_plan: Plan {
+                roster: node_roster,
+                rounds,
+                ranks: team.place.node_ranks,
+                is_cached: is_cached && !has_owners,
+                has_owners: false,
+            },
         }
     }
 }
@@ -84,6 +91,7 @@ impl File {
             settings.node_plan.rounds = settings.plan.rounds;
         }
         *self.settings.lock() = Arc::new(settings);
+        *self.batcher.lock() = None;
         if self.team.place.is_first() {
             site::report_update(&self.name, program, || self.hints_in_effect().settings());
         }
