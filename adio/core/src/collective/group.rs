@@ -35,11 +35,11 @@ impl Group<'_> {
         self.agree(outcome.as_ref().map(drop).map_err(Error::clone), []).and(outcome)
     }
 
-    fn agree_in_memory(&mut self, failure: Option<Vec<u8>>, words: &mut [u64]) -> Option<Vec<u8>> {
-        let note: Vec<u8> =
-            words.iter().flat_map(|word| word.to_le_bytes()).chain(failure.into_iter().flatten()).collect();
+    fn agree_in_memory<const N: usize>(&mut self, failure: Option<Vec<u8>>, words: &mut [u64; N]) -> Option<Vec<u8>> {
+        let mine = words.map(u64::to_le_bytes);
+        let with_failure = failure.map(|failure| [mine.as_flattened(), &failure].concat());
         let mut first_failure = None;
-        self.node.gather(&note, self.waiter, |_, note| {
+        self.node.gather(with_failure.as_deref().unwrap_or(mine.as_flattened()), self.waiter, |_, note| {
             let (theirs, failure) = note.split_at(size_of_val(words).min(note.len()));
             for (word, &theirs) in words.iter_mut().zip(theirs.as_chunks().0) {
                 *word = u64::from_le_bytes(theirs).max(*word);

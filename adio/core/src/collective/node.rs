@@ -1,13 +1,14 @@
 //! The ranks of one node, and the shared memory in which they meet without MPI.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 
 use super::arena::{Arena, Capacity};
 use crate::Result;
 use crate::sync::{Bell, Segment, SegmentKey, Shareable, Waiter};
 
-const NOTE_BYTES: usize = 1008;
+const NOTE_WORDS: usize = 126;
+const WORD: usize = size_of::<u64>();
 const COUNTERS: usize = 4;
 
 #[repr(C, align(64))]
@@ -21,7 +22,25 @@ struct Commons {
 struct Note {
     meeting: AtomicU64,
     len: AtomicU64,
-    bytes: [AtomicU8; NOTE_BYTES],
+    words: [AtomicU64; NOTE_WORDS],
+}
+
+impl Note {
+    fn write(&self, bytes: &[u8]) {
+        let bytes = &bytes[..bytes.len().min(NOTE_WORDS * WORD)];
+        let (whole, rest) = bytes.as_chunks();
+        let last = (!rest.is_empty()).then(|| std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0)));
+        let words = whole.iter().copied().chain(last).map(u64::from_ne_bytes);
+        self.words.iter().zip(words).for_each(|(cell, word)| cell.store(word, Relaxed));
+        self.len.store(bytes.len() as u64, Relaxed);
+    }
+
+    fn read<'a>(&self, into: &'a mut [[u8; WORD]; NOTE_WORDS]) -> &'a [u8] {
+        let len = self.len.load(Relaxed) as usize;
+        let cells = &self.words[..len.div_ceil(WORD)];
+        into.iter_mut().zip(cells).for_each(|(word, cell)| *word = cell.load(Relaxed).to_ne_bytes());
+        &into.as_flattened()[..len]
+    }
 }
 
 /// How far one rank has come in the current exchange. Only that rank writes them, and they only rise.
@@ -144,8 +163,7 @@ impl Node {
         self.meetings += 1;
         let notes = || self.board.seats().iter().map(|seat| &seat.notes[self.meetings as usize % 2]);
         let own = notes().nth(self.rank).expect("the rank is within the node");
-        own.bytes.iter().zip(mine).for_each(|(cell, &byte)| cell.store(byte, Relaxed));
-        own.len.store(mine.len().min(NOTE_BYTES) as u64, Relaxed);
+        own.write(mine);
         own.meeting.store(self.meetings, SeqCst);
         let all_here = || notes().all(|note| note.meeting.load(SeqCst) == self.meetings);
         if all_here() {
@@ -154,12 +172,8 @@ impl Node {
         } else {
             waiter.until(self.board.bell(), || all_here().then_some(()).into());
         }
-        let mut bytes = [0; NOTE_BYTES];
-        for (rank, note) in notes().enumerate() {
-            let bytes = &mut bytes[..note.len.load(Relaxed) as usize];
-            bytes.iter_mut().zip(&note.bytes).for_each(|(byte, cell)| *byte = cell.load(Relaxed));
-            read(rank, bytes);
-        }
+        let mut room = [[0; WORD]; NOTE_WORDS];
+        notes().enumerate().for_each(|(rank, note)| read(rank, note.read(&mut room)));
     }
 
     /// The bytes of the node's rank 0.
