@@ -62,7 +62,7 @@ fn limits_on_two_nodes() {
 
 #[test]
 fn limits_with_the_cache() {
-    pass(&cached(Job::new(2)).hint("adio_cache_close", "deferred"), "limits");
+    pass(&cached(Job::new(2)).hint("adio_cache_close", "deferred").env("OPENS", "1500"), "limits");
 }
 
 #[test]

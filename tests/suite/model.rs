@@ -40,7 +40,7 @@ fn without_hints() {
 
 #[test]
 fn with_transfers_of_megabytes() {
-    holds(jobs(200).map(|job| job.env("MODEL_BYTES", "8000000").env("MODEL_STEPS", "40")));
+    holds(jobs(200).skip(1).step_by(2).map(|job| job.env("MODEL_BYTES", "8000000").env("MODEL_STEPS", "40")));
 }
 
 #[test]

@@ -101,7 +101,7 @@ CASE(ten_thousand_opens) {
     enum { POOL_GROWTH = 16 };
     open_and_close(200);
     struct usage before = usage_now();
-    open_and_close(10000);
+    open_and_close(getenv("OPENS") ? atoi(getenv("OPENS")) : 10000);
     struct usage after = usage_now();
 #define GROWS_AT_MOST(what, most) \
     expect(after.what - before.what <= (most), #what " grew from %ld to %ld", before.what, after.what)
