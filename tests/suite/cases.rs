@@ -27,6 +27,12 @@ pub fn pass_in(folder: &Path, job: &Job, topic: &str) -> Outcome {
     job.run(&*PROGRAM, &[folder.to_str().unwrap(), topic]).success()
 }
 
+/// The same for one case of the topic.
+#[track_caller]
+pub fn pass_one(job: &Job, topic: &str, case: &str) -> Outcome {
+    job.run(&*PROGRAM, &[job.folder().to_str().unwrap(), topic, case]).success()
+}
+
 /// Turns on the coherent cache.
 pub fn cached(job: Job) -> Job {
     job.hint("adio_cache", "enable")

@@ -4,7 +4,7 @@ use std::fs;
 
 use adio_tests::{Job, SlowFs};
 
-use crate::cases::{cached, pass, pass_in, two_phase};
+use crate::cases::{cached, pass, pass_in, pass_one, two_phase};
 
 /// Every route that data can take.
 fn jobs() -> [Job; 7] {
@@ -41,6 +41,8 @@ fn twins() {
     for job in [Job::new(2), lazy(Job::new(3)), lazy(Job::new(3).nodes(2)), cached(Job::new(2).nodes(2))] {
         pass(&job, "twins");
     }
+    let deferring = lazy(Job::new(2)).hint("adio_cache_close", "deferred");
+    pass_one(&deferring, "twins", "twin_outlives_the_cache");
 }
 
 #[test]

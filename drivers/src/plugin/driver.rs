@@ -3,6 +3,7 @@
 use std::error::Error as _;
 use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -123,7 +124,8 @@ impl Driver for Plugin {
         })?;
         // SAFETY: the plugin has just opened it. From here on, a failure closes it.
         let file = unsafe { OpenFile::new(self.0.clone(), pointer) };
-        Ok(Arc::new(PluginHandle::new(file, self.facts(&claims)?, claims.queue_depth as usize)))
+        let facts = Facts { inode: path.metadata().ok().map(|name| (name.dev(), name.ino())), ..self.facts(&claims)? };
+        Ok(Arc::new(PluginHandle::new(file, facts, claims.queue_depth as usize)))
     }
 
     fn delete(&self, path: &Path, hints: &Hints) -> Result<()> {

@@ -101,7 +101,10 @@ CASE(ten_thousand_opens) {
     enum { POOL_GROWTH = 16 };
     open_and_close(200);
     struct usage before = usage_now();
-    open_and_close(getenv("OPENS") ? atoi(getenv("OPENS")) : 10000);
+    int opens = getenv("OPENS") ? atoi(getenv("OPENS")) : 10000;
+    open_and_close(opens / 2);
+    long heap_halfway = usage_now().heap;
+    open_and_close(opens / 2);
     struct usage after = usage_now();
 #define GROWS_AT_MOST(what, most) \
     expect(after.what - before.what <= (most), #what " grew from %ld to %ld", before.what, after.what)
@@ -109,5 +112,7 @@ CASE(ten_thousand_opens) {
     GROWS_AT_MOST(threads, POOL_GROWTH);
     GROWS_AT_MOST(mappings, POOL_GROWTH);
     GROWS_AT_MOST(next_communicator, POOL_GROWTH);
-    GROWS_AT_MOST(heap, 256 << 10);
+    /* Under MPICH 5 the heap takes one step of a mebibyte, however many opens follow. A leak shows in both halves. */
+    expect(heap_halfway - before.heap <= 128 << 10 || after.heap - heap_halfway <= 128 << 10,
+           "the heap grew from %ld over %ld to %ld", before.heap, heap_halfway, after.heap);
 }

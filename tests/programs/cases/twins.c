@@ -45,3 +45,20 @@ CASE(twin_reads_measures_and_cuts) {
     close_file(&common);
     expect_file(series(10, 0, 1), 10);
 }
+
+CASE(twin_outlives_the_cache) {
+    MPI_File common = open_file(NEW_FILE), own = open_with(MPI_COMM_SELF, MPI_MODE_RDWR, MPI_INFO_NULL);
+    write_together(common, 7);
+    OK(MPI_File_close(&common));
+    expect_file(series(COUNT * ranks, 0, 7), COUNT * ranks);
+    OK(MPI_File_close(&own));
+}
+
+CASE(twin_of_an_uncached_writer) {
+    MPI_File common = open_hinted(NEW_FILE, "adio_cache", "disable");
+    MPI_File own = open_with(MPI_COMM_SELF, MPI_MODE_RDWR, MPI_INFO_NULL);
+    write_together(own, 1);
+    expect_file(series(COUNT * ranks, 0, 1), COUNT * ranks);
+    OK(MPI_File_close(&own));
+    close_file(&common);
+}

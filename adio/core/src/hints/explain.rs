@@ -45,7 +45,7 @@ pub(super) fn lines(wishes: &[Wish], in_effect: &[Setting], when: Scope) -> Vec<
 fn limit(name: &str) -> &'static str {
     match name {
         "adio_driver" => "the name's prefix comes first",
-        "adio_cache" => "this file cannot be cached, or an earlier open has its cache",
+        "adio_cache" => "this file cannot be cached, or it is open for writing already",
         "cb_nodes" => "the ranks and cb_config_list allow no more",
         "cb_buffer_size" => "it is capped, cut into whole pages or stripes, and fixed under a cache that spans nodes",
         "cb_config_list" => "it allows no host of this job to aggregate",

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::Region;
-use super::copy::{gather, scatter};
+use super::copy::{address, gather, scatter};
 use crate::layout::Layout;
 
 /// Bytes that pass from one layout to another wait in a buffer that fits the first-level cache.
@@ -130,6 +130,6 @@ impl Buffer {
     }
 
     fn address(&self, offset: i64) -> *mut u8 {
-        self.base.wrapping_offset(offset as isize)
+        address(self.base, offset)
     }
 }

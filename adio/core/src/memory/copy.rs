@@ -12,6 +12,12 @@ const SHORTEST_ROW: u64 = 8;
 /// The tiles of one such pass, few enough to stay in the first-level cache until the last field.
 const TILES_A_PASS: u64 = 32;
 
+/// The byte at `offset` from `base`. It need not lie in the same object: from a null `base`, offsets are addresses.
+#[inline(always)]
+pub(super) fn address(base: *mut u8, offset: i64) -> *mut u8 {
+    std::ptr::with_exposed_provenance_mut(base.expose_provenance().wrapping_add_signed(offset as isize))
+}
+
 /// Packs `data` of `layout`, whose offsets count from `base`, into `packed`.
 ///
 /// # Safety
@@ -48,7 +54,7 @@ impl<const GATHER: bool> Copier<GATHER> {
 
     /// Copies a grid of runs, the first at `offset` and `skip` bytes past the next packed one.
     fn grid(&self, offset: i64, skip: u64, len: u64, inner: Axis, outer: Axis) {
-        let scattered = self.base.wrapping_offset(offset as isize);
+        let scattered = address(self.base, offset);
         let (from, to) = Self::oriented(scattered, self.packed.wrapping_add(skip as usize));
         // SAFETY: these are runs of the walk, and their places among the packed bytes.
         unsafe { copy_grid(from, to, len as usize, inner, outer) }
@@ -56,7 +62,7 @@ impl<const GATHER: bool> Copier<GATHER> {
 
     #[inline(always)]
     fn run(&mut self, offset: i64, len: u64) {
-        let (from, to) = Self::oriented(self.base.wrapping_offset(offset as isize), self.packed);
+        let (from, to) = Self::oriented(address(self.base, offset), self.packed);
         // SAFETY: this is the next run of the walk.
         unsafe { copy_run(from, to, len as usize) };
         self.advance(len);

@@ -1,40 +1,31 @@
 //! Getting data to the file: sync, flush and close.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use adio_core::collective::Network;
 use adio_core::sync::Ticket;
 use adio_core::{Error, Result, catch_panic, stats};
-use parking_lot::Mutex;
 
-use super::{File, non_negative};
+use super::{File, non_negative, registry};
 use crate::coherence::Coherence;
 use crate::progress;
 use crate::request::Request;
 
-/// By address. It also keeps a file, and so its requests' buffers, alive until it has been closed.
-static OPEN_FILES: Mutex<BTreeMap<usize, Arc<File>>> = Mutex::new(BTreeMap::new());
-
-pub(super) fn remember(file: &Arc<File>) {
-    OPEN_FILES.lock().insert(Arc::as_ptr(file).addr(), file.clone());
-}
-
 /// Closes the files that the program left open. The ranks may hold them in any order, so no step here waits for
 /// another rank until it has been started for every file.
 pub(crate) fn close_forgotten() -> Vec<Error> {
-    let files = std::mem::take(&mut *OPEN_FILES.lock());
-    files.values().for_each(|file| file.withdraw_from_twins());
-    let mut outcomes: Vec<_> = files.values().map(|file| file.settle().map_err(|error| error.at(&file.name))).collect();
+    let files = registry::remove_all();
+    files.iter().for_each(|file| file.withdraw_from_twins());
+    let mut outcomes: Vec<_> = files.iter().map(|file| file.settle().map_err(|error| error.at(&file.name))).collect();
     let await_other_ranks = || {
-        let barriers: Vec<_> = files.values().filter_map(|file| Some(file.team.others()?.start_barrier())).collect();
+        let barriers: Vec<_> = files.iter().filter_map(|file| Some(file.team.others()?.start_barrier())).collect();
         barriers.into_iter().for_each(|mut barrier| _ = progress::poll_for(|| barrier.test()));
     };
     await_other_ranks();
-    outcomes.extend(files.values().map(|file| file.call(|| file.release())));
+    outcomes.extend(files.iter().map(|file| file.call(|| file.release())));
     await_other_ranks();
-    outcomes.extend(files.values().map(|file| file.delete_if_doomed().map(drop).map_err(|error| error.at(&file.name))));
+    outcomes.extend(files.iter().map(|file| file.delete_if_doomed().map(drop).map_err(|error| error.at(&file.name))));
     outcomes.into_iter().filter_map(Result::err).collect()
 }
 
@@ -73,8 +64,11 @@ impl File {
     /// Collective. The file is closed even if this fails, with any error that the program has not been told yet.
     pub fn close(&self) -> Result<()> {
         self.call(|| {
+            let mut settled = self.settle();
+            if self.is_outlived() {
+                settled = settled.and(self.drain());
+            }
             self.withdraw_from_twins();
-            let settled = self.settle();
             self.await_neighbours();
             let mut outcome = self.unite(settled.and(self.release()));
             if self.mode.contains(crate::Mode::DELETE_ON_CLOSE) {
@@ -82,8 +76,7 @@ impl File {
             }
             self.report_stats();
             self.team.dismiss();
-            let this = OPEN_FILES.lock().remove(&std::ptr::from_ref(self).addr());
-            drop(this);
+            drop(registry::remove(self));
             outcome
         })
     }

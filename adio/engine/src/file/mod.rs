@@ -5,6 +5,7 @@ mod close;
 mod nonblocking;
 mod open;
 mod pointers;
+mod registry;
 mod settings;
 mod size;
 mod transfer;
@@ -22,7 +23,7 @@ use adio_core::queue::Pump;
 use adio_core::stats::{Phase, Recorder};
 use adio_core::sync::{Lane, Ticket};
 use adio_core::{Direction, Error, ErrorKind, Result};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 pub(crate) use close::close_forgotten;
 pub use pointers::{Position, Whence};
@@ -68,6 +69,8 @@ pub struct File {
     has_moved_shared: AtomicBool,
     is_atomic: AtomicBool,
     is_open: AtomicBool,
+    /// Whether other opens of the file may have this one's cache flushed. A reader keeps that so.
+    serves_twins: RwLock<bool>,
 
     requests: Ledger,
     split: Mutex<Option<(Direction, Request)>>,

@@ -16,7 +16,7 @@ use adio_core::{Error, ErrorKind, Result, catch_panic, log};
 use parking_lot::Mutex;
 
 use super::settings::Settings;
-use super::{File, close, same_everywhere, twins};
+use super::{File, registry, same_everywhere, twins};
 use crate::coherence::Coherence;
 use crate::ffi::MPI_Comm;
 use crate::host::Ranks;
@@ -121,8 +121,8 @@ impl Opening<'_> {
                 opened => opened,
             },
         }?;
-        if hints.adio_cache != CacheMode::Disable && twins::is_cached(self.name, store.facts()) {
-            log::note(format_args!("{}: no cache for this open, since an earlier one has it", self.name.display()));
+        if hints.adio_cache != CacheMode::Disable && twins::has_writer(store.facts()) {
+            log::note(format_args!("{}: no cache for this open, since an earlier one may write", self.name.display()));
             hints.adio_cache = CacheMode::Disable;
             store.close()?;
             store = self.open_handle(Create::Never, &hints, &[])?;
@@ -212,6 +212,7 @@ impl Opening<'_> {
             has_moved_shared: false.into(),
             is_atomic: false.into(),
             is_open: true.into(),
+            serves_twins: false.into(),
             requests: Default::default(),
             split: Mutex::default(),
             pump: store.queue().map(Pump::new),
@@ -222,7 +223,7 @@ impl Opening<'_> {
             last_collective: Mutex::default(),
             ranks: Ranks::of(team.peers),
         });
-        close::remember(&file);
+        registry::add(&file);
         file.offer_to_twins();
         Ok(file)
     }
