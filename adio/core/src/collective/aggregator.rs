@@ -8,9 +8,13 @@ use super::arena::Arena;
 use super::exchange::{Chunk, Exchange};
 use super::network::NEVER;
 use super::visitors::Visitors;
+use crate::access::Access;
 use crate::driver::Handle;
+use crate::hints::Hints;
+use crate::layout::{Footprint, Layout};
+use crate::memory::Buffer;
 use crate::sync::{Lane, Ticket};
-use crate::{Direction, Result, catch_panic};
+use crate::{Direction, Result, catch_panic, independent};
 
 pub(super) struct Aggregator<'a> {
     exchange: &'a Exchange<'a>,
@@ -132,8 +136,13 @@ impl Service {
         let stretches = self.chunk.coverage(&self.arena).take(&slot.state.bounds());
         for stretch in stretches.into_iter().filter(|_| !has_failed) {
             let within = (stretch.start - self.chunk.origin) as usize..(stretch.end - self.chunk.origin) as usize;
+            let (bytes, len) = (slot.bytes.part(within), stretch.end - stretch.start);
             // SAFETY: every rank has moved past this round, and none gets the slot again before it is released.
-            catch_panic(|| self.store.write_at(stretch.start, unsafe { slot.bytes.part(within).as_slice() }))?;
+            let memory = unsafe { Buffer::new(bytes.as_ptr(), Layout::run(0, len)?) };
+            let file = Footprint::new(&Layout::run(stretch.start as i64, len)?)?;
+            let access = Access { direction: Direction::Write, file, memory };
+            // No hint bears on one run.
+            catch_panic(|| independent::transfer(&*self.store, &access, &Hints::default()))?;
         }
         Ok(u64::MAX)
     }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::Domains;
 use crate::driver::{Facts, Stripes};
 use crate::hints::{Hints, Toggle};
+use crate::independent::LARGE_PAGE;
 use crate::layout::Footprint;
 use crate::{Direction, MIB, independent};
 
@@ -14,7 +15,7 @@ const AGGREGATORS_PER_NODE: usize = 4;
 const MOST_AGGREGATORS: usize = 256;
 const PAGE: u64 = 4096;
 /// A chunk of this size is still in the processor's cache when it is written.
-const LOCAL_CHUNK: u64 = MIB / 2;
+const CACHED_CHUNK: u64 = MIB / 2;
 
 /// The aggregators of a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -78,12 +79,12 @@ pub struct Rounds {
 }
 
 impl Rounds {
-    /// Small rounds stay in the processor's cache; a store across a network wants larger calls.
+    /// A store across a network wants large calls, and a local file whole large pages, which it can map.
     pub fn choose(hints: &Hints, facts: &Facts) -> Self {
         const MOST_BUFFER: u64 = 256 * MIB;
         let buffer = hints
             .cb_buffer_size
-            .map_or(if facts.local { 4 * LOCAL_CHUNK } else { 8 * MIB }, |size| size.0.min(MOST_BUFFER));
+            .map_or(if facts.local { 2 * LARGE_PAGE } else { 8 * MIB }, |size| size.0.min(MOST_BUFFER));
         let usual = round_down(buffer / 4, if buffer >= 4 * PAGE { PAGE } else { 64 });
         let (chunk, stripe_chunks) = match facts.stripes.map(|stripes| stripes.size) {
             Some(stripe) if stripe < usual.min(MIB) => (round_down(usual, stripe), Some(1)),
@@ -92,15 +93,16 @@ impl Rounds {
                     (0..stripe.trailing_zeros() + 1).map(|shift| 1 << shift).find(|parts| stripe / parts <= buffer / 2);
                 parts.map_or((usual, None), |parts| (stripe / parts, Some(parts)))
             }
+            None if facts.local && buffer >= 2 * LARGE_PAGE => (LARGE_PAGE, None),
             None => (usual, None),
         };
         let (block_chunks, follows_stripes) = (stripe_chunks.unwrap_or(1), stripe_chunks.is_some());
         Self { chunk, depth: (buffer / chunk).clamp(2, 8), block_chunks, follows_stripes }
     }
 
-    /// The same blocks, in chunks that suit local storage.
-    fn made_local(mut self) -> Self {
-        while self.chunk > LOCAL_CHUNK && self.chunk.is_multiple_of(2 * PAGE) {
+    /// The same blocks, in chunks that suit the cache.
+    fn for_a_cache(mut self) -> Self {
+        while self.chunk > CACHED_CHUNK && self.chunk.is_multiple_of(2 * PAGE) {
             (self.chunk, self.block_chunks) = (self.chunk / 2, self.block_chunks * 2);
         }
         self
@@ -134,7 +136,7 @@ pub struct Plan {
 impl Plan {
     /// The rounds of a call in `direction`. Reads may go to the global file, even under a cache.
     pub(super) fn rounds_for(&self, direction: Direction) -> Rounds {
-        if self.is_cached && direction == Direction::Write { self.rounds.made_local() } else { self.rounds }
+        if self.is_cached && direction == Direction::Write { self.rounds.for_a_cache() } else { self.rounds }
     }
 
     /// The domains for a call whose accesses together lie in `bounds`.
@@ -244,7 +246,7 @@ mod tests {
             let roster = Roster::choose(&nodes(3, 1), 0, None, &Hints::default(), &facts);
             let rounds = Rounds::choose(&Hints::default(), &facts);
             let plan = Plan { roster, rounds, ranks: 3, is_cached: true, has_owners: true };
-            assert!(plan.rounds_for(Direction::Write).chunk <= LOCAL_CHUNK && rounds.chunk > LOCAL_CHUNK);
+            assert!(plan.rounds_for(Direction::Write).chunk <= CACHED_CHUNK && rounds.chunk > CACHED_CHUNK);
             for byte in (0..300 * MIB).step_by(300_001) {
                 let file = Footprint::new(&Layout::run(byte as i64, 1).unwrap()).unwrap();
                 let owner = |direction| plan.domains(direction, &file.bounds()).pieces(&file)[0].aggregator;

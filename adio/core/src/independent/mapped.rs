@@ -9,9 +9,8 @@ use crate::{Direction, MIB, Result};
 
 /// Windows are aligned to their size, so that they hold whole large pages.
 const WINDOW: u64 = 8 * MIB;
-const LARGE_PAGE: u64 = 2 * MIB;
-/// A mapping of this size has large pages, which are cheap. A small page costs about as much as two calls.
-const LARGE: u64 = 4 * MIB;
+/// A large page is cheap to map. A small one costs about as much as two calls.
+pub(crate) const LARGE_PAGE: u64 = 2 * MIB;
 /// Making and dropping even the smallest mapping costs as much as some tens of calls.
 const FEWEST_RUNS: u64 = 32;
 /// A mapping brings in its holes too. A small one may span this much for each run, a large one twice that.
@@ -24,9 +23,10 @@ const SIEVED_SPAN: u64 = 512 << 10;
 pub fn would_map(facts: &Facts, file: &Footprint) -> bool {
     let (runs, span) = (file.run_count(), span(file));
     let for_runs = runs.saturating_mul(SPAN_A_RUN);
-    let pays = match span {
-        ..LARGE => runs >= FEWEST_RUNS && span <= for_runs,
-        LARGE.. => span / 2 <= for_runs.saturating_add(file.len()),
+    let has_large_page = file.bounds().start.div_ceil(LARGE_PAGE) < file.bounds().end / LARGE_PAGE;
+    let pays = match has_large_page {
+        false => runs >= FEWEST_RUNS && span <= for_runs,
+        true => span / 2 <= for_runs.saturating_add(file.len()),
     };
     // A mapped write takes no lock, so a neighbour's read-modify-write could undo it.
     pays && facts.local && !facts.writes_lock && file.is_ordered()

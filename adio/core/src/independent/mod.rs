@@ -8,6 +8,7 @@ mod sieve;
 use std::ops::Range;
 
 pub use batch::Batcher;
+pub(crate) use mapped::LARGE_PAGE;
 pub use mapped::would_map;
 
 use crate::access::Access;
