@@ -94,9 +94,7 @@ impl Batcher {
 
     fn make(&self, operations: &[Operation]) -> Result<u64> {
         let runs = |start_of: fn(&Operation) -> u64| {
-            Layout::sequence(
-                operations.iter().map(|operation| Layout::run(start_of(operation) as i64, operation.len())),
-            )
+            Layout::of_runs(operations.iter().map(|operation| (start_of(operation).into(), operation.len().into())))
         };
         let file = Footprint::new(&runs(|operation| operation.offset)?)?;
         let addresses = runs(|operation| operation.memory.as_ptr().expose_provenance() as u64)?;

@@ -9,9 +9,14 @@ use crate::{Error, ErrorKind, Result};
 /// A part with no more runs than this joins its neighbours' index list, which is smaller and quicker than a tree.
 const FLATTENED_RUNS: u64 = 4;
 
+#[inline]
 fn fit(number: i128) -> Result<i64> {
-    i64::try_from(number)
-        .map_err(|_| Error::new(ErrorKind::Datatype, "the datatype's size or offsets overflow 63 bits"))
+    i64::try_from(number).map_err(|_| overflow())
+}
+
+#[cold]
+fn overflow() -> Error {
+    Error::new(ErrorKind::Datatype, "the datatype's size or offsets overflow 63 bits")
 }
 
 impl Layout {
@@ -39,6 +44,15 @@ impl Layout {
     /// The parts' bytes, one part after another. A plain run takes 16 bytes.
     pub fn sequence(parts: impl IntoIterator<Item = Result<Self>>) -> Result<Self> {
         Self::joined(parts)?.no_deeper_than(MAX_DEPTH)
+    }
+
+    /// The [`sequence`](Self::sequence) of plain runs, each an offset and a length, at a fraction of its cost.
+    pub fn of_runs(runs: impl ExactSizeIterator<Item = (i128, u128)>) -> Result<Self> {
+        let mut list = RunList::with_room(runs.len());
+        for (offset, len) in runs.filter(|&(_, len)| len > 0) {
+            list.push(fit(offset)?, len.try_into().map_err(|_| overflow())?)?;
+        }
+        if list.size == 0 { Ok(Self::EMPTY) } else { list.finish() }
     }
 
     pub(super) fn no_deeper_than(self, limit: u32) -> Result<Self> {
@@ -82,10 +96,8 @@ impl Layout {
     /// [`sequence`](Self::sequence) at any depth.
     pub(super) fn joined(parts: impl IntoIterator<Item = Result<Self>>) -> Result<Self> {
         let mut list = Vec::new();
-        let mut runs = RunList::default();
         let mut parts = parts.into_iter().filter(|part| !matches!(part, Ok(Self { size: 0, .. }))).peekable();
-        // Growing a long list would copy it and raise the peak. Room that stays unused is never touched.
-        _ = runs.entries.try_reserve_exact(parts.size_hint().1.map_or(0, |most| most.saturating_add(1)));
+        let mut runs = RunList::with_room(parts.size_hint().1.unwrap_or(0));
         while let Some(part) = parts.next() {
             let part = part?;
             if list.is_empty() && runs.size == 0 && parts.peek().is_none() {
@@ -194,12 +206,20 @@ struct RunList {
 }
 
 impl RunList {
+    /// Growing a long list would copy it and raise the peak. Room that stays unused is never touched.
+    fn with_room(runs: usize) -> Self {
+        let mut list = Self::default();
+        _ = list.entries.try_reserve_exact(runs.saturating_add(1));
+        list
+    }
+
+    #[inline]
     fn push(&mut self, start: i64, len: u64) -> Result<()> {
         if self.entries.is_empty() || start != self.end {
             self.entries.push(Entry { start, before: self.size });
         }
         self.size = fit(i128::from(self.size) + i128::from(len))? as u64;
-        self.end = start + len as i64;
+        self.end = fit(i128::from(start) + i128::from(len))?;
         Ok(())
     }
 
@@ -226,7 +246,8 @@ impl RunList {
         let (mut summary, mut is_regular) = (Summary::NOTHING, true);
         for (index, pair) in entries.windows(2).enumerate() {
             let (start, len) = (pair[0].start, pair[1].before - pair[0].before);
-            summary.append(Layout::run(start, len)?.summary());
+            let high = fit(i128::from(start) + i128::from(len))?;
+            summary.append(Summary { low: start, high, grain: len | start as u64, ..Summary::of_run(len) });
             is_regular &= len == first_len && stride.checked_mul(index as i64) == Some(start);
         }
         if is_regular {

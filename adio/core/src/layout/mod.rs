@@ -102,6 +102,11 @@ impl Layout {
         runs.into_iter()
     }
 
+    /// Whether the data bytes follow each other, with no gap.
+    pub fn is_one_run(&self) -> bool {
+        self.node.is_none()
+    }
+
     /// The number of runs, or somewhat more.
     pub(crate) fn run_count(&self) -> u64 {
         self.summary().runs

@@ -67,6 +67,17 @@ fn construct(constructor: Constructor<'_>, old: &OldTypes<'_, Typemap>) -> Resul
             let old = old.of(0);
             old.block(length, 0)?.repeated(count, old.bytes(stride, unit)?)
         }
+        // An index list may have millions of blocks, and most are of one basic type.
+        Constructor::Blocks { count, lengths, displacements, unit } if old.only().is_some_and(Typemap::is_dense) => {
+            let old = old.of(0);
+            let (first, size) = (old.entries.layout.bounds().start, old.entries.layout.size());
+            let step = if matches!(unit, Unit::Bytes) { 1 } else { size };
+            let run = |block| {
+                let offset = i128::from(first) + i128::from(displacements.get(block)) * i128::from(step);
+                (offset, lengths.get(block).max(0) as u128 * u128::from(size))
+            };
+            Ok(Layout::of_runs((0..count).map(run))?.into())
+        }
         Constructor::Blocks { count, lengths, displacements, unit } => {
             Entries::sequence((0..count).filter(|&block| lengths.get(block) > 0).map(|block| {
                 let old = old.of(block);
@@ -82,6 +93,12 @@ fn construct(constructor: Constructor<'_>, old: &OldTypes<'_, Typemap>) -> Resul
 }
 
 impl Typemap {
+    /// Whether any number of elements in a row are one run, and nothing else.
+    fn is_dense(&self) -> bool {
+        let Entries { layout, markers: Markers { lower, upper } } = &self.entries;
+        layout.is_one_run() && layout.size() as i64 == self.extent && lower.or(*upper).is_none()
+    }
+
     fn bytes(&self, displacement: i64, unit: Unit) -> Result<i64> {
         match unit {
             Unit::Bytes => Ok(displacement),

@@ -24,6 +24,11 @@ pub struct OldTypes<'a, T> {
 }
 
 impl<'a, T> OldTypes<'a, T> {
+    /// The result for the old type, if all blocks have the same.
+    pub fn only(&self) -> Option<&'a T> {
+        self.only
+    }
+
     /// The result for the old type of `block`.
     #[inline]
     pub fn of(&self, block: usize) -> &'a T {
