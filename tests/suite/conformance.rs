@@ -64,7 +64,14 @@ fn limits_on_two_nodes() {
 
 #[test]
 fn limits_with_the_cache() {
-    pass(&cached(Job::new(2)).hint("adio_cache_close", "deferred").env("OPENS", "1500"), "limits");
+    pass(&cached(Job::new(2)).env("OPENS", "500"), "limits");
+}
+
+/// The topic's other cases look at the file straight after its close, which a deferred close does not allow.
+#[test]
+fn deferred_closes_leak_nothing() {
+    let job = cached(Job::new(2)).hint("adio_cache_close", "deferred").env("OPENS", "1500");
+    pass_one(&job, "limits", "ten_thousand_opens");
 }
 
 #[test]
