@@ -6,7 +6,7 @@
 
 void die(const char *why) {
     fprintf(stderr, "yardstick: rank %d: %s\n", rank, why);
-    MPI_Abort(MPI_COMM_WORLD, 1);
+    /* The launcher ends the other ranks. After MPI_Abort, it could drop the message. */
     exit(1);
 }
 

@@ -77,6 +77,15 @@ fn a_fatal_handler_says_why_the_job_ends() {
     assert!(line.is_some_and(|line| line.contains("no such data: ")), "{outcome}");
 }
 
+/// The reader takes one byte and dawdles, like a busy launcher. An early abort would kill it.
+#[test]
+fn a_fatal_handler_waits_until_its_message_is_read() {
+    let job = Job::new(2);
+    let script = r#""$0" fatal 2>&1 | { head -c 1; sleep 0.2; touch outlived; cat; }"#;
+    let outcome = job.run("/bin/sh", &["-c", script, program("handlers").to_str().unwrap()]).failure();
+    assert!(job.folder().join("outlived").exists(), "{outcome}");
+}
+
 /// On the slow store, the requests are still running when the program first asks.
 #[test]
 fn every_wait_and_test_delivers_results_and_errors() {

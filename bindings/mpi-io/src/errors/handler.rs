@@ -6,10 +6,11 @@
 
 use std::ffi::c_int;
 
-use adio_core::{Error, ErrorKind, Result, log};
+use adio_core::{Error, ErrorKind, Result};
 use adio_engine::ffi::{self, MPI_Comm, MPI_Errhandler, MPI_File, RSMPI_Fint as MPI_Fint, check};
 use parking_lot::Mutex;
 
+use super::fatal::abort;
 use crate::host;
 
 /// An `MPI_File_errhandler_function`, which in C++ may throw.
@@ -93,17 +94,6 @@ impl Handler {
             }
         }
     }
-}
-
-fn abort(call: &str, code: c_int) -> ! {
-    if !host::has_world() {
-        log::print(format_args!("fatal error of class {code} in {call}"));
-        std::process::exit(1);
-    }
-    log::print(format_args!("fatal error in {call}: {}", ffi::error_text(code).replace('\n', " ")));
-    // SAFETY: MPI is running. An error code is no exit status: its low byte may be zero.
-    unsafe { ffi::PMPI_Abort(ffi::COMM_WORLD, 1) };
-    std::process::exit(1)
 }
 
 struct Registry {

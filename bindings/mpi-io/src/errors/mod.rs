@@ -1,6 +1,7 @@
 //! Error codes and error handlers.
 
 mod code;
+mod fatal;
 mod handler;
 
 pub use code::code_of;
