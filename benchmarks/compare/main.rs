@@ -102,6 +102,9 @@ fn measure(
     let mut best: BTreeMap<_, _> = contenders.iter().map(|one| (one.name.clone(), Some(Figures::new()))).collect();
     for contender in (0..rounds).flat_map(|_| contenders) {
         let Some(Some(so_far)) = best.get_mut(&contender.name) else { continue };
+        if !options.quick {
+            warm_free_memory(row);
+        }
         let outcome = contender.run(row, &folder, overrides);
         ensure!(!stop.load(Ordering::Relaxed), "interrupted");
         match outcome {
@@ -118,6 +121,14 @@ fn measure(
     }
     let adio = best.remove("adio").flatten().expect("adio runs in every row");
     Ok(Measured { row: *row, adio, peers: best })
+}
+
+/// A virtual machine may hand idle memory back to its host. The first write to it then costs more than the I/O, and
+/// whoever follows a slow contender would pay that in every round.
+fn warm_free_memory(row: &Row) {
+    // The data, the file, and what is read back.
+    let mib = (3 * row.mib as usize).max(1024);
+    std::hint::black_box(vec![1u8; mib << 20]);
 }
 
 fn publish(measured: &[Measured], peers: &[Contender], options: &Options) -> Result<ExitCode> {
