@@ -102,7 +102,7 @@ impl Layout {
             let part = part?;
             if list.is_empty() && runs.size == 0 && parts.peek().is_none() {
                 return Ok(part);
-            } else if part.node.is_none() {
+            } else if part.is_one_run() {
                 runs.push(part.first, part.size)?;
             } else if part.run_count() <= FLATTENED_RUNS {
                 runs.extend(&part, 0..part.size)?;

@@ -74,7 +74,7 @@ impl Footprint {
 
     /// An estimate of the number of runs: 0 when empty, and 1 exactly when contiguous.
     pub fn run_count(&self) -> u64 {
-        if self.layout.node.is_none() {
+        if self.layout.is_one_run() {
             return self.len().min(1);
         }
         let share = u128::from(self.layout.run_count()) * u128::from(self.len()) / u128::from(self.layout.size);

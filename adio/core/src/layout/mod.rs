@@ -120,7 +120,7 @@ impl Layout {
     /// The layout as one strip from offset 0, if it is a repeated run.
     pub(crate) fn as_strip(&self) -> Option<Strip> {
         match self.kind()? {
-            &Kind::Repeat { count, stride, ref tile } if tile.node.is_none() => {
+            &Kind::Repeat { count, stride, ref tile } if tile.is_one_run() => {
                 Some(Strip { offset: 0, len: tile.size, stride, count })
             }
             _ => None,

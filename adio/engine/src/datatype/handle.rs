@@ -6,6 +6,7 @@ use std::mem::ManuallyDrop;
 use adio_core::{Error, ErrorKind, Result};
 
 use crate::ffi::{self, MPI_Aint, MPI_Datatype, check};
+use crate::runtime;
 
 const _: () = assert!(size_of::<MPI_Aint>() == size_of::<i64>(), "adio needs 64-bit addresses");
 
@@ -191,13 +192,9 @@ impl Owned {
 
 impl Drop for Owned {
     fn drop(&mut self) {
-        let mut finalized = 0;
-        // SAFETY: MPI_Finalized may be called at any time. Before then, this reference keeps the type alive.
-        unsafe {
-            ffi::PMPI_Finalized(&mut finalized);
-            if finalized == 0 && matches!(self.0.is_predefined(), Ok(false)) {
-                ffi::PMPI_Type_free(&mut self.0.0);
-            }
+        if !runtime::is_finalized() && matches!(self.0.is_predefined(), Ok(false)) {
+            // SAFETY: MPI is running, and this reference has kept the type alive.
+            unsafe { ffi::PMPI_Type_free(&mut self.0.0) };
         }
     }
 }
