@@ -8,6 +8,8 @@ use std::process::Command;
 
 use adio_tests::{Family, Job, Outcome, Program, SlowFs, host, library, repository};
 
+use crate::cases::lazily_cached;
+
 fn program(name: &str) -> PathBuf {
     Program::c(format!("binding/{name}.c")).build()
 }
@@ -117,13 +119,12 @@ fn a_wait_on_many_sees_all() {
 #[test]
 fn a_flush_request_brings_cached_data_to_the_file() {
     request_case(Job::new(1), "flushed", "data".as_ref());
-    let cached = Job::new(1).hint("adio_cache", "enable").hint("adio_cache_flush", "onclose");
-    request_case(cached, "flushed", "data".as_ref());
+    request_case(lazily_cached(Job::new(1)), "flushed", "data".as_ref());
 }
 
 #[test]
 fn a_flush_request_reaches_the_node_that_owns_the_bytes() {
-    let job = Job::new(2).nodes(2).hint("adio_cache", "enable").hint("adio_cache_flush", "onclose");
+    let job = lazily_cached(Job::new(2).nodes(2));
     request_case(job.hint("cb_nodes", "1"), "flushed_by_owner", "data".as_ref());
 }
 
@@ -190,8 +191,7 @@ fn linking_serves_as_well_as_preloading() {
 #[test]
 #[cfg(mpich)] // Open MPI 4 has no sessions.
 fn a_program_of_sessions_is_served_and_its_close_waits() {
-    let job = Job::new(2).hint("adio_cache", "enable").hint("adio_cache_close", "deferred");
-    let job = job.hint("adio_cache_flush", "onclose");
+    let job = lazily_cached(Job::new(2)).hint("adio_cache_close", "deferred");
     let outcome = job.run(program("sessions"), &[]).success();
     assert!(outcome.stderr.contains("error in MPI_File_open: missing: cannot open"), "{outcome}");
     assert_eq!(fs::read(job.folder().join("data")).unwrap(), b"ab");

@@ -38,6 +38,11 @@ pub fn cached(job: Job) -> Job {
     job.hint("adio_cache", "enable")
 }
 
+/// A cache that flushes only when it must. That shows every fault of coherence, where a quick flush may hide it.
+pub fn lazily_cached(job: Job) -> Job {
+    cached(job).hint("adio_cache_flush", "onclose")
+}
+
 /// Makes every collective call use two-phase I/O.
 pub fn two_phase(job: Job) -> Job {
     job.hint("romio_cb_write", "enable").hint("romio_cb_read", "enable")

@@ -6,7 +6,7 @@ use std::path::Path;
 use adio_tests::{Job, Outcome, Program, pkg_config};
 use tempfile::TempDir;
 
-use crate::cases::cached;
+use crate::cases::{cached, lazily_cached};
 
 /// Writes through adio and reads through the host's MPI-IO, the reverse, and both through the cache.
 fn crosses(program: &Path, script: &[&str]) {
@@ -27,9 +27,7 @@ fn crosses(program: &Path, script: &[&str]) {
     run(&hosts_own, "write");
     served(Job::new(3), "read");
     served(cached(Job::new(3).nodes(2)), "read");
-    // A cache that flushes late shows every fault of coherence, where one that is quick may hide it.
-    let lazy = |job| cached(job).hint("adio_cache_flush", "onclose");
-    for job in [Job::new(3), cached(Job::new(3)), lazy(Job::new(3)), lazy(Job::new(3).nodes(2))] {
+    for job in [Job::new(3), cached(Job::new(3)), lazily_cached(Job::new(3)), lazily_cached(Job::new(3).nodes(2))] {
         fs::write(&file, "an earlier file").unwrap();
         served(job, "write");
         run(&hosts_own, "read");

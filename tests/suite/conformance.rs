@@ -4,7 +4,7 @@ use std::fs;
 
 use adio_tests::{Job, SlowFs};
 
-use crate::cases::{cached, pass, pass_in, pass_one, two_phase};
+use crate::cases::{cached, lazily_cached, pass, pass_in, pass_one, two_phase};
 
 /// Every route that data can take.
 fn jobs() -> [Job; 7] {
@@ -37,11 +37,12 @@ topics! {
 
 #[test]
 fn twins() {
-    let lazy = |job| cached(job).hint("adio_cache_flush", "onclose");
-    for job in [Job::new(2), lazy(Job::new(3)), lazy(Job::new(3).nodes(2)), cached(Job::new(2).nodes(2))] {
+    for job in
+        [Job::new(2), lazily_cached(Job::new(3)), lazily_cached(Job::new(3).nodes(2)), cached(Job::new(2).nodes(2))]
+    {
         pass(&job, "twins");
     }
-    let deferring = lazy(Job::new(2)).hint("adio_cache_close", "deferred");
+    let deferring = lazily_cached(Job::new(2)).hint("adio_cache_close", "deferred");
     pass_one(&deferring, "twins", "twin_outlives_the_cache");
 }
 
@@ -112,8 +113,8 @@ fn failing_store() {
 fn finalize() {
     const INTS_OF_A_RANK: i32 = 30000;
     let series: Vec<u8> = (0..3 * INTS_OF_A_RANK).flat_map(i32::to_ne_bytes).collect();
-    let lazy = |job| cached(job).hint("adio_cache_flush", "onclose").hint("adio_cache_close", "deferred");
-    for job in [Job::new(3), Job::new(3).nodes(2), cached(Job::new(3)), lazy(Job::new(3).nodes(2))] {
+    let deferring = lazily_cached(Job::new(3).nodes(2)).hint("adio_cache_close", "deferred");
+    for job in [Job::new(3), Job::new(3).nodes(2), cached(Job::new(3)), deferring] {
         pass(&job, "finalize");
         for case in ["closed_by_a_callback", "left_open", "left_writing", "left_open_by_one_rank"] {
             assert!(fs::read(job.folder().join(case).join("data")).unwrap() == series, "{case} lost data");

@@ -2,7 +2,7 @@
 
 use adio_tests::{Job, SlowFs};
 
-use crate::cases::{cached, pass, pass_in, two_phase};
+use crate::cases::{cached, lazily_cached, pass, pass_in, two_phase};
 
 /// Ranks and nodes.
 const SHAPES: [(usize, usize); 6] = [(1, 1), (2, 1), (3, 1), (4, 1), (3, 2), (4, 2)];
@@ -69,7 +69,7 @@ fn through_posix_aio() {
 
 #[test]
 fn with_a_cache_that_flushes_late() {
-    holds(jobs(600).map(|job| cached(job).hint("adio_cache_flush", "onclose")));
+    holds(jobs(600).map(lazily_cached));
 }
 
 #[test]

@@ -5,6 +5,8 @@ use std::fs;
 use adio_tests::{Job, Outcome, Program};
 use serde_json::{Value, json};
 
+use crate::cases::lazily_cached;
+
 /// A name that would break naive JSON, and clear a terminal.
 const AWKWARD: &str = "a\"\\\x1b[2J\né";
 
@@ -83,8 +85,7 @@ fn json_lines_and_the_trace_add_up_over_runs() {
 
 #[test]
 fn a_small_lazy_cache_shows_its_hits_and_stalls() {
-    let job = Job::new(1).hint("adio_cache", "enable").hint("adio_cache_flush", "onclose");
-    let job = job.hint("adio_cache_size", "600K").env("ADIO_STATS", "stats");
+    let job = lazily_cached(Job::new(1)).hint("adio_cache_size", "600K").env("ADIO_STATS", "stats");
     let outcome = checkpoints(&job, &["out"]);
     assert!(outcome.stdout.contains(&format!("adio_cache_path={}\n", job.tmpdir().display())), "{outcome}");
     let record: Value = serde_json::from_slice(&fs::read(job.folder().join("stats")).unwrap()).unwrap();
