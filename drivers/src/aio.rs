@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use adio_core::Result;
-use adio_core::driver::{Driver, Facts, Handle, OpenOptions};
+use adio_core::driver::{Capabilities, Driver, Facts, Handle, OpenOptions};
 use adio_core::hints::Hints;
 use adio_core::queue::{Pump, Queue};
 
@@ -37,7 +37,13 @@ struct AioHandle {
 }
 
 impl Handle for AioHandle {
-    forward!(file: sync, size, resize, allocate, with_lock, close);
+    forward!(file: sync, publish, refresh, size, resize, allocate, with_lock, is_locked, close);
+
+    fn capabilities(&self) -> Capabilities {
+        let mut capabilities = self.file.capabilities();
+        capabilities.mappable = false;
+        capabilities
+    }
 
     fn facts(&self) -> &Facts {
         &self.facts

@@ -1,6 +1,6 @@
 //! Which driver a file name gets.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -58,18 +58,26 @@ impl fmt::Display for Reason {
 impl<'a> Choice<'a> {
     /// The driver for the file that a program calls `name`.
     pub fn new(name: &'a Path, hints: &Hints) -> Result<Self> {
-        if let Some((prefix, path)) = split_prefix(name)
-            && let Some((name, driver)) = find(prefix)?
-        {
-            return Ok(Self { driver, name, path, reason: Reason::Prefix });
+        if let Some(choice) = Self::by_prefix(name)? {
+            return Ok(choice);
         }
         if let Some(wanted) = &hints.adio_driver {
             return Self::demand(wanted, name, Reason::Hint);
         }
-        if let Some(wanted) = std::env::var_os(FORCE_VARIABLE).filter(|wanted| !wanted.is_empty()) {
+        if let Some(wanted) = forced() {
             return Self::demand(&wanted.to_string_lossy(), name, Reason::Environment);
         }
         Self::demand(suited_to(FileSystem::at(name)), name, Reason::FileSystem)
+    }
+
+    /// The choice behind a file that `driver` has opened.
+    pub(crate) fn of_driver(name: &'a Path, driver: &str) -> Result<Self> {
+        Self::by_prefix(name)?.map_or_else(|| Self::demand(driver, name, Reason::Hint), Ok)
+    }
+
+    fn by_prefix(name: &'a Path) -> Result<Option<Self>> {
+        let Some((prefix, path)) = split_prefix(name) else { return Ok(None) };
+        Ok(find(prefix)?.map(|(name, driver)| Self { driver, name, path, reason: Reason::Prefix }))
     }
 
     fn demand(wanted: &str, path: &'a Path, reason: Reason) -> Result<Self> {
@@ -82,6 +90,11 @@ impl<'a> Choice<'a> {
         })?;
         Ok(Self { driver, name, path, reason })
     }
+}
+
+/// The driver that the environment asks for.
+pub(crate) fn forced() -> Option<OsString> {
+    std::env::var_os(FORCE_VARIABLE).filter(|wanted| !wanted.is_empty())
 }
 
 fn suited_to(file_system: FileSystem) -> &'static str {

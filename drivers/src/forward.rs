@@ -7,6 +7,11 @@ macro_rules! forward {
     (@read_at $inner:ident) => { forward!(@ $inner read_at(offset: u64, into: &mut [u8]) -> adio_core::Result<usize>); };
     (@write_at $inner:ident) => { forward!(@ $inner write_at(offset: u64, from: &[u8]) -> adio_core::Result<()>); };
     (@sync $inner:ident) => { forward!(@ $inner sync() -> adio_core::Result<()>); };
+    (@capabilities $inner:ident) => { forward!(@ $inner capabilities() -> adio_core::driver::Capabilities); };
+    (@publish $inner:ident) => { forward!(@ $inner publish() -> adio_core::Result<()>); };
+    (@refresh $inner:ident) => { forward!(@ $inner refresh(range: std::ops::Range<u64>) -> adio_core::Result<()>); };
+    (@is_locked $inner:ident) => { forward!(@ $inner is_locked(range: std::ops::Range<u64>) -> bool); };
+    (@queue $inner:ident) => { forward!(@ $inner queue() -> Option<std::sync::Arc<dyn adio_core::queue::Queue>>); };
     (@size $inner:ident) => { forward!(@ $inner size() -> adio_core::Result<u64>); };
     (@resize $inner:ident) => { forward!(@ $inner resize(size: u64) -> adio_core::Result<()>); };
     (@allocate $inner:ident) => { forward!(@ $inner allocate(size: u64) -> adio_core::Result<()>); };

@@ -1,5 +1,6 @@
 //! adio's file-system drivers and the layers that wrap them. Nothing here links MPI.
 
+mod agreed;
 mod aio;
 pub mod cache;
 mod choice;

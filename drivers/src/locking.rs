@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use adio_core::driver::{Facts, Handle, Mapping};
+use adio_core::driver::{Capabilities, Facts, Handle, Mapping};
 use adio_core::{Direction, Result};
 
 use crate::forward::forward;
@@ -25,10 +25,10 @@ pub(crate) struct Locking {
 }
 
 impl Locking {
-    /// Guards `inner`, which has locks, in a job on so many `nodes`.
-    pub(crate) fn new(inner: Arc<dyn Handle>, guarded: Guarded, nodes: usize) -> Self {
+    /// Guards `inner`, which has locks, whether or not they `span_job`: another open may know that they do.
+    pub(crate) fn new(inner: Arc<dyn Handle>, guarded: Guarded, span_job: bool) -> Self {
         let mut facts = inner.facts().clone();
-        facts.writes_lock = facts.locks.spans(nodes);
+        facts.writes_lock = span_job;
         facts.local &= guarded == Guarded::Writes;
         Self { inner, facts, guarded }
     }
@@ -57,7 +57,13 @@ fn span(offset: u64, len: usize) -> Range<u64> {
 }
 
 impl Handle for Locking {
-    forward!(inner: sync, with_lock, close);
+    forward!(inner: sync, publish, refresh, with_lock, is_locked, close);
+
+    fn capabilities(&self) -> Capabilities {
+        let mut capabilities = self.inner.capabilities();
+        capabilities.mappable &= self.guarded == Guarded::Writes;
+        capabilities
+    }
 
     fn facts(&self) -> &Facts {
         &self.facts

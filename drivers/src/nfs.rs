@@ -21,7 +21,7 @@ impl Driver for Nfs {
         Ok(match file.facts().locks {
             // Only a file system that is not NFS has none.
             LockScope::None => file,
-            _ => Arc::new(Locking::new(file, Guarded::Everything, options.place.nodes)),
+            locks => Arc::new(Locking::new(file, Guarded::Everything, locks.spans(options.place.nodes))),
         })
     }
 

@@ -20,14 +20,18 @@ struct Claim {
     range: Range<u64>,
     intent: Direction,
     thread: ThreadId,
+    /// Its bytes are being given back to the kernel.
+    is_leaving: bool,
 }
 
 impl Claim {
+    fn overlaps(&self, other: &Self) -> bool {
+        self.thread != other.thread && self.range.start < other.range.end && other.range.start < self.range.end
+    }
+
+    /// Even a reader must wait for one that is leaving, whose unlock would take the newcomer's lock along.
     fn excludes(&self, other: &Self) -> bool {
-        self.thread != other.thread
-            && (self.intent == Direction::Write || other.intent == Direction::Write)
-            && self.range.start < other.range.end
-            && other.range.start < self.range.end
+        self.overlaps(other) && (self.is_leaving || self.intent == Direction::Write || other.intent == Direction::Write)
     }
 }
 
@@ -57,7 +61,7 @@ impl RangeLocks {
         if range.is_empty() {
             return guarded();
         }
-        let claim = Claim { range, intent, thread: thread::current().id() };
+        let claim = Claim { range, intent, thread: thread::current().id(), is_leaving: false };
         let missing = self.enter(&claim);
         let locked = missing.into_iter().try_for_each(|piece| arbiter.set_lock(piece, Some(intent)));
         let outcome = locked.and_then(|()| adio_core::catch_panic(guarded));
@@ -75,14 +79,22 @@ impl RangeLocks {
         missing
     }
 
+    /// An unlock on NFS waits for the file's I/O in flight, so other threads must be able to go on meanwhile.
     fn leave(&self, arbiter: &dyn Arbiter, claim: &Claim) -> Result<()> {
         let mut claims = self.claims.lock();
+        // One that is leaving may yet lock these bytes for reading, on this claim's behalf.
+        let is_in_flux = |other: &Claim| other.is_leaving && other.overlaps(claim);
+        self.released.wait_while(&mut claims, |claims| claims.iter().any(is_in_flux));
         if let Some(position) = claims.iter().position(|other| other == claim) {
             claims.swap_remove(position);
         }
-        // Giving up or weakening a lock never waits for another process, so the mutex may stay held.
         let pieces = weaker_pieces(claim, claims.iter());
+        let leaving = Claim { is_leaving: true, ..claim.clone() };
+        claims.push(leaving.clone());
+        drop(claims);
+
         let outcomes: Vec<_> = pieces.into_iter().map(|(piece, rest)| arbiter.set_lock(piece, rest)).collect();
+        self.claims.lock().retain(|other| *other != leaving);
         self.released.notify_all();
         outcomes.into_iter().collect()
     }
@@ -204,6 +216,30 @@ mod tests {
             seen
         });
         assert_eq!([seen, scene.picture()], ["...rrrr.", "........"]);
+    }
+
+    #[test]
+    fn a_slow_unlock_holds_up_no_other_bytes() {
+        struct SlowToUnlock(Barrier);
+        impl Arbiter for SlowToUnlock {
+            fn set_lock(&self, range: Range<u64>, intent: Option<Direction>) -> Result<()> {
+                if intent.is_none() && range.start == 0 {
+                    [(); 2].iter().for_each(|()| _ = self.0.wait());
+                }
+                Ok(())
+            }
+        }
+        let (locks, arbiter) = (RangeLocks::default(), SlowToUnlock(Barrier::new(2)));
+        let (done, is_done) = std::sync::mpsc::channel();
+        let got_through = thread::scope(|scope| {
+            scope.spawn(|| locks.with_lock(&arbiter, 0..4, Write, &mut || Ok(())));
+            arbiter.0.wait();
+            scope.spawn(|| done.send(locks.with_lock(&arbiter, 4..8, Write, &mut || Ok(()))));
+            let got_through = is_done.recv_timeout(std::time::Duration::from_secs(60));
+            arbiter.0.wait();
+            got_through
+        });
+        assert!(matches!(got_through, Ok(Ok(()))));
     }
 
     #[test]

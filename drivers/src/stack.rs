@@ -3,14 +3,15 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use adio_core::driver::{Driver, Handle, OpenOptions};
+use adio_core::driver::{Capabilities, Driver, Handle, LockScope, OpenOptions};
 use adio_core::hints::{Hints, Toggle};
 use adio_core::{Error, ErrorKind, Result};
 
+use crate::agreed::Agreed;
 use crate::cache::{self, Cached};
-use crate::choice::{Choice, Reason, find, split_prefix};
+use crate::choice::{Choice, Reason, find, forced, split_prefix};
 use crate::locking::{Guarded, Locking};
-use crate::{plugin, stats};
+use crate::{plugin, posix, stats};
 
 /// All built-in drivers and layers behind one [`Driver`].
 #[derive(Clone, Copy, Debug, Default)]
@@ -18,38 +19,57 @@ pub struct Stack;
 
 impl Driver for Stack {
     fn open(&self, name: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
+        let file = self.open_unlayered(name, options)?;
+        let mut own = file.capabilities();
+        // With nobody to differ from, the driver that was chosen stays.
+        own.needs_locks = false;
+        self.layer(file, name, options, if options.place.nodes == 1 { own.for_one_node() } else { own })
+    }
+
+    fn open_unlayered(&self, name: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
         let choice = Choice::new(name, options.hints)?;
         agree_with_first(&choice, options)?;
-        let opened = Cached::new(Uncached(choice.driver)).open(choice.path, options);
-        let handle = opened.map_err(|error| mention_prefix(error, &choice))?;
+        let opened = Cached::new(choice.driver).open_unlayered(choice.path, options);
+        opened.map_err(|error| mention_prefix(error, &choice))
+    }
+
+    fn layer(
+        &self,
+        mut file: Arc<dyn Handle>,
+        name: &Path,
+        options: &OpenOptions<'_>,
+        agreed: Capabilities,
+    ) -> Result<Arc<dyn Handle>> {
+        let choice = Choice::of_driver(name, &file.facts().driver)?;
+        let (has_locks, span_job) = (file.facts().locks != LockScope::None, agreed.locks == LockScope::Global);
+        // One node's mount is NFS, so every node must behave as its client does.
+        let becomes_nfs =
+            agreed.needs_locks && choice.name != "nfs" && choice.reason != Reason::Prefix && forced().is_none();
+        if becomes_nfs && has_locks {
+            file = Arc::new(Locking::new(file, Guarded::Everything, span_job));
+        }
+        let driver = if becomes_nfs { "nfs" } else { choice.name };
+        file = Agreed::layer(file, driver, agreed, options.write);
+        if options.write && options.hints.romio_ds_write == Toggle::Enable && has_locks && driver != "nfs" {
+            file = Arc::new(Locking::new(file, Guarded::Writes, span_job));
+        }
+        file = Cached::new(choice.driver).layer(file, choice.path, options, agreed)?;
         options.stats.name(choice.path);
-        Ok(stats::timed(handle, options.stats))
+        Ok(stats::timed(file, options.stats))
+    }
+
+    fn refresh(&self, name: &Path, hints: &Hints) {
+        Choice::new(name, hints).iter().for_each(|choice| posix::client::refresh_name(choice.path));
     }
 
     fn delete(&self, name: &Path, hints: &Hints) -> Result<()> {
         let choice = Choice::new(name, hints)?;
-        let deleted = Cached::new(Uncached(choice.driver)).delete(choice.path, hints);
+        let deleted = Cached::new(choice.driver).delete(choice.path, hints);
         deleted.map_err(|error| mention_prefix(error, &choice))
     }
 
     fn finish(&self) -> Result<()> {
         cache::finish().and(plugin::finish_all())
-    }
-}
-
-/// A driver with the layers that lie beneath the cache.
-struct Uncached(&'static dyn Driver);
-
-impl Driver for Uncached {
-    fn open(&self, path: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
-        let handle = self.0.open(path, options)?;
-        let (facts, nodes) = (handle.facts(), options.place.nodes);
-        let sieves = options.write && options.hints.romio_ds_write == Toggle::Enable && facts.locks.spans(nodes);
-        Ok(if sieves && !facts.writes_lock { Arc::new(Locking::new(handle, Guarded::Writes, nodes)) } else { handle })
-    }
-
-    fn delete(&self, path: &Path, hints: &Hints) -> Result<()> {
-        self.0.delete(path, hints)
     }
 }
 

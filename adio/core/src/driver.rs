@@ -20,6 +20,26 @@ pub trait Driver: Send + Sync {
     /// Opens `path` for this process.
     fn open(&self, path: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>>;
 
+    /// The first half of [`open`](Self::open), for ranks that open together: no layer yet relies on what this
+    /// node's mount can do.
+    fn open_unlayered(&self, path: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
+        self.open(path, options)
+    }
+
+    /// The second half: puts the layers on `file` that suit what all ranks have `agreed` on.
+    fn layer(
+        &self,
+        file: Arc<dyn Handle>,
+        _path: &Path,
+        _options: &OpenOptions<'_>,
+        _agreed: Capabilities,
+    ) -> Result<Arc<dyn Handle>> {
+        Ok(file)
+    }
+
+    /// Makes this node look `path` up anew: another node may have created, replaced or removed it.
+    fn refresh(&self, _path: &Path, _hints: &Hints) {}
+
     /// Removes `path`.
     fn delete(&self, path: &Path, hints: &Hints) -> Result<()>;
 
@@ -34,6 +54,11 @@ pub trait Handle: Send + Sync {
     /// What the layers above may assume.
     fn facts(&self) -> &Facts;
 
+    /// What this node's client of the store can do.
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::implied_by(self.facts())
+    }
+
     /// Fills `into` from `offset` on and returns the count, which is short only at the end of the file.
     fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<usize>;
 
@@ -42,6 +67,16 @@ pub trait Handle: Send + Sync {
 
     /// Makes what this process wrote durable.
     fn sync(&self) -> Result<()>;
+
+    /// Makes what this process wrote reach the server, where other nodes find it. It need not be durable.
+    fn publish(&self) -> Result<()> {
+        self.sync()
+    }
+
+    /// Drops what this node's client remembers of the file's size, and of the bytes in `range`.
+    fn refresh(&self, _range: Range<u64>) -> Result<()> {
+        Ok(())
+    }
 
     /// The file's length in bytes.
     fn size(&self) -> Result<u64>;
@@ -63,6 +98,11 @@ pub trait Handle: Send + Sync {
         _guarded: &mut dyn FnMut() -> Result<()>,
     ) -> Result<()> {
         Err(Error::new(ErrorKind::Unsupported, "this file system has no locks"))
+    }
+
+    /// Whether this node can see that somebody else has a lock in `range`.
+    fn is_locked(&self, _range: Range<u64>) -> bool {
+        false
     }
 
     /// Maps `range`, which for reading lies inside the file; for writing, the file grows to hold it.
@@ -194,6 +234,55 @@ pub struct Facts {
     pub writes_lock: bool,
     /// The file lives in this machine's page cache: small calls are cheap, and [`Handle::map`] is worth trying.
     pub local: bool,
+}
+
+/// What a store can do. The ranks of a file compare theirs, and go by the weakest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Capabilities {
+    /// [`Handle::map`] is worth trying.
+    pub mappable: bool,
+    /// The file lies on this machine's own storage.
+    pub node_local: bool,
+    /// A write that has returned shows on every node, without [`Handle::publish`] and [`Handle::refresh`].
+    pub coherent: bool,
+    /// The client needs a lock around every access, as that of NFS does.
+    pub needs_locks: bool,
+    /// Whom [`Handle::with_lock`] excludes.
+    pub locks: LockScope,
+}
+
+impl Capabilities {
+    /// All that follows from `facts`. Whatever they leave open is taken at its weakest.
+    pub fn implied_by(facts: &Facts) -> Self {
+        let Facts { local, locks, .. } = *facts;
+        Self { mappable: local, node_local: local, coherent: local, needs_locks: false, locks }
+    }
+
+    /// The same store for a job whose every process uses this node's client.
+    #[must_use]
+    pub fn for_one_node(self) -> Self {
+        let locks = if self.locks == LockScope::None { LockScope::None } else { LockScope::Global };
+        Self { coherent: true, locks, ..self }
+    }
+
+    /// A bit for each weakness, so that the union of the ranks' bits describes the weakest.
+    #[doc(hidden)]
+    pub fn weaknesses(self) -> [bool; 6] {
+        let Self { mappable, node_local, coherent, needs_locks, locks } = self;
+        [!mappable, !node_local, !coherent, needs_locks, locks < LockScope::Global, locks < LockScope::Node]
+    }
+
+    /// The inverse of [`weaknesses`](Self::weaknesses).
+    #[doc(hidden)]
+    pub fn with_weaknesses([unmappable, remote, incoherent, needs_locks, narrow_locks, no_locks]: [bool; 6]) -> Self {
+        let locks = match (no_locks, narrow_locks) {
+            (true, _) => LockScope::None,
+            (false, true) => LockScope::Node,
+            (false, false) => LockScope::Global,
+        };
+        Self { mappable: !unmappable, node_local: !remote, coherent: !incoherent, needs_locks, locks }
+    }
 }
 
 /// The layout of a striped file.

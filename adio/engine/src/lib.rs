@@ -1,6 +1,7 @@
 //! The MPI half of the ADIO layer: open files, datatypes, agreement between ranks, requests and progress.
 //! It knows no concrete driver.
 
+mod client_cache;
 mod coherence;
 pub mod datatype;
 pub mod ffi;
@@ -13,6 +14,7 @@ pub mod progress;
 pub mod representation;
 mod request;
 pub mod runtime;
+mod survey;
 mod team;
 
 pub use ffi::HOST;

@@ -1,11 +1,13 @@
 //! How the program's threads wait inside adio: never without letting the host MPI make progress, since the rank
 //! that is waited for may itself be waiting for a message from this one.
 
+use std::ffi::c_int;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use adio_core::Result;
 use adio_core::sync::{COMPLETIONS, Ticket, Waiter};
+use adio_core::{Result, catch_panic, log};
 use parking_lot::Mutex;
 
 use crate::runtime;
@@ -26,22 +28,41 @@ static HAS_ERRANDS: AtomicBool = AtomicBool::new(false);
 pub(crate) fn polled(mut step: impl FnMut() -> Option<Result<u64>> + Send + 'static) -> Ticket {
     let (ticket, completer) = Ticket::new();
     let mut completer = Some(completer);
-    let mut errands = ERRANDS.lock();
-    errands.push(Box::new(move || {
+    repeat(move || {
         if let Some(outcome) = step()
             && let Some(completer) = completer.take()
         {
             completer.complete(outcome);
         }
         completer.is_none()
-    }));
-    HAS_ERRANDS.store(true, SeqCst);
-    drop(errands);
+    });
     poll();
     ticket
 }
 
-/// Advances the requests that wait for other nodes. Never blocks, and is one atomic load while there are none.
+/// Has every [`poll`] call `step`, which never blocks, until it says that it has ended.
+pub(crate) fn repeat(step: impl FnMut() -> bool + Send + 'static) {
+    let mut errands = ERRANDS.lock();
+    errands.push(Box::new(step));
+    HAS_ERRANDS.store(true, SeqCst);
+}
+
+/// Whether the host calls [`poll`] whenever it makes progress. The first call arranges for that.
+pub(crate) fn runs_in_host() -> bool {
+    extern "C" fn hook() -> c_int {
+        const EVENTS: c_int = 0;
+        catch_panic(|| {
+            poll();
+            Ok(())
+        })
+        .unwrap_or_else(log::warn);
+        EVENTS
+    }
+    static IS_HOOKED: LazyLock<bool> = LazyLock::new(|| runtime::add_progress_hook(hook));
+    *IS_HOOKED
+}
+
+/// Advances what waits for other nodes, and answers them. Never blocks, and is one atomic load while there are none.
 #[inline]
 pub fn poll() {
     // The lock also keeps out a poll from within an errand's own MPI calls.

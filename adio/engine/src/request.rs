@@ -104,6 +104,10 @@ impl Ledger {
         request
     }
 
+    pub(crate) fn any_in_flight(&self) -> bool {
+        self.0.lock().iter().any(|request| !request.ticket().is_finished())
+    }
+
     /// Waits for every request.
     pub(crate) fn await_all(&self) {
         let requests = self.0.lock().clone();

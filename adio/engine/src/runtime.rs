@@ -1,5 +1,8 @@
 //! Whether the host MPI is running, and how to give it a turn.
 
+use std::ffi::c_int;
+use std::mem::transmute;
+
 use parking_lot::Mutex;
 
 use crate::ffi::{self, MPI_Comm};
@@ -39,6 +42,18 @@ pub(crate) unsafe fn offer(comm: MPI_Comm) {
 
 pub(crate) fn withdraw(comm: MPI_Comm) {
     PRIVATE.lock().retain(|private| private.0 != comm);
+}
+
+/// Has the host call `hook` whenever it makes progress, also in the program's own waits. False if it cannot.
+/// The hook is re-entered from any MPI call that it makes.
+pub fn add_progress_hook(hook: extern "C" fn() -> c_int) -> bool {
+    type Register = unsafe extern "C" fn(extern "C" fn() -> c_int) -> c_int;
+    // SAFETY: that is the function's type in Open MPI, the only host that has it. A null pointer becomes `None`.
+    let add = || unsafe {
+        let register: Option<Register> = transmute(libc::dlsym(libc::RTLD_DEFAULT, c"opal_progress_register".as_ptr()));
+        register.is_some_and(|register| register(hook) == 0)
+    };
+    cfg!(openmpi) && add()
 }
 
 /// Lets the host move the program's messages. A probe that finds nothing is the portable way to ask for that.

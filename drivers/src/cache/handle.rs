@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use adio_core::driver::{Cache, Facts, Handle};
 use adio_core::hints::{Hints, Size};
@@ -16,6 +17,7 @@ use super::copier::cut;
 use super::index::Mirror;
 use super::journal::MAX_OFFSET;
 use super::node::NodeCache;
+use crate::forward::forward;
 
 /// Tickets that wait at once. Records are flushed in order, so one that queues is seldom late.
 const WAITERS: usize = 8;
@@ -30,6 +32,8 @@ pub struct CachedFile {
     facts: Facts,
     mirror: Mutex<Mirror>,
     waiters: Lane,
+    /// Something has gone past the cache since the last publish. The flusher publishes its own writes.
+    has_passed: AtomicBool,
     /// Closing lets go of the cache, even while somebody keeps the handle.
     open: Mutex<Option<(Arc<NodeCache>, Closer)>>,
 }
@@ -42,6 +46,7 @@ impl CachedFile {
             facts,
             mirror: Mutex::default(),
             waiters: Lane::new(WAITERS),
+            has_passed: false.into(),
             open: Mutex::new(Some((node, closer))),
         }
     }
@@ -64,17 +69,25 @@ impl CachedFile {
         if node.board.is_dirty() && !HOLDS_LOCK.get() {
             node.drain_to(self.goal(node, offset..offset.saturating_add(from.len() as u64)))?;
         }
-        node.pass(|| self.global.write_at(offset, from))
+        self.pass(node, || self.global.write_at(offset, from))
+    }
+
+    fn pass(&self, node: &NodeCache, change: impl FnOnce() -> Result<()>) -> Result<()> {
+        let outcome = node.pass(change);
+        self.has_passed.store(true, SeqCst);
+        outcome
     }
 
     fn reshape(&self, change: impl FnOnce() -> Result<()>) -> Result<()> {
         let node = self.node()?;
         node.drain()?;
-        node.pass(change)
+        self.pass(&node, change)
     }
 }
 
 impl Handle for CachedFile {
+    forward!(global: capabilities, refresh);
+
     fn facts(&self) -> &Facts {
         &self.facts
     }
@@ -138,6 +151,10 @@ impl Handle for CachedFile {
             node.give_up(&cause);
         }
         drained.and(self.global.sync())
+    }
+
+    fn publish(&self) -> Result<()> {
+        if self.has_passed.swap(false, SeqCst) { self.global.publish() } else { Ok(()) }
     }
 
     fn size(&self) -> Result<u64> {

@@ -106,7 +106,7 @@ impl KeptCopy {
 }
 
 impl Handle for KeptFile {
-    forward!(global: size, close);
+    forward!(global: capabilities, publish, refresh, size, close);
 
     fn sync(&self) -> Result<()> {
         self.changing().sync()

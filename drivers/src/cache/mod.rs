@@ -29,11 +29,12 @@ mod storage;
 mod tests;
 
 use std::io;
+use std::ops::Deref;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use adio_core::driver::{Driver, Handle, OpenOptions};
+use adio_core::driver::{Capabilities, Driver, Handle, OpenOptions};
 use adio_core::hints::{CacheMode, ClosePolicy, Hints};
 use adio_core::stats::Recorder;
 use adio_core::{Result, log};
@@ -49,6 +50,8 @@ use node::NodeCache;
 use stamp::Stamp;
 use storage::Seam;
 
+use crate::posix::FileSystem;
+
 /// A driver whose files get the cache that their hints ask for. Cached or not, an open or a delete first waits for
 /// a deferred close of its file, and tells of orphaned data.
 pub(crate) struct Cached<D> {
@@ -62,11 +65,26 @@ impl<D> Cached<D> {
     }
 }
 
-impl<D: Driver> Driver for Cached<D> {
+impl<D: Deref<Target: Driver> + Send + Sync> Driver for Cached<D> {
     fn open(&self, path: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
+        let global = self.open_unlayered(path, options)?;
+        let own = global.capabilities();
+        self.layer(global, path, options, own)
+    }
+
+    fn open_unlayered(&self, path: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
         closing::await_close(path, options.stats)?;
-        let global = inherit(&self.seam, self.inner.open(path, options)?, path, options)?;
-        Ok(wrap(&self.seam, global, path, options))
+        self.inner.open(path, options)
+    }
+
+    fn layer(
+        &self,
+        global: Arc<dyn Handle>,
+        path: &Path,
+        options: &OpenOptions<'_>,
+        _agreed: Capabilities,
+    ) -> Result<Arc<dyn Handle>> {
+        Ok(wrap(&self.seam, inherit(&self.seam, global, path, options)?, path, options))
     }
 
     fn delete(&self, path: &Path, hints: &Hints) -> Result<()> {
@@ -141,14 +159,12 @@ fn open_cache(
     if options.place.node_rank != 0 {
         return Ok(Some((Arc::new(NodeCache::join(options, seam)?), closer(None))));
     }
+    let root = folder::root(hints.adio_cache_path.as_deref())?;
+    if root.exists() && !FileSystem::at(&root).is_node_local() {
+        return Err(io::Error::other("it is not on this node's own storage, so other nodes may be using it too"));
+    }
     let file = (&*path.canonicalize()?, Stamp::of(&metadata));
-    let (node, header) = NodeCache::create(
-        &folder::root(hints.adio_cache_path.as_deref())?,
-        file,
-        &global.facts().driver,
-        options,
-        seam,
-    )?;
+    let (node, header) = NodeCache::create(&root, file, &global.facts().driver, options, seam)?;
     let node = Arc::new(node);
     let threads = hints.adio_cache_threads.0 as usize;
     let flusher = Flusher::start(node.clone(), global.clone(), watch, threads, hints.adio_cache_keep)
@@ -159,9 +175,11 @@ fn open_cache(
 
 /// One failed system call where this user has no caches, which is all that most opens pay.
 fn existing_folder(hints: &Hints, seam: &Seam) -> Option<Folder> {
-    Folder::open(&folder::root(hints.adio_cache_path.as_deref()).ok()?, seam).ok()?
+    let folder = Folder::open(&folder::root(hints.adio_cache_path.as_deref()).ok()?, seam).ok()??;
+    // On a shared file system, another node's live cache would look like an orphan.
+    FileSystem::at(&folder.root).is_node_local().then_some(folder)
 }
 
 fn identify(path: &Path) -> io::Result<(PathBuf, Stamp)> {
-    Ok((path.canonicalize()?, Stamp::of(&path.metadata()?)))
+    Ok((path.canonicalize()?, Stamp::fresh(&stamp::watch(path)?)?))
 }

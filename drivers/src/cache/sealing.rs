@@ -10,6 +10,7 @@ use super::journal::{Header, Kind, MAX_CAPACITY, Record, State};
 use super::kept;
 use super::node::NodeCache;
 use super::stamp::{self, Stamp};
+use crate::posix::client;
 
 /// Other nodes may still be flushing when this one has finished.
 const PEERS_STILLNESS: Duration = Duration::from_secs(1);
@@ -24,6 +25,9 @@ pub fn seal(node: &NodeCache, header: &Header, flushed: &Index) -> io::Result<()
     };
     let global = File::open(&header.path)?;
     let seen = lasting_stamp(header)?;
+    if header.nodes > 1 {
+        client::refresh(&global, 0..u64::MAX)?;
+    }
     let (mut records, mut ours, mut theirs) = (Vec::new(), Vec::new(), Vec::new());
     for Fragment { range, record } in flushed.all().take(MAX_CAPACITY as usize) {
         yield_to_pressure()?;
@@ -38,7 +42,7 @@ pub fn seal(node: &NodeCache, header: &Header, flushed: &Index) -> io::Result<()
             records.push(Record { sequence, offset: range.start, len, log: record.log, place, checksum });
         }
     }
-    if records.is_empty() || Stamp::of_file(&global)? != seen {
+    if records.is_empty() || Stamp::fresh(&global)? != seen {
         return Err(io::Error::other("the file has changed"));
     }
     let header = Header { kind: Kind::Kept, capacity: records.len() as u64, created: stamp::now(), ..header.clone() };

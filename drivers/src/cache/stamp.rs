@@ -6,6 +6,8 @@ use std::os::unix::fs::{DirEntryExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use crate::posix::client;
+
 const SECOND: u64 = 1_000_000_000;
 
 /// A file's identity and version. Times count nanoseconds since 1970. The device is left out: a network file system
@@ -37,10 +39,17 @@ impl Stamp {
         file.metadata().map(|metadata| Self::of(&metadata))
     }
 
+    /// The stamp that the server has, whatever this node's client remembers.
+    pub fn fresh(file: &File) -> io::Result<Self> {
+        // Any real trouble shows in the next call too.
+        let _ = client::refresh_attributes(file);
+        Self::of_file(file)
+    }
+
     pub fn at(path: &Path) -> io::Result<Self> {
         // Opening makes a network file system ask its server.
         let opened = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path);
-        Self::of_file(&opened.or_else(|_| watch(path))?)
+        Self::fresh(&opened.or_else(|_| watch(path))?)
     }
 
     /// Inode numbers are reused at once, so the time of birth counts too.

@@ -7,19 +7,20 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
 
-use adio_core::driver::{Create, Facts, Handle, Mapping, OpenOptions};
+use adio_core::driver::{Capabilities, Create, Facts, Handle, Mapping, OpenOptions};
 use adio_core::{Direction, Error, Result};
 use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, fallocate};
 
-use super::FileSystem;
 use super::mapping::Window;
-use crate::range_lock::RangeLocks;
+use super::{FileSystem, client};
+use crate::range_lock::{RangeLocks, is_contested};
 
 /// A file that is read with `pread` and written with `pwrite`.
 pub struct PosixFile {
     file: Arc<File>,
     facts: Facts,
+    file_system: FileSystem,
     locks: RangeLocks,
     is_regular: bool,
     is_readable: bool,
@@ -69,7 +70,8 @@ impl PosixFile {
             locks: file_system.lock_scope(&file, metadata.dev()),
             ..Facts::default()
         };
-        Ok(Self { file: Arc::new(file), facts, locks: RangeLocks::default(), is_regular, is_readable, is_writable })
+        let (file, locks) = (Arc::new(file), RangeLocks::default());
+        Ok(Self { file, facts, file_system, locks, is_regular, is_readable, is_writable })
     }
 
     /// For a driver that knows more of the file than POSIX tells.
@@ -86,6 +88,15 @@ impl PosixFile {
 impl Handle for PosixFile {
     fn facts(&self) -> &Facts {
         &self.facts
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        let mut capabilities = Capabilities::implied_by(&self.facts);
+        capabilities.node_local = self.file_system.is_node_local();
+        // No client keeps the bytes of a device.
+        capabilities.coherent = self.file_system.is_coherent() || !self.is_regular;
+        capabilities.needs_locks = self.file_system == FileSystem::Nfs;
+        capabilities
     }
 
     fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<usize> {
@@ -115,6 +126,18 @@ impl Handle for PosixFile {
         }
     }
 
+    fn publish(&self) -> Result<()> {
+        client::publish(&self.file).map_err(|cause| Error::system("send the writes to the server", cause))
+    }
+
+    fn refresh(&self, range: Range<u64>) -> Result<()> {
+        // BeeGFS reads into a buffer of its own, which it drops when it is flushed.
+        if self.file_system == FileSystem::BeeGfs {
+            self.publish()?;
+        }
+        client::refresh(&self.file, range).map_err(|cause| Error::system("drop what this node has read", cause))
+    }
+
     fn size(&self) -> Result<u64> {
         self.file.metadata().map(|metadata| metadata.len()).map_err(|cause| Error::system("get the size", cause))
     }
@@ -138,6 +161,10 @@ impl Handle for PosixFile {
         self.locks.with_lock(&*self.file, range, intent, guarded)
     }
 
+    fn is_locked(&self, range: Range<u64>) -> bool {
+        is_contested(&self.file, range, Direction::Write).unwrap_or(false)
+    }
+
     fn map(&self, range: Range<u64>, intent: Direction) -> Option<Box<dyn Mapping>> {
         if !self.facts.local {
             return None;
@@ -153,8 +180,6 @@ impl Handle for PosixFile {
         if self.facts.local || !self.is_writable {
             return Ok(());
         }
-        // A network file system flushes, and reports late write errors, whenever a descriptor is closed.
-        let closed = self.file.try_clone().and_then(|twin| Ok(nix::unistd::close(twin)?));
-        closed.map_err(|cause| Error::system("close the file", cause))
+        client::publish(&self.file).map_err(|cause| Error::system("close the file", cause))
     }
 }

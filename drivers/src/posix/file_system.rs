@@ -24,7 +24,7 @@ pub(crate) enum FileSystem {
     Nfs,
     Lustre,
     BeeGfs,
-    /// Shared between nodes, with locks that always are too.
+    /// Shared between nodes, with coherent clients and locks that always span them.
     Clustered,
     Unknown,
 }
@@ -42,6 +42,10 @@ impl FileSystem {
         const BTRFS: u32 = 0x9123_683E;
         const OVERLAY: u32 = 0x794C_7630;
         const ZFS: u32 = 0x2FC1_2FC1;
+        const F2FS: u32 = 0xF2F5_2010;
+        const BCACHEFS: u32 = 0xCA45_1A4E;
+        const RAMFS: u32 = 0x8584_58F6;
+        const JFS: u32 = 0x3153_464A;
         const NFS: u32 = 0x6969;
         const LUSTRE: u32 = 0x0BD0_0BD0;
         const BEEGFS: u32 = 0x1983_0326;
@@ -49,7 +53,7 @@ impl FileSystem {
         const CEPH: u32 = 0x00C3_6400;
         match magic {
             EXT4 | XFS | TMPFS => Self::Mappable,
-            BTRFS | OVERLAY | ZFS => Self::Local,
+            BTRFS | OVERLAY | ZFS | F2FS | BCACHEFS | RAMFS | JFS => Self::Local,
             NFS => Self::Nfs,
             LUSTRE => Self::Lustre,
             BEEGFS => Self::BeeGfs,
@@ -65,6 +69,16 @@ impl FileSystem {
     /// Where `path` is, or would be created.
     pub(crate) fn at(path: &Path) -> Self {
         statfs(path).or_else(|_| statfs(folder_of(&follow_links(path)))).map_or(Self::Unknown, Self::classify)
+    }
+
+    /// Whether it is known to lie on this machine's own storage.
+    pub(crate) fn is_node_local(self) -> bool {
+        matches!(self, Self::Mappable | Self::Local)
+    }
+
+    /// Whether a write that has returned is known to show on every node.
+    pub(super) fn is_coherent(self) -> bool {
+        self.is_node_local() || matches!(self, Self::Lustre | Self::Clustered)
     }
 
     /// How far the locks on `file` reach, which lies on `device`.
@@ -92,7 +106,7 @@ pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// Locks that work at all cover this node; nothing shows whether they reach further.
+/// Locks that work at all cover this node. Only ranks of several nodes can find out whether they reach further.
 fn probe(file: &File) -> LockScope {
     is_contested(file, 0..1, Direction::Read).map_or(LockScope::None, |_| LockScope::Node)
 }
@@ -148,6 +162,15 @@ mod tests {
         let scopes = [52, 53, 54].map(|minor| lustre_scope(options(minor).unwrap()));
         assert_eq!(scopes, [LockScope::Global, LockScope::Node, LockScope::None]);
         assert_eq!(options(5), None);
+    }
+
+    #[test]
+    fn only_known_file_systems_are_coherent() {
+        let [ext4, lustre, gpfs, ceph] = [0xEF53, 0x0BD0_0BD0, 0x4750_4653, 0x00C3_6400];
+        let [nfs, beegfs, fuse, unheard_of] = [0x6969, 0x1983_0326, 0x6573_5546, 1];
+        let is_coherent = |magic| FileSystem::by_magic(magic).is_coherent();
+        assert_eq!([ext4, lustre, gpfs, ceph].map(is_coherent), [true; 4]);
+        assert_eq!([nfs, beegfs, fuse, unheard_of].map(is_coherent), [false; 4]);
     }
 
     #[test]

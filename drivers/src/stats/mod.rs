@@ -5,7 +5,7 @@ mod queue;
 use std::ops::Range;
 use std::sync::Arc;
 
-use adio_core::driver::{Cache, Facts, Handle, Mapping};
+use adio_core::driver::{Cache, Handle, Mapping};
 use adio_core::hints::Hints;
 use adio_core::memory::Region;
 use adio_core::queue::Queue;
@@ -13,6 +13,8 @@ use adio_core::stats::{Phase, Recorder, Span};
 use adio_core::sync::Ticket;
 use adio_core::{Direction, Result};
 use queue::TimedQueue;
+
+use crate::forward::forward;
 
 /// `inner`, with its calls timed as [`Phase::Io`]. With `stats` off there is no layer.
 pub fn timed(inner: Arc<dyn Handle>, stats: &Recorder) -> Arc<dyn Handle> {
@@ -36,9 +38,7 @@ impl Timed {
 }
 
 impl Handle for Timed {
-    fn facts(&self) -> &Facts {
-        self.inner.facts()
-    }
+    forward!(inner: facts, capabilities, is_locked);
 
     fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<usize> {
         self.io(|inner| inner.read_at(offset, into))
@@ -50,6 +50,14 @@ impl Handle for Timed {
 
     fn sync(&self) -> Result<()> {
         self.io(|inner| inner.sync())
+    }
+
+    fn publish(&self) -> Result<()> {
+        self.io(|inner| inner.publish())
+    }
+
+    fn refresh(&self, range: Range<u64>) -> Result<()> {
+        self.io(|inner| inner.refresh(range))
     }
 
     fn size(&self) -> Result<u64> {

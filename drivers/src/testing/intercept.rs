@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use adio_core::driver::{Cache, Driver, Facts, Handle, OpenOptions};
+use adio_core::driver::{Cache, Capabilities, Driver, Facts, Handle, OpenOptions};
 use adio_core::hints::Hints;
 use adio_core::{Direction, Result};
 
@@ -17,6 +17,8 @@ pub enum Call {
     Read,
     Write,
     Sync,
+    Publish,
+    Refresh,
     Size,
     Resize,
     Allocate,
@@ -62,6 +64,21 @@ impl Driver for Intercepted {
         Ok(Self::handle(self.inner.open(path, options)?, self.interceptor.clone()))
     }
 
+    fn open_unlayered(&self, path: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
+        self.interceptor.before(Call::Open, 0..0)?;
+        self.inner.open_unlayered(path, options)
+    }
+
+    fn layer(
+        &self,
+        file: Arc<dyn Handle>,
+        path: &Path,
+        options: &OpenOptions<'_>,
+        agreed: Capabilities,
+    ) -> Result<Arc<dyn Handle>> {
+        Ok(Self::handle(self.inner.layer(file, path, options, agreed)?, self.interceptor.clone()))
+    }
+
     fn delete(&self, path: &Path, hints: &Hints) -> Result<()> {
         self.interceptor.before(Call::Delete, 0..0)?;
         self.inner.delete(path, hints)
@@ -99,6 +116,14 @@ impl Handle for InterceptedHandle {
 
     fn sync(&self) -> Result<()> {
         self.pass(Call::Sync, 0..0)?.sync()
+    }
+
+    fn publish(&self) -> Result<()> {
+        self.pass(Call::Publish, 0..0)?.publish()
+    }
+
+    fn refresh(&self, range: Range<u64>) -> Result<()> {
+        self.pass(Call::Refresh, range.clone())?.refresh(range)
     }
 
     fn size(&self) -> Result<u64> {

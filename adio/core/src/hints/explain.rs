@@ -41,11 +41,37 @@ pub(super) fn lines(wishes: &[Wish], in_effect: &[Setting], when: Scope) -> Vec<
     lines
 }
 
+/// A feature that was asked for and is off.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Withheld {
+    /// Its hint.
+    pub hint: &'static str,
+    /// The value that was asked for.
+    pub asked: String,
+    /// What can keep a file from getting it.
+    pub reason: &'static str,
+}
+
+/// The features that were `asked` for and are not `in_effect`. A number that was only adjusted is none.
+pub fn withheld(asked: &Hints, in_effect: &Hints) -> Vec<Withheld> {
+    let is_off = |value: &str| value == "disable" || value == "false";
+    let withhold = |hint: &Hint| {
+        let (default, given) = (hint.default_value(), (hint.get)(in_effect));
+        let asked = (hint.get)(asked).filter(|asked| Some(asked) != default.as_ref() && !is_off(asked))?;
+        let is_withheld = given == default || given.as_deref().is_some_and(is_off);
+        is_withheld.then(|| Withheld { hint: hint.name, asked, reason: limit(hint.name) })
+    };
+    TABLE.iter().filter_map(withhold).collect()
+}
+
 /// What can keep a file from getting a sensible value that was asked for.
 fn limit(name: &str) -> &'static str {
     match name {
         "adio_driver" => "the name's prefix comes first",
-        "adio_cache" => "this file cannot be cached, or it is open for writing already",
+        "adio_cache" => "a node cannot cache this file, or it is read-only or open for writing already",
+        "adio_cache_close" => "the file has no cache, or must be whole at its close",
+        "adio_cache_flush" | "adio_cache_keep" => "the file has no cache",
+        "collective_buffering" | "romio_cb_read" | "romio_cb_write" => "the ranks have opened different files",
         "cb_nodes" => "the ranks and cb_config_list allow no more",
         "cb_buffer_size" => "it is capped, cut into whole pages or stripes, and fixed under a cache that spans nodes",
         "cb_config_list" => "it allows no host of this job to aggregate",
@@ -64,6 +90,21 @@ mod tests {
         let in_effect: Vec<_> = in_effect.iter().map(|&(key, value)| (key.into(), value.into())).collect();
         let lines = lines(wishes, &in_effect, when).into_iter().filter(|line| line.contains('#'));
         lines.map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+    }
+
+    #[test]
+    fn only_features_that_are_off_are_withheld() {
+        let hints = |settings: &[(&str, &str)]| {
+            let mut hints = Hints::default();
+            settings.iter().for_each(|(key, value)| hints.set(key, value, Scope::Open).unwrap());
+            hints
+        };
+        let common = [("romio_cb_read", "disable"), ("adio_cache_keep", "true")];
+        let asked = [("adio_cache", "relaxed"), ("romio_ds_write", "on"), ("cb_nodes", "9"), ("striping_unit", "1M")];
+        let in_effect = [("romio_ds_write", "off"), ("cb_nodes", "2")];
+        let off = withheld(&hints(&[&common[..], &asked].concat()), &hints(&[common, in_effect].concat()));
+        let off: Vec<_> = off.iter().map(|feature| format!("{}={}", feature.hint, feature.asked)).collect();
+        assert_eq!(off, ["adio_cache=relaxed", "romio_ds_write=enable", "striping_unit=1048576"]);
     }
 
     #[test]

@@ -1,6 +1,8 @@
 //! The one table of hints. Parsing, `MPI_File_get_info` and the manual all come from it.
 
-use super::value::{CacheMode, ClosePolicy, Count, FlushPolicy, HostList, Permissions, Size, Toggle, Value};
+use super::value::{
+    CacheMode, ClientCache, ClosePolicy, Count, FlushPolicy, HostList, Permissions, Size, Toggle, Value,
+};
 use crate::MIB;
 
 /// When a hint can be given.
@@ -56,6 +58,8 @@ const ANY: u64 = i32::MAX as u64;
 hints! {
     /// The driver, for a file name without a prefix. By default the file system's type decides.
     Open adio_driver: Option<String> = None,
+    /// Whether the file system's clients show each other's writes at once: `automatic`, `coherent` or `incoherent`.
+    Open adio_client_cache: Option<ClientCache> = None,
     /// Write through a node-local cache: `disable`, `enable` or `relaxed`.
     Open adio_cache: CacheMode = CacheMode::Disable,
     /// The cache's folder; each node expands `$VARIABLES`. By default a private folder under `$TMPDIR`.

@@ -195,6 +195,16 @@ choice! {
 }
 
 choice! {
+    /// What the nodes' clients of a file system see of each other's writes.
+    ClientCache {
+        /// Every write that has returned.
+        Coherent = "coherent",
+        /// Only what the writer has published, once the reader has refreshed.
+        Incoherent = "incoherent",
+    }
+}
+
+choice! {
     /// When cached data starts for the global file.
     FlushPolicy {
         /// As soon as it is written.

@@ -8,15 +8,16 @@ use serde_json::{Value, json};
 use super::summary::{Summary, seconds};
 use super::tally::{Event, Phase, SIZE_LIMITS};
 use super::text::call_name;
-use crate::hints::Hints;
+use crate::hints::{Hints, Withheld};
 
-pub(super) fn line(path: &Path, hints: &Hints, summary: &Summary, advice: &[&str]) -> String {
+pub(super) fn line(path: &Path, hints: &Hints, summary: &Summary, off: &[Withheld], advice: &[&str]) -> String {
     let times = &summary.total.times;
     let blocked = |phase| summary.mean(times.blocked_in(phase));
     let calls = summary.traffic().map(|(kind, traffic)| {
         (call_name(kind), json!({ "calls": traffic.calls, "bytes": traffic.bytes, "runs": traffic.runs }))
     });
     let sizes = [0].iter().chain(&SIZE_LIMITS).zip(summary.total.sizes);
+    let off = off.iter().map(|Withheld { hint, asked, reason }| (*hint, json!({ "asked": asked, "reason": reason })));
     let record = json!({
         "file": path.to_string_lossy(),
         "closed_at": SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs(),
@@ -44,6 +45,7 @@ pub(super) fn line(path: &Path, hints: &Hints, summary: &Summary, advice: &[&str
             "hidden_flush_seconds": seconds(times.hidden_flush),
         },
         "hints": Value::from_iter(hints.settings()),
+        "off": Value::from_iter(off),
         "advice": advice,
     });
     format!("{record}\n")

@@ -19,21 +19,21 @@ pub use recorder::{Recorder, Span};
 use summary::Summary;
 pub use tally::{CallKind, Event, Phase};
 
-use crate::hints::Hints;
+use crate::hints::{Hints, Withheld};
 use crate::log;
 
 /// Writes what the environment asks for about the file at `path`, given each rank's [`Recorder::to_bytes`].
-pub fn report(path: &Path, hints: &Hints, ranks: &[Vec<u8>]) {
+pub fn report(path: &Path, hints: &Hints, off: &[Withheld], ranks: &[Vec<u8>]) {
     // A rank that the launcher did not pass the variable to sends nothing.
     let records = ranks.iter().enumerate().filter_map(|(rank, bytes)| Some((rank, recorder::decode(bytes)?)));
     let (tallies, traces): (Vec<_>, Vec<_>) =
         records.map(|(rank, (tally, slices))| ((rank, tally), (rank, slices))).unzip();
     let summary = Summary::of(ranks.len(), &tallies);
+    let mut advice = advice::advise(&summary, hints);
+    advice.retain(|advice| !off.iter().any(|feature| advice.contains(&format!("{}=", feature.hint))));
     match &OUTPUTS.stats {
-        Some(Destination::Terminal) => log::print_all(text::lines(path, &summary, &advice::advise(&summary, hints))),
-        Some(Destination::File(file)) => {
-            output::append(file, "", &json::line(path, hints, &summary, &advice::advise(&summary, hints)));
-        }
+        Some(Destination::Terminal) => log::print_all(text::lines(path, &summary, off, &advice)),
+        Some(Destination::File(file)) => output::append(file, "", &json::line(path, hints, &summary, off, &advice)),
         None => {}
     }
     trace::append(path, &traces);

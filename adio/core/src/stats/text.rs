@@ -5,9 +5,9 @@ use std::path::Path;
 use super::summary::{BLOCKING, Summary, seconds};
 use super::tally::{CallKind, Event, SIZE_LIMITS};
 use crate::Direction;
-use crate::hints::show_size;
+use crate::hints::{Withheld, show_size};
 
-pub(super) fn lines(path: &Path, summary: &Summary, advice: &[&str]) -> Vec<String> {
+pub(super) fn lines(path: &Path, summary: &Summary, off: &[Withheld], advice: &[&str]) -> Vec<String> {
     let times = &summary.total.times;
     let mean = |time| duration(summary.mean(time));
     let mut lines = vec![format!(
@@ -51,6 +51,7 @@ pub(super) fn lines(path: &Path, summary: &Summary, advice: &[&str]) -> Vec<Stri
         let hidden = 100.0 * times.hidden_flush as f64 / times.flush as f64;
         row("flush", format!("{} over all ranks, {hidden:.0}% of it hidden", duration(seconds(times.flush))));
     }
+    off.iter().for_each(|Withheld { hint, asked, reason }| row("off", format!("{hint}={asked}: {reason}")));
     advice.iter().for_each(|advice| row("advice", (*advice).into()));
     lines
 }
@@ -104,8 +105,10 @@ mod tests {
             "  slowest    rank 1, blocked for 252 ms",
             "  cache      192 MiB written, 1.5 MiB flushed, 1 hit, 2 misses, 0 stalls",
             "  flush      2.00 s over all ranks, 75% of it hidden",
+            "  off        romio_ds_write=enable: no locks",
             "  advice     try this",
         ];
-        assert_eq!(lines(Path::new("out"), &summary, &["try this"]), expected);
+        let off = Withheld { hint: "romio_ds_write", asked: "enable".into(), reason: "no locks" };
+        assert_eq!(lines(Path::new("out"), &summary, &[off], &["try this"]), expected);
     }
 }

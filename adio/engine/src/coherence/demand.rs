@@ -24,12 +24,12 @@ impl Demand {
 
     /// The outcome, once there is one. Never blocks. Once it has been called, it must be called to the end.
     pub(crate) fn poll(&mut self) -> Option<Result<()>> {
-        let window = self.team.window().and_then(Result::ok).expect("coherence has a window");
+        let words = self.team.words().and_then(Result::ok).expect("coherence has remote words");
         // Each owner gets at most one look, so that a caller can rest in between.
         for _ in 0..self.visits.len() {
             let (owner, word) = self.visits[0];
             let update = if matches!(word, Word::FlushWanted) { Update::Raise(self.number) } else { Update::Read };
-            let value = self.fetch.get_or_insert_with(|| window.start(owner, word as usize, update)).test()?;
+            let value = self.fetch.get_or_insert_with(|| words.start(owner, word as usize, update))()?;
             self.fetch = None;
             self.visits.pop_front();
             match (word, value >= self.number) {

@@ -10,6 +10,7 @@ use adio_core::sync::Lane;
 use adio_core::{Error, Result};
 use parking_lot::Mutex;
 
+use crate::host::Words;
 use crate::team::Word;
 
 /// A remote update rings no bell, so a cache that flushes only on demand has to look.
@@ -18,7 +19,7 @@ const DEMAND_POLL: Duration = Duration::from_millis(2);
 pub(super) struct Herald {
     store: Arc<dyn Handle>,
     policy: FlushPolicy,
-    words: Arc<[AtomicU64]>,
+    words: Arc<Words>,
     state: Mutex<HeraldState>,
     lane: Lane,
 }
@@ -32,7 +33,7 @@ struct HeraldState {
 }
 
 impl Herald {
-    pub(super) fn new(store: Arc<dyn Handle>, policy: FlushPolicy, words: Arc<[AtomicU64]>) -> Arc<Self> {
+    pub(super) fn new(store: Arc<dyn Handle>, policy: FlushPolicy, words: Arc<Words>) -> Arc<Self> {
         Arc::new(Self { store, policy, words, state: Mutex::default(), lane: Lane::new(1) })
     }
 
@@ -45,7 +46,7 @@ impl Herald {
         self.state.lock().failure.take()
     }
 
-    /// Leaves the window's words to the team's next file.
+    /// Leaves the words to the team's next file.
     pub(super) fn retire(&self) {
         self.state.lock().is_retired = true;
     }

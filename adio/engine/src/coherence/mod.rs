@@ -2,7 +2,7 @@
 //!
 //! Each byte has one owner node. Blocking collective writes are cached there, and numbered. Any other access goes
 //! to the global file, after the owners have flushed every such write that it overlaps. Each node's first rank
-//! shows in the team's window how far its cache has been flushed, and sees there how far others need it to be.
+//! shows in the team's words how far its cache has been flushed, and sees there how far others need it to be.
 
 mod demand;
 mod herald;
@@ -47,7 +47,7 @@ impl Coherence {
         store: &Arc<dyn Handle>,
         policy: FlushPolicy,
     ) -> Result<Self> {
-        let words = team.window().expect("coherence is for several nodes")?.own.clone();
+        let words = team.words().expect("coherence is for several nodes")?.own().clone();
         let aggregates = |ranks: &&Vec<usize>| aggregators.contains(&ranks[0]);
         let herald = || Herald::new(store.clone(), policy, words);
         Ok(Self {
@@ -86,10 +86,11 @@ impl Coherence {
         Some(Demand::new(&self.team, &self.owners, number))
     }
 
-    /// Makes that demand, and waits.
-    pub(crate) fn await_flush(&self, range: Range<u64>) -> Result<()> {
+    /// Makes that demand, and waits. If there was one, `flushed` runs before any thread finds the writes gone.
+    pub(crate) fn await_flush(&self, range: Range<u64>, flushed: impl FnOnce()) -> Result<()> {
         if let Some(mut demand) = self.demand(&range) {
             progress::poll_for(|| demand.poll())?;
+            flushed();
             self.history.lock().unflushed.retain(|(later, _)| *later > demand.number);
         }
         Ok(())
@@ -112,7 +113,7 @@ impl Coherence {
         drained.and(earlier.map(cured).map_or(Ok(()), Err))
     }
 
-    /// Leaves the window's words to the team's next file.
+    /// Leaves the words to the team's next file.
     pub(crate) fn retire(&self) {
         self.herald.iter().for_each(|herald| herald.retire());
     }

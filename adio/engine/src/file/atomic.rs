@@ -23,7 +23,7 @@ impl File {
         self.call(|| {
             self.insist_on_same("atomicity", Ok(atomic.into()))?;
             if atomic && self.facts.locks == LockScope::None {
-                self.team.window().transpose()?;
+                self.team.words().transpose()?;
             }
             self.drain()?;
             self.is_atomic.store(atomic, SeqCst);
@@ -37,7 +37,7 @@ impl File {
             return Ok(0);
         }
         if self.facts.locks == LockScope::None {
-            return self.in_turn(transfer);
+            return self.in_turn(|| self.past_client(access, transfer));
         }
         let mut moved = 0;
         self.global.with_lock(access.file.bounds(), access.direction, &mut || transfer().map(|count| moved = count))?;

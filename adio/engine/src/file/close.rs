@@ -37,6 +37,7 @@ impl File {
             let settled = self.settle();
             self.await_neighbours();
             let synced = self.unite(catch_panic(|| self.store.sync()));
+            self.note_stale();
             self.coherence.iter().filter(|_| synced.is_ok()).for_each(Coherence::note_drained);
             self.unite(settled.and(self.recall_failure(synced)))
         })
@@ -86,7 +87,7 @@ impl File {
         self.requests.await_all();
         self.await_neighbours();
         let flush = self.store.cache().map(|cache| cache.submit_range(0..u64::MAX));
-        self.unite(flush.map_or(Ok(0), |flush| progress::wait_for(|| flush.outcome().cloned())))?;
+        self.exchange_writes(flush.map_or(Ok(()), |flush| progress::wait_for(|| flush.outcome().cloned()).map(drop)))?;
         self.coherence.iter().for_each(Coherence::note_drained);
         Ok(())
     }
@@ -134,7 +135,7 @@ impl File {
                 Some(peers) => peers.collect(mine),
                 None => Some(vec![mine]),
             };
-            all.iter().for_each(|all| stats::report(&self.name, &self.hints_in_effect(), all));
+            all.iter().for_each(|all| stats::report(&self.name, &self.hints_in_effect(), &self.withheld(), all));
         }
     }
 }

@@ -11,6 +11,7 @@ mod size;
 mod transfer;
 mod twins;
 mod view;
+mod visibility;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use adio_core::collective::Group;
 use adio_core::driver::{Driver, Facts, Handle};
+use adio_core::hints::Hints;
 use adio_core::independent::Batcher;
 use adio_core::queue::Pump;
 use adio_core::stats::{Phase, Recorder};
@@ -30,6 +32,7 @@ pub use pointers::{Position, Whence};
 pub use transfer::Call;
 pub use view::Displacement;
 
+use crate::client_cache::Client;
 use crate::coherence::Coherence;
 use crate::ffi::MPI_Group;
 use crate::host::Ranks;
@@ -54,7 +57,13 @@ pub struct File {
     facts: Facts,
     /// Whether any node has a cache.
     is_cached: bool,
+    /// Whether any node lacks one.
+    lacks_a_cache: bool,
     coherence: Option<Coherence>,
+    /// Where the job spans nodes whose clients cache.
+    client: Option<Client>,
+    /// The hints as they were asked for at the open.
+    asked: Hints,
     /// On rank 0 of a file that is deleted on close: a name that survives a change of folder.
     doomed_name: Option<PathBuf>,
     stats: Recorder,

@@ -10,6 +10,7 @@ use adio_core::queue::Operation;
 use adio_core::sync::{Lane, Ticket, Waiter};
 use adio_core::{Direction, Error, ErrorKind, Result, independent};
 
+use super::visibility::ANYWHERE;
 use super::{Call, File};
 use crate::progress::FOR_NEIGHBOURS;
 use crate::request::Request;
@@ -29,17 +30,22 @@ impl File {
             // SAFETY: by the caller's word; the ledger keeps the staging until the ticket has finished.
             let (access, staging) = unsafe { self.prepare(call, false) };
             let access = access.and_then(|access| self.await_owners(&access).map(|()| access));
-            let ticket = if self.is_atomic() {
+            let access = if call.direction == Direction::Read { self.refresh().and(access) } else { access };
+            let (ticket, bounds) = if self.is_atomic() {
                 // Locks may need MPI, which workers never call.
-                Ticket::finished(self.transfer_atomically(&access?, &self.settings().hints))
+                (Ticket::finished(self.transfer_atomically(&access?, &self.settings().hints)), 0..0)
             } else if call.is_collective() && self.team.place.node_ranks > 1 {
                 // A rank whose call is faulty still takes part, so that the others are not left waiting.
                 let ticket = self.start_together(access.clone());
-                access.map(|_| ticket)?
+                (access.map(|_| ticket)?, ANYWHERE)
             } else {
-                self.start_alone(access?)
+                let access = access?;
+                let bounds = access.file.bounds();
+                (self.start_alone(access), bounds)
             };
-            Ok(self.request(ticket, staging))
+            let request = self.request(ticket, staging);
+            self.note_written(call.direction, bounds);
+            Ok(request)
         })
     }
 

@@ -1,13 +1,10 @@
 //! Opening and deleting files.
 
-use std::ffi::OsString;
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use adio_core::collective::Network;
-use adio_core::driver::{Create, Driver, Facts, Handle, LockScope, OpenOptions, Place, Stripes};
+use adio_core::driver::{Capabilities, Create, Driver, Facts, Handle, LockScope, OpenOptions, Place};
 use adio_core::hints::{CacheMode, ClosePolicy, Count, Hints, Setting, site};
 use adio_core::queue::Pump;
 use adio_core::stats::{Phase, Recorder};
@@ -17,10 +14,12 @@ use parking_lot::Mutex;
 
 use super::settings::Settings;
 use super::{File, registry, same_everywhere, twins};
+use crate::client_cache::Client;
 use crate::coherence::Coherence;
 use crate::ffi::MPI_Comm;
-use crate::host::Ranks;
+use crate::host::{self, Ranks};
 use crate::progress::FOR_NEIGHBOURS;
+use crate::survey::{Sharing, Survey, anchored};
 use crate::team::{self, Hired};
 use crate::{Mode, finalize};
 
@@ -59,7 +58,8 @@ impl File {
 
     /// Removes a file. Not collective.
     pub fn delete(name: &Path, hints: &[Setting], driver: &dyn Driver) -> Result<()> {
-        driver.delete(name, &site::at_open(name, hints)).map_err(|error| error.at(name))
+        let hints = site::at_open(name, hints);
+        with_fresh_name(driver, name, &hints, || driver.delete(name, &hints)).map_err(|error| error.at(name))
     }
 }
 
@@ -73,10 +73,13 @@ struct Opening<'a> {
     has_created: bool,
 }
 
-/// What the ranks' handles have in common.
+/// What the ranks have found out together.
 struct Consensus {
     facts: Facts,
+    capabilities: Capabilities,
+    is_one_file: bool,
     is_cached: bool,
+    lacks_a_cache: bool,
     reports: bool,
 }
 
@@ -87,33 +90,55 @@ impl Opening<'_> {
         team.together(|group| same_everywhere(group, "the access mode", mode))?;
         team.reset_words();
 
-        let first = if team.place.is_first() { catch_panic(|| self.open_first(program)) } else { Ok(Vec::new()) };
-        let mut hints = team.together(|group| group.unite(first))?;
-        team.others().iter().for_each(|peers| peers.broadcast(0, &mut hints));
-        let hints = Hints::from_bytes(&hints);
+        let asked = if team.place.is_first() { site::at_open(self.name, program) } else { Hints::default() };
+        let first = if team.place.is_first() { catch_panic(|| self.open_first(&asked)) } else { Ok(Vec::new()) };
+        let mut settled = team.together(|group| group.unite(first))?;
+        team.others().iter().for_each(|peers| peers.broadcast(0, &mut settled));
+        let (&is_driver_asked_for, hints) = settled.split_last().expect("rank 0 has sent its hints");
+        let mut hints = Hints::from_bytes(hints);
 
-        let opened = self.open_others(&hints);
-        let (store, consensus) = self.compare_handles(opened)?;
+        let (file, survey, sharing) = self.open_all(&hints)?;
+        let capabilities = survey.in_effect(&hints, is_driver_asked_for != 0, sharing.place.nodes);
+        if hints.adio_cache == CacheMode::Enable && !sharing.is_one_file && sharing.spans_nodes {
+            self.refuse_cache(&mut hints, "the ranks name different files, and nodes share some of them");
+        }
+        let store = self.layer(file, &hints, &sharing, capabilities);
+        let has_cache = store.as_ref().is_ok_and(|store| store.cache().is_some());
+        let is_remote = !store.as_ref().is_ok_and(|store| store.facts().local);
+        let mine = [has_cache, !has_cache, is_remote, team.place.is_first() && self.stats.is_on()].map(u64::from);
+        let outcome = store.as_ref().map(drop).map_err(Error::clone);
+        let [is_cached, lacks_a_cache, is_remote, reports] =
+            team.together(|group| group.agree(outcome, mine))?.map(|any| any != 0);
+
+        let store = store?;
+        let locks = if capabilities.locks.spans(team.place.nodes) { capabilities.locks } else { LockScope::None };
+        let facts = Facts { stripes: survey.stripes, locks, local: !is_remote, ..global_of(&store).facts().clone() };
+        hints.adio_driver = Some(facts.driver.clone());
         finalize::await_at_end(self.driver);
-        self.assemble(store, consensus, hints)
+        let is_one_file = sharing.is_one_file;
+        self.assemble(
+            store,
+            Consensus { facts, capabilities, is_one_file, is_cached, lacks_a_cache, reports },
+            hints,
+            asked,
+        )
     }
 
-    /// Rank 0 settles the hints, creates the file and chooses the driver. Returns the hints for the others.
-    fn open_first(&mut self, program: &[Setting]) -> Result<Vec<u8>> {
-        let mut hints = site::at_open(self.name, program);
-        if let (CacheMode::Enable, Some(Err(error))) = (hints.adio_cache, self.team.window()) {
-            log::warn(format_args!("{}: ignoring adio_cache=enable: {error}", self.name.display()));
-            hints.adio_cache = CacheMode::Disable;
+    /// Rank 0 settles the hints, creates the file and chooses the driver. Returns the hints for the others, and
+    /// whether they named the driver.
+    fn open_first(&mut self, asked: &Hints) -> Result<Vec<u8>> {
+        let mut hints = asked.clone();
+        if let (CacheMode::Enable, Some(Err(error))) = (hints.adio_cache, self.team.words()) {
+            self.refuse_cache(&mut hints, error);
         }
         // Nobody would wait for the flush at the end, or rank 0 would delete the file under other nodes' flushes.
         if !finalize::is_attached() || self.mode.contains(Mode::DELETE_ON_CLOSE) {
             hints.adio_cache_close = ClosePolicy::Wait;
         }
-        let open =
-            |create: Create| self.open_handle(create, &hints, &[]).map(|store| (store, create == Create::Exclusive));
+        let open = |create: Create| self.open_handle(create, &hints).map(|file| (file, create == Create::Exclusive));
         let is = |kind: ErrorKind| move |error: &Error| error.kind() == kind;
         // Only an exclusive creation tells that the file is ours to remove again.
-        let (mut store, has_created) = match (self.mode.contains(Mode::CREATE), self.mode.contains(Mode::EXCL)) {
+        let (file, has_created) = match (self.mode.contains(Mode::CREATE), self.mode.contains(Mode::EXCL)) {
             (false, _) => open(Create::Never),
             (true, true) => open(Create::Exclusive),
             (true, false) => match open(Create::Exclusive) {
@@ -121,77 +146,92 @@ impl Opening<'_> {
                 opened => opened,
             },
         }?;
-        if hints.adio_cache != CacheMode::Disable && twins::has_writer(store.facts()) {
+        if hints.adio_cache != CacheMode::Disable && twins::has_writer(file.facts()) {
             log::note(format_args!("{}: no cache for this open, since an earlier one may write", self.name.display()));
             hints.adio_cache = CacheMode::Disable;
-            store.close()?;
-            store = self.open_handle(Create::Never, &hints, &[])?;
         }
-        hints.adio_driver = Some(store.facts().driver.clone());
-        hints.start_iodevice = store.facts().first_target.map(|target| Count(target.into()));
-        (self.store, self.has_created) = (Some(store), has_created);
-        Ok(hints.to_bytes())
+        hints.adio_driver = Some(file.facts().driver.clone());
+        hints.start_iodevice = file.facts().first_target.map(|target| Count(target.into()));
+        (self.store, self.has_created) = (Some(file), has_created);
+        Ok([hints.to_bytes(), vec![asked.adio_driver.is_some().into()]].concat())
     }
 
-    /// Under a cache, each node's first rank opens before the others, who then join its cache.
-    fn open_others(&mut self, hints: &Hints) -> Result<Arc<dyn Handle>> {
+    fn refuse_cache(&self, hints: &mut Hints, cause: impl std::fmt::Display) {
+        if self.team.place.is_first() {
+            log::warn_once(self.name.display(), format_args!("ignoring adio_cache=enable: {cause}"));
+        }
+        hints.adio_cache = CacheMode::Disable;
+    }
+
+    /// Collective. The other ranks open too, and all compare what they have found.
+    fn open_all(&mut self, hints: &Hints) -> Result<(Arc<dyn Handle>, Survey, Sharing)> {
+        let (mut file, mut survey) = self.open_and_survey(hints)?;
+        if !survey.has_one_inode && self.team.place.nodes > 1 && !survey.capabilities.coherent {
+            // Some node may remember the name's earlier file.
+            drop(self.store.take().map(|file| file.close()));
+            self.driver.refresh(self.name, hints);
+            (file, survey) = self.open_and_survey(hints)?;
+        }
+        let sharing = match survey.has_one_inode {
+            true => Sharing::by_all(self.team),
+            false => Sharing::find(self.team, self.name, file.facts(), survey.capabilities.node_local),
+        };
+        if sharing.is_one_file {
+            survey.measure(self.team, &*file);
+        }
+        Ok((file, survey, sharing))
+    }
+
+    fn open_and_survey(&mut self, hints: &Hints) -> Result<(Arc<dyn Handle>, Survey)> {
+        let file = self.store.clone().map_or_else(|| self.open_handle(Create::Never, hints), Ok);
+        self.store = file.clone().ok();
+        let survey = Survey::of(self.team, self.name, file.as_deref().map_err(Error::clone))?;
+        Ok((file?, survey))
+    }
+
+    /// Collective over the node. Under a cache, a file's first rank on each node makes it, and the others join.
+    fn layer(
+        &mut self,
+        file: Arc<dyn Handle>,
+        hints: &Hints,
+        sharing: &Sharing,
+        agreed: Capabilities,
+    ) -> Result<Arc<dyn Handle>> {
         let team = self.team;
-        let mut open = |invitation: &[u8]| {
-            let store = self.store.clone().map_or_else(|| self.open_handle(Create::Never, hints, invitation), Ok)?;
+        let mut layer = |invitation: &[u8]| {
+            let options = self.options(Create::Never, hints, Place { invitation, ..sharing.place });
+            let store = catch_panic(|| self.driver.layer(file.clone(), self.name, &options, agreed))?;
             Ok(self.store.insert(store).clone())
         };
         if hints.adio_cache == CacheMode::Disable {
-            return open(&[]);
+            return layer(&[]);
         }
-        let led: Option<Result<Arc<dyn Handle>>> = (team.place.node_rank == 0).then(|| open(&[]));
-        let invitation = led.iter().flatten().find_map(|store| Some(store.cache()?.invitation())).unwrap_or_default();
-        let invitation = team.within_node(FOR_NEIGHBOURS, |group| group.node.broadcast(&invitation, group.waiter));
-        led.unwrap_or_else(|| open(&invitation))
+        let led: Option<Result<Arc<dyn Handle>>> = (sharing.place.node_rank == 0).then(|| layer(&[]));
+        let own = led.iter().flatten().find_map(|store| Some(store.cache()?.invitation())).unwrap_or_default();
+        let mut invitation = Vec::new();
+        team.within_node(FOR_NEIGHBOURS, |group| {
+            group.node.gather(&own, group.waiter, |rank, theirs| {
+                invitation.extend(theirs.iter().filter(|_| rank == sharing.leader))
+            });
+        });
+        led.unwrap_or_else(|| layer(&invitation))
     }
 
-    fn open_handle(&self, create: Create, hints: &Hints, invitation: &[u8]) -> Result<Arc<dyn Handle>> {
+    fn open_handle(&self, create: Create, hints: &Hints) -> Result<Arc<dyn Handle>> {
+        let options = self.options(create, hints, self.team.place);
+        let open = || self.driver.open_unlayered(self.name, &options);
+        catch_panic(|| with_fresh_name(&**self.driver, self.name, hints, open))
+    }
+
+    fn options<'a>(&'a self, create: Create, hints: &'a Hints, place: Place<'a>) -> OpenOptions<'a> {
         let (read, write) = (!self.mode.contains(Mode::WRONLY), !self.mode.contains(Mode::RDONLY));
-        let place = Place { invitation, ..self.team.place };
-        catch_panic(|| {
-            self.driver.open(self.name, &OpenOptions { read, write, create, hints, place, stats: self.stats })
-        })
+        OpenOptions { read, write, create, hints, place, stats: self.stats }
     }
 
-    /// The plan must be the same everywhere, so it rests on rank 0's stripes and on the weakest of other facts.
-    fn compare_handles(&self, opened: Result<Arc<dyn Handle>>) -> Result<(Arc<dyn Handle>, Consensus)> {
-        let facts = opened.as_ref().map(|store| global_of(store).facts().clone()).unwrap_or_default();
-        let is_first = self.team.place.is_first();
-        let stripes = facts.stripes.filter(|_| is_first).map_or([0, 0], |stripes| [stripes.size, stripes.count.into()]);
-        let mut hasher = DefaultHasher::new();
-        facts.driver.hash(&mut hasher);
-        let mine = [
-            hasher.finish(),
-            !hasher.finish(),
-            stripes[0],
-            stripes[1],
-            (!opened.as_ref().is_ok_and(|store| store.facts().local)).into(),
-            (!facts.locks.spans(self.team.place.nodes)).into(),
-            opened.as_ref().is_ok_and(|store| store.cache().is_some()).into(),
-            (is_first && self.stats.is_on()).into(),
-        ];
-        let outcome = opened.as_ref().map(drop).map_err(Error::clone);
-        let [driver, inverted_driver, size, count, is_remote, lacks_locks, is_cached, reports] =
-            self.team.together(|group| group.agree(outcome, mine))?;
-        if driver != !inverted_driver {
-            return Err(Error::new(
-                ErrorKind::NotSame,
-                format_args!("not every rank chose the driver {}", facts.driver),
-            ));
-        }
-        let stripes = (size != 0 && count != 0).then_some(Stripes { size, count: count as u32 });
-        let locks = if lacks_locks == 0 { facts.locks } else { LockScope::None };
-        let facts = Facts { stripes, locks, local: is_remote == 0, ..facts };
-        Ok((opened?, Consensus { facts, is_cached: is_cached != 0, reports: reports != 0 }))
-    }
-
-    fn assemble(&self, store: Arc<dyn Handle>, consensus: Consensus, hints: Hints) -> Result<Arc<File>> {
-        let (team, Consensus { facts, is_cached, reports }) = (self.team, consensus);
-        let settings = Settings::new(team, self.name, hints, &facts, is_cached);
+    fn assemble(&self, store: Arc<dyn Handle>, consensus: Consensus, hints: Hints, asked: Hints) -> Result<Arc<File>> {
+        let Consensus { facts, capabilities, is_one_file, is_cached, lacks_a_cache, reports } = consensus;
+        let (team, global) = (self.team, global_of(&store));
+        let settings = Settings::new(team, self.name, hints, &facts, is_cached, is_one_file);
         let coherence = || Coherence::new(team, &settings.plan.roster.ranks, &store, settings.hints.adio_cache_flush);
         let is_doomed = self.mode.contains(Mode::DELETE_ON_CLOSE) && team.place.is_first();
         let file = Arc::new(File {
@@ -199,9 +239,12 @@ impl Opening<'_> {
             mode: self.mode,
             team: team.clone(),
             driver: self.driver.clone(),
-            global: global_of(&store),
+            client: (!capabilities.coherent).then(|| Client::new(global.clone(), is_one_file.then(|| team.clone()))),
+            global,
             is_cached,
+            lacks_a_cache,
             coherence: settings.plan.has_owners.then(coherence).transpose()?,
+            asked,
             doomed_name: is_doomed.then(|| anchored(self.name, &facts.driver)),
             facts,
             stats: self.stats.clone(),
@@ -245,16 +288,17 @@ impl Opening<'_> {
     }
 }
 
-fn global_of(store: &Arc<dyn Handle>) -> Arc<dyn Handle> {
-    store.cache().map_or_else(|| store.clone(), |cache| cache.global())
+/// A client may go on believing that a name is missing after another node has created the file.
+fn with_fresh_name<T>(driver: &dyn Driver, name: &Path, hints: &Hints, attempt: impl Fn() -> Result<T>) -> Result<T> {
+    match attempt() {
+        Err(error) if error.kind() == ErrorKind::NoSuchFile && !host::job::is_on_one_node() => {
+            driver.refresh(name, hints);
+            attempt()
+        }
+        outcome => outcome,
+    }
 }
 
-/// `name` with an absolute path after the driver's prefix, if it has one.
-fn anchored(name: &Path, driver: &str) -> PathBuf {
-    let (name, prefix) = (name.as_os_str().as_bytes(), format!("{driver}:"));
-    let has_prefix = name.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes()));
-    let (prefix, path) = name.split_at(if has_prefix { prefix.len() } else { 0 });
-    let path = PathBuf::from(OsString::from_vec(path.to_vec()));
-    let path = std::path::absolute(&path).unwrap_or(path);
-    OsString::from_vec([prefix, path.as_os_str().as_bytes()].concat()).into()
+fn global_of(store: &Arc<dyn Handle>) -> Arc<dyn Handle> {
+    store.cache().map_or_else(|| store.clone(), |cache| cache.global())
 }

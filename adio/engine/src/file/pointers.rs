@@ -70,7 +70,7 @@ impl File {
     pub(super) fn seek_both_to_end(&self) -> Result<()> {
         *self.position.lock() = self.on_first_rank(|| {
             let size = self.size()?;
-            // Without one-sided communication there is no shared pointer, and whoever uses it is told so.
+            // Without remote words there is no shared pointer, and whoever uses it is told so.
             drop(self.move_shared(Update::Set(size)));
             Ok(size)
         })?;

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use adio_core::collective::{Network, Plan, Roster, Rounds};
 use adio_core::driver::Facts;
-use adio_core::hints::{CacheMode, Count, Hints, Setting, Size, Toggle, site};
+use adio_core::hints::{
+    self, CacheMode, ClientCache, Count, Hint, Hints, Scope, Setting, Size, Toggle, Withheld, site,
+};
 use adio_core::{Result, log};
 
 use super::File;
@@ -19,12 +21,21 @@ pub(super) struct Settings {
     pub(super) plan: Plan,
     /// For a call that each node makes on its own.
     pub(super) node_plan: Plan,
+    /// False where the ranks have opened different files, so that none can read or write for another.
+    is_one_file: bool,
 }
 
 impl Settings {
     /// Collective.
-    pub(super) fn new(team: &Team, name: &Path, mut hints: Hints, facts: &Facts, is_cached: bool) -> Self {
-        let has_owners = is_cached && team.place.nodes > 1 && hints.adio_cache == CacheMode::Enable;
+    pub(super) fn new(
+        team: &Team,
+        name: &Path,
+        mut hints: Hints,
+        facts: &Facts,
+        is_cached: bool,
+        is_one_file: bool,
+    ) -> Self {
+        let has_owners = is_cached && is_one_file && team.place.nodes > 1 && hints.adio_cache == CacheMode::Enable;
         let mut allowances = hints.cb_config_list.as_ref().zip(team.others()).map(|(list, peers)| {
             let by_rank = peers.gather(list.allowance(&host::processor_name()) as u64);
             team.nodes.iter().map(|ranks| by_rank[ranks[0]] as usize).collect::<Vec<_>>()
@@ -39,8 +50,9 @@ impl Settings {
         let roster = Roster::choose(&team.nodes, home, allowances.as_deref(), &hints, facts);
         let own_allowance = allowances.as_ref().map(|allowances| &allowances[home..=home]);
         let node_roster = Roster::choose(&team.nodes[home..=home], 0, own_allowance, &hints, facts);
-        Self {
+        let mut settings = Self {
             hints,
+            is_one_file,
             plan: Plan { roster, rounds, ranks: team.peers.size, is_cached, has_owners },
             node_plan: Plan {
                 roster: node_roster,
@@ -49,6 +61,14 @@ impl Settings {
                 is_cached: is_cached && !has_owners,
                 has_owners: false,
             },
+        };
+        settings.keep_files_apart();
+        settings
+    }
+
+    fn keep_files_apart(&mut self) {
+        if !self.is_one_file {
+            (self.hints.romio_cb_read, self.hints.romio_cb_write) = (Toggle::Disable, Toggle::Disable);
         }
     }
 }
@@ -85,6 +105,7 @@ impl File {
             peers.broadcast(0, &mut bytes);
             settings.hints = Hints::from_bytes(&bytes);
         }
+        settings.keep_files_apart();
         // Other rounds would give bytes to other owners.
         if !settings.plan.has_owners {
             settings.plan.rounds = Rounds::choose(&settings.hints, &self.facts);
@@ -113,10 +134,33 @@ impl File {
         if hints.romio_ds_write == Toggle::Enable && !self.store.facts().writes_lock {
             hints.romio_ds_write = Toggle::Disable;
         }
+        if self.client.is_some() {
+            hints.adio_client_cache = Some(ClientCache::Incoherent);
+        }
         match self.store.cache() {
             Some(cache) => cache.describe(&mut hints),
-            None => hints.adio_cache = CacheMode::Disable,
+            None => turn_cache_off(&mut hints),
         }
         hints
     }
+
+    /// The features that were asked for at the open, and are off on some node.
+    pub(super) fn withheld(&self) -> Vec<Withheld> {
+        let mut in_effect = self.hints_in_effect();
+        if self.lacks_a_cache {
+            turn_cache_off(&mut in_effect);
+        }
+        let mut off = hints::withheld(&self.asked, &in_effect);
+        // The program itself may have changed these since.
+        off.retain(|feature| {
+            !self.settings().is_one_file || Hint::named(feature.hint).is_some_and(|hint| hint.scope == Scope::Open)
+        });
+        off
+    }
+}
+
+fn turn_cache_off(hints: &mut Hints) {
+    let Hints { adio_cache, adio_cache_flush, adio_cache_close, adio_cache_keep, .. } = Hints::default();
+    (hints.adio_cache, hints.adio_cache_flush) = (adio_cache, adio_cache_flush);
+    (hints.adio_cache_close, hints.adio_cache_keep) = (adio_cache_close, adio_cache_keep);
 }

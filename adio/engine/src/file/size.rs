@@ -1,8 +1,9 @@
 //! A file's size.
 
 use adio_core::driver::Handle;
-use adio_core::{Direction, Result};
+use adio_core::{Direction, Result, catch_panic};
 
+use super::visibility::ANYWHERE;
 use super::{File, non_negative};
 use crate::coherence::Coherence;
 
@@ -26,6 +27,10 @@ impl File {
         self.await_twins(0..u64::MAX)?;
         // In this order, a write that is flushed meanwhile is seen by one of the two.
         let cached_end = self.cached_end();
+        if self.is_atomic() {
+            self.note_stale();
+        }
+        self.refresh()?;
         Ok(self.store.size()?.max(cached_end))
     }
 
@@ -40,7 +45,15 @@ impl File {
             let permitted = permitted.and_then(|()| self.await_twins(0..u64::MAX));
             let size = self.insist_on_same("the size", permitted.and(non_negative("size", size)))?;
             self.drain()?;
-            self.on_first_rank(|| change(&*self.store, size).map(|()| size)).map(drop)
+            let changed = if self.team.place.is_first() {
+                self.note_written(Direction::Write, ANYWHERE);
+                catch_panic(|| self.refresh().and_then(|()| change(&*self.store, size)))
+            } else {
+                Ok(())
+            };
+            self.exchange_writes(changed)?;
+            // At once, since a client that still believed in the old size could write it back.
+            if self.client.is_some() { self.unite(self.refresh()) } else { Ok(()) }
         })
     }
 }

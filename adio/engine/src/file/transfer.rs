@@ -11,6 +11,7 @@ use adio_core::stats::CallKind;
 use adio_core::{Direction, Result, catch_panic, independent};
 
 use super::settings::Settings;
+use super::visibility::ANYWHERE;
 use super::{File, Position};
 use crate::ffi::MPI_Datatype;
 use crate::payload::{self, Payload, Staging};
@@ -50,7 +51,7 @@ impl File {
             let (access, staging) = unsafe { self.prepare(call, true) };
             let settings = self.settings();
             let moved = match call.is_collective() {
-                true => self.transfer_together(access, &settings),
+                true => self.transfer_together(call.direction, access, &settings),
                 false => self.transfer_alone(&access?, &settings.hints),
             };
             payload::deliver(staging, moved)
@@ -92,10 +93,15 @@ impl File {
             return self.transfer_atomically(access, hints);
         }
         self.await_owners(access)?;
-        independent::transfer(&**self.unrouted_store(), access, hints)
+        if access.direction == Direction::Read {
+            self.refresh()?;
+        }
+        let moved = independent::transfer(&**self.unrouted_store(), access, hints);
+        self.note_written(access.direction, access.file.bounds());
+        moved
     }
 
-    fn transfer_together(&self, access: Result<Access>, settings: &Settings) -> Result<u64> {
+    fn transfer_together(&self, direction: Direction, access: Result<Access>, settings: &Settings) -> Result<u64> {
         let hints = &settings.hints;
         let alone = |access: &Access| self.transfer_alone(access, hints);
         if self.is_atomic() {
@@ -105,16 +111,21 @@ impl File {
         let job = Job { plan: &settings.plan, hints, store: &self.store, least_size: self.cached_end() };
         if self.is_cached && self.team.place.nodes > 1 && !job.plan.has_owners {
             // A relaxed cache must hold its own ranks' writes, or they could not read them back.
-            let (access, job) = (self.unite(access), Job { plan: &settings.node_plan, ..job });
+            let access = self.unite(if direction == Direction::Read { self.refresh().and(access) } else { access });
+            let job = Job { plan: &settings.node_plan, ..job };
             let outcome = self.team.within_node(FOR_NEIGHBOURS, |group| group.transfer(job, access, alone));
+            self.note_written(direction, ANYWHERE);
             return self.unite(outcome.moved);
         }
-        let is_write = access.as_ref().is_ok_and(|access| access.direction == Direction::Write);
+        let access = self.before_exchange(direction, access);
         let Outcome { moved, aggregated } = self.together(|group| group.transfer(job, access, alone));
-        if let (Some(coherence), Some(bounds), true) = (&self.coherence, aggregated, is_write) {
-            coherence.note_write(bounds);
+        let Some(bounds) = aggregated.filter(|_| direction == Direction::Write) else { return moved };
+        self.coherence.iter().for_each(|coherence| coherence.note_write(bounds.clone()));
+        if self.team.place.nodes == 1 {
+            self.note_written(direction, ANYWHERE);
         }
-        moved
+        let published = self.after_exchange(|| job.plan.roster.ranks.contains(&self.team.peers.rank));
+        moved.and_then(|moved| published.map(|()| moved))
     }
 
     /// The store for an access that does not pass through its bytes' owners.
@@ -130,6 +141,6 @@ impl File {
         let needs_size = access.direction == Direction::Read
             && coherence.cached_end() > bounds.end
             && self.global.size()? < bounds.end;
-        coherence.await_flush(bounds.start..if needs_size { u64::MAX } else { bounds.end })
+        coherence.await_flush(bounds.start..if needs_size { u64::MAX } else { bounds.end }, || self.note_stale())
     }
 }

@@ -1,19 +1,29 @@
 //! The few parts of the host MPI that the engine uses, behind safe types.
 
 mod attribute;
+pub(crate) mod job;
 mod message;
 mod ranks;
 mod window;
+mod word_server;
+mod words;
 
 use std::ptr::null_mut;
 
 pub(crate) use attribute::Attribute;
-use message::Message;
 pub(crate) use message::Peers;
 pub(crate) use ranks::Ranks;
-pub(crate) use window::{Fetch, Update, Window};
+pub(crate) use words::{Fetch, RemoteWords, Update, Words};
 
 use crate::ffi;
+
+/// Collective. Words by messages where the host has a hook to answer them from, and otherwise in a window.
+pub(crate) fn remote_words(peers: Peers) -> adio_core::Result<Box<dyn RemoteWords>> {
+    Ok(match word_server::ServedWords::new(peers) {
+        Some(served) => Box::new(served),
+        None => Box::new(window::Window::create(peers)?),
+    })
+}
 
 /// This machine's name, as `cb_config_list` spells it.
 pub(crate) fn processor_name() -> String {

@@ -1,44 +1,31 @@
-//! A few words on every rank that any rank can update, without the owner's help.
+//! Remote words in an MPI window, for a host that has no progress hook.
 
 use std::ffi::c_int;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use adio_core::collective::InFlight;
 use adio_core::{Error, ErrorKind, Result};
 use parking_lot::{Mutex, MutexGuard};
 
-use super::{Message, Peers};
+use super::message::{Message, Peers};
+use super::words::{Fetch, RemoteWords, Update, Words};
 use crate::ffi::{self, MPI_Win};
 use crate::progress;
 
-const WORDS: usize = 8;
-
-/// An atomic change to a word.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Update {
-    Read,
-    Add(u64),
-    Set(u64),
-    /// To at least this value.
-    Raise(u64),
-}
-
 /// An update under way.
-pub(crate) struct Fetch {
+struct Accumulation {
     message: Message,
     /// The operand and the result, which MPI uses until the message has ended.
     values: Option<*mut [u64; 2]>,
 }
 
 // SAFETY: a request belongs to no thread, and nothing else refers to the values.
-unsafe impl Send for Fetch {}
+unsafe impl Send for Accumulation {}
 
-impl Fetch {
-    /// What the word held. Answers once, and never blocks.
-    pub(crate) fn test(&mut self) -> Option<u64> {
+impl Accumulation {
+    fn test(&mut self) -> Option<u64> {
         self.message.test()?;
         // SAFETY: `start` made the box, and MPI has finished with it.
         self.values.take().map(|values| unsafe { Box::from_raw(values) }[1])
@@ -48,8 +35,7 @@ impl Fetch {
 pub(crate) struct Window {
     raw: MPI_Win,
     peers: Peers,
-    /// This rank's words. Worker threads use them directly; a word has either a remote writer or a local one.
-    pub(crate) own: Arc<[AtomicU64; WORDS]>,
+    own: Arc<Words>,
 }
 
 // SAFETY: a handle belongs to no thread; the program's thread level governs who calls with it.
@@ -60,7 +46,7 @@ unsafe impl Sync for Window {}
 impl Window {
     /// Collective. Fails, on all ranks, where the host has no one-sided communication between these ranks.
     pub(crate) fn create(peers: Peers) -> Result<Self> {
-        let own = Arc::<[AtomicU64; WORDS]>::default();
+        let own = Arc::<Words>::default();
         let (base, bytes) = (own.as_ptr().cast_mut().cast(), size_of_val(&*own));
         let mut raw = ffi::WIN_NULL;
         let _turn = await_turn(peers);
@@ -88,12 +74,15 @@ impl Window {
         }
         Ok(Self { raw, peers, own })
     }
+}
 
-    /// Changes a word of `rank`, and returns what it held. Without hardware for it, this lasts until that rank's
-    /// next MPI call.
-    pub(crate) fn update(&self, rank: usize, word: usize, update: Update) -> u64 {
-        let mut fetch = self.start(rank, word, update);
-        let before = progress::poll_for(|| fetch.test());
+impl RemoteWords for Window {
+    fn own(&self) -> &Arc<Words> {
+        &self.own
+    }
+
+    fn update(&self, rank: usize, word: usize, update: Update) -> u64 {
+        let before = progress::poll_for(self.start(rank, word, update));
         if !matches!(update, Update::Read) {
             // SAFETY: the window is locked.
             unsafe { ffi::PMPI_Win_flush(rank as c_int, self.raw) };
@@ -101,9 +90,8 @@ impl Window {
         before
     }
 
-    /// Starts an [`update`](Self::update).
-    pub(crate) fn start(&self, rank: usize, word: usize, update: Update) -> Fetch {
-        assert!(word < WORDS);
+    fn start(&self, rank: usize, word: usize, update: Update) -> Fetch {
+        assert!(word < self.own.len());
         let (operand, operation) = match update {
             Update::Read => (0, ffi::NO_OP),
             Update::Add(amount) => (amount, ffi::SUM),
@@ -130,14 +118,11 @@ impl Window {
                 request,
             )
         });
-        Fetch { message, values: Some(values) }
+        let mut accumulation = Accumulation { message, values: Some(values) };
+        Box::new(move || accumulation.test())
     }
 
-    /// Collective.
-    ///
-    /// # Safety
-    /// The window is not updated again.
-    pub(crate) unsafe fn free(&self) {
+    unsafe fn free(&self) {
         let (mut raw, _turn) = (self.raw, await_turn(self.peers));
         // SAFETY: by the caller's word.
         unsafe {

@@ -14,15 +14,17 @@ use parking_lot::Mutex;
 pub(crate) use roll::{Hired, disband_all, hire};
 
 use crate::ffi;
-use crate::host::{Peers, Update, Window};
+use crate::host::{self, Peers, RemoteWords, Update};
 use crate::progress::{FOR_MESSAGES, FOR_NEIGHBOURS};
 
-/// The words that a team shares. The first three live on rank 0, the others on each node's first rank.
+/// The words that a team shares. The first three live on rank 0, the next in each node's shared memory, and the
+/// others on each node's first rank.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Word {
     SharedPointer,
     NextTicket,
     NowServing,
+    Refreshes,
     FlushWanted,
     Flushed,
     FlushFailed,
@@ -38,9 +40,9 @@ pub(crate) struct Team {
     pub(crate) nodes: Vec<Vec<usize>>,
     pub(crate) place: Place<'static>,
     node: Mutex<Node>,
-    counters: NodeCounters,
-    /// Only a team of several nodes needs one.
-    window: Option<Result<Window>>,
+    pub(crate) counters: NodeCounters,
+    /// Only a team of several nodes needs them.
+    words: Option<Result<Box<dyn RemoteWords>>>,
     is_disbanded: AtomicBool,
 }
 
@@ -66,16 +68,23 @@ impl Team {
             .into_iter()
             .enumerate()
             .for_each(|(rank, first)| nodes.entry(first).or_default().push(rank));
-        let window = (nodes.len() > 1).then(|| Window::create(peers));
-        Ok(Self::new(id, peers, nodes.into_values().collect(), node, window))
+        host::job::note_nodes(peers.size, nodes.len());
+        let words = (nodes.len() > 1).then(|| host::remote_words(peers));
+        Ok(Self::new(id, peers, nodes.into_values().collect(), node, words))
     }
 
-    fn new(id: u64, peers: Peers, nodes: Vec<Vec<usize>>, node: Node, window: Option<Result<Window>>) -> Self {
+    fn new(
+        id: u64,
+        peers: Peers,
+        nodes: Vec<Vec<usize>>,
+        node: Node,
+        words: Option<Result<Box<dyn RemoteWords>>>,
+    ) -> Self {
         let home = nodes.iter().position(|ranks| ranks.contains(&peers.rank)).expect("every rank is on a node");
         let place =
             Place { nodes: nodes.len(), node: home, node_ranks: node.size(), node_rank: node.rank(), invitation: &[] };
         let counters = node.counters();
-        Self { id, peers, nodes, place, node: Mutex::new(node), counters, window, is_disbanded: AtomicBool::new(false) }
+        Self { id, peers, nodes, place, node: Mutex::new(node), counters, words, is_disbanded: AtomicBool::new(false) }
     }
 
     /// Runs a collective step of all ranks, on one of the program's threads.
@@ -96,35 +105,34 @@ impl Team {
         (self.peers.size > 1).then_some(self.peers)
     }
 
-    /// The window of a team of several nodes.
-    pub(crate) fn window(&self) -> Option<Result<&Window>> {
+    /// The way to the words of a team of several nodes.
+    pub(crate) fn words(&self) -> Option<Result<&dyn RemoteWords>> {
         let lacking = |error: &Error| {
             Error::new(
                 ErrorKind::Unsupported,
-                format_args!("this needs one-sided communication between the nodes: {error}"),
+                format_args!("this MPI has neither a progress hook nor windows between the nodes: {error}"),
             )
         };
-        self.window.as_ref().map(|window| window.as_ref().map_err(lacking))
+        self.words.as_ref().map(|words| words.as_deref().map_err(lacking))
     }
 
     /// Changes one of rank 0's words, and returns what it held.
     pub(crate) fn update(&self, word: Word, update: Update) -> Result<u64> {
-        if let Some(window) = self.window() {
-            return Ok(window?.update(0, word as usize, update));
-        }
-        let counter = &self.counters[word as usize];
-        Ok(match update {
-            Update::Read => counter.load(SeqCst),
-            Update::Add(amount) => counter.fetch_add(amount, SeqCst),
-            Update::Set(value) => counter.swap(value, SeqCst),
-            Update::Raise(value) => counter.fetch_max(value, SeqCst),
+        Ok(match self.words() {
+            Some(words) => words?.update(0, word as usize, update),
+            None => update.apply(&self.counters[word as usize]),
         })
     }
 
-    /// Clears this rank's words for a new file. No rank may be using them.
+    /// Readies this rank's words for a new file. No rank may be using them.
     pub(crate) fn reset_words(&self) {
-        let own = self.window.iter().flatten().flat_map(|window| window.own.iter());
+        let own = self.words.iter().flatten().flat_map(|words| words.own().iter());
         own.chain(self.counters.iter().filter(|_| self.place.is_first())).for_each(|word| word.store(0, SeqCst));
+        self.serve_words(true);
+    }
+
+    fn serve_words(&self, is_in_use: bool) {
+        self.words.iter().flatten().filter(|_| self.place.node_rank == 0).for_each(|words| words.set_in_use(is_in_use));
     }
 
     /// Collective. Not left to `Drop`, because a worker may hold the last reference.
@@ -134,7 +142,7 @@ impl Team {
         }
         // SAFETY: no file has the team any more, and the flag admits one call.
         unsafe {
-            self.window.iter().flatten().for_each(|window| window.free());
+            self.words.iter().flatten().for_each(|words| words.free());
             self.others().into_iter().for_each(|peers| peers.free());
         }
     }

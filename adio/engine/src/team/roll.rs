@@ -40,6 +40,7 @@ pub(crate) struct Hired(Arc<Team>);
 impl Hired {
     /// Collective. The team may serve another file at once.
     pub(crate) fn dismiss(&self) {
+        self.serve_words(false);
         amend(self.id, |entry| entry.is_hired = false);
     }
 }
@@ -70,7 +71,7 @@ pub(crate) unsafe fn hire(comm: MPI_Comm) -> Result<Hired> {
     }
     let team = Arc::new(Team::form(program)?);
     // Freeing a window waits for all ranks, which freeing the program's communicator must not.
-    let is_kept = kept.len() < KEPT_PER_COMMUNICATOR && (team.window.is_none() || comm == ffi::COMM_WORLD);
+    let is_kept = kept.len() < KEPT_PER_COMMUNICATOR && (team.words.is_none() || comm == ffi::COMM_WORLD);
     kept.extend(is_kept.then_some(team.id));
     ROLL.lock().insert(team.id, Entry { team: team.clone(), is_hired: true, is_kept });
     Ok(Hired(team))

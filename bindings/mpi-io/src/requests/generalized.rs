@@ -61,11 +61,9 @@ unsafe fn start_polled<W: Work>(state: *mut c_void, request: &mut MPI_Request) -
 
     // One hook serves all requests, as there is one kind of work.
     static HOOKED: std::sync::Once = std::sync::Once::new();
-    // SAFETY: that is the type of a progress hook. The caller vouches for `state`.
-    unsafe {
-        HOOKED.call_once(|| _ = crate::host::next!("opal_progress_register", poll::<W> as extern "C" fn() -> c_int));
-        ffi::PMPI_Grequest_start(Some(query::<W>), Some(free::<W>), Some(cancel), state, request)
-    }
+    HOOKED.call_once(|| _ = adio_engine::runtime::add_progress_hook(poll::<W>));
+    // SAFETY: the caller vouches for `state`.
+    unsafe { ffi::PMPI_Grequest_start(Some(query::<W>), Some(free::<W>), Some(cancel), state, request) }
 }
 
 unsafe extern "C" fn query<W: Work>(state: *mut c_void, status: *mut MPI_Status) -> c_int {

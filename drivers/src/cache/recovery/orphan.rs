@@ -14,6 +14,7 @@ use crate::cache::index::Index;
 use crate::cache::journal::{Journal, State};
 use crate::cache::lease::{self, Verdict};
 use crate::cache::stamp::Stamp;
+use crate::posix::client;
 
 /// Another node's recovery shows as a change until it puts the old time back. It is taken to be under way while
 /// the file has moved within `STILLNESS`, for at most `PATIENCE`.
@@ -62,6 +63,8 @@ pub fn objection(dir: &CacheDir, journal: &Journal) -> Option<Objection> {
 /// holes and some version of its pending data. For a file that grows, this closes the lease's window.
 fn has_foreign_bytes(dir: &CacheDir, journal: &Journal, size: u64) -> bool {
     let (Ok(global), Ok(logs)) = (File::open(&journal.header.path), dir.open_logs()) else { return false };
+    // Whatever this node still remembers of the file may be older than another node's writes.
+    let _ = client::refresh(&global, 0..u64::MAX);
     let index: Index = journal.records.iter().copied().collect();
     let (mut theirs, mut ours) = (Vec::new(), Vec::new());
     index.fragments(journal.state.frontier.min(size)..size).any(|fragment| {

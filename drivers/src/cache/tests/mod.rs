@@ -88,7 +88,7 @@ impl Rig {
     }
 
     fn driver(&self) -> impl Driver {
-        Cached { inner: Intercepted::new(Arc::new(Ufs), self.store.clone()), seam: self.seam.clone() }
+        Cached { inner: Arc::new(Intercepted::new(Arc::new(Ufs), self.store.clone())), seam: self.seam.clone() }
     }
 
     fn try_open(&self, name: &str, node_ranks: usize) -> Result<Vec<Arc<dyn Handle>>> {

@@ -1,0 +1,83 @@
+//! What one open file knows of its node's client, on a store whose clients cache: which of its writes the server may
+//! lack, and whether what the client has read may be out of date.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+use adio_core::driver::Handle;
+use adio_core::{Result, catch_panic};
+use parking_lot::Mutex;
+
+use crate::progress;
+use crate::team::{Hired, Word};
+
+pub(crate) struct Client {
+    file: Arc<dyn Handle>,
+    /// The bounds of the writes since the last publish.
+    unpublished: Mutex<Option<Range<u64>>>,
+    /// The team, if its ranks on this node have the same file and so share their refreshes.
+    team: Option<Hired>,
+    own_refreshes: AtomicU64,
+    /// The client is up to date once the refreshes have counted this far.
+    fresh_at: AtomicU64,
+}
+
+impl Client {
+    /// A file that has just been opened: the client may remember it from before.
+    pub(crate) fn new(file: Arc<dyn Handle>, team: Option<Hired>) -> Self {
+        let client = Self { file, unpublished: Mutex::default(), team, own_refreshes: 0.into(), fresh_at: 0.into() };
+        client.note_stale();
+        client
+    }
+
+    pub(crate) fn note_written(&self, bounds: Range<u64>) {
+        let mut unpublished = self.unpublished.lock();
+        let before = unpublished.take().unwrap_or_else(|| bounds.clone());
+        *unpublished = Some(before.start.min(bounds.start)..before.end.max(bounds.end));
+    }
+
+    /// Publishes if the writes since the last time are `in_play`, and returns whether they were. With writes still
+    /// `in_flight`, the next call publishes again.
+    pub(crate) fn publish(
+        &self,
+        in_play: impl FnOnce(&Range<u64>) -> bool,
+        in_flight: impl FnOnce() -> bool,
+    ) -> Result<bool> {
+        let Some(bounds) = self.unpublished.lock().take_if(|bounds| in_play(bounds)) else { return Ok(false) };
+        let may_grow = in_flight();
+        let published = catch_panic(|| self.file.publish());
+        if may_grow || published.is_err() {
+            self.note_written(bounds);
+        }
+        published.map(|()| true)
+    }
+
+    /// Notes that another node may have changed the file. Only a refresh that begins after now will do.
+    pub(crate) fn note_stale(&self) {
+        self.fresh_at.fetch_max(self.refreshes().load(SeqCst).next_multiple_of(2) + 2, SeqCst);
+    }
+
+    /// Refreshes, unless that is not needed or another rank of the node does it. Two at once could each skip the
+    /// pages that the other is looking at.
+    pub(crate) fn refresh(&self) -> Result<()> {
+        let (refreshes, fresh_at) = (self.refreshes(), self.fresh_at.load(SeqCst));
+        progress::poll_for(|| {
+            let count = refreshes.load(SeqCst);
+            if count >= fresh_at {
+                return Some(Ok(()));
+            }
+            (count.is_multiple_of(2) && refreshes.compare_exchange(count, count + 1, SeqCst, SeqCst).is_ok())
+                .then_some(())?;
+            let refreshed = catch_panic(|| self.file.refresh(0..u64::MAX));
+            refreshes.store(if refreshed.is_ok() { count + 2 } else { count }, SeqCst);
+            // A failure before this one may have left the count one refresh behind.
+            (refreshed.is_err() || count + 2 >= fresh_at).then_some(refreshed)
+        })
+    }
+
+    /// Counts twice for each refresh, so it is odd during one.
+    fn refreshes(&self) -> &AtomicU64 {
+        self.team.as_ref().map_or(&self.own_refreshes, |team| &team.counters[Word::Refreshes as usize])
+    }
+}

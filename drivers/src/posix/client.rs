@@ -1,0 +1,57 @@
+//! What makes a network file system's client send what it holds back, and forget what it remembers.
+
+use std::ffi::CStr;
+use std::fs::{self, File};
+use std::io;
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use nix::errno::Errno;
+use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
+
+use super::file_system::{folder_of, follow_links};
+
+/// Sends this node's writes to the server, and reports their late errors. Any close of a descriptor does that.
+pub(crate) fn publish(file: &File) -> io::Result<()> {
+    match file.try_clone() {
+        Ok(duplicate) => Ok(nix::unistd::close(duplicate)?),
+        // Slower, but it needs no descriptor.
+        Err(_) => file.sync_data(),
+    }
+}
+
+/// Fetches the size and the times anew, and drops the cached pages that lie wholly in `range`.
+pub(crate) fn refresh(file: &File, range: Range<u64>) -> io::Result<()> {
+    refresh_attributes(file)?;
+    const TO_THE_END: i64 = 0;
+    let len = i64::try_from(range.end).map_or(TO_THE_END, |end| end - range.start as i64);
+    match posix_fadvise(file, range.start as i64, len, PosixFadviseAdvice::POSIX_FADV_DONTNEED) {
+        // A pipe or a device has no pages.
+        Err(Errno::ESPIPE | Errno::EINVAL) => Ok(()),
+        advised => Ok(advised?),
+    }
+}
+
+/// Fetches the size and the times anew.
+pub(crate) fn refresh_attributes(file: &File) -> io::Result<()> {
+    const ITSELF: &CStr = c"";
+    let (flags, mut status) = (libc::AT_EMPTY_PATH | libc::AT_STATX_FORCE_SYNC, MaybeUninit::uninit());
+    // SAFETY: the name is a C string, and `status` has room for the answer, which is never read.
+    let code =
+        unsafe { libc::statx(file.as_raw_fd(), ITSELF.as_ptr(), flags, libc::STATX_BASIC_STATS, status.as_mut_ptr()) };
+    Ok(Errno::result(code).map(drop)?)
+}
+
+/// Makes the client ask its server what `path` names. The open that follows reports whatever is wrong.
+pub(crate) fn refresh_name(path: &Path) {
+    for name in [path, &follow_links(path)] {
+        // NFS trusts what it knows of a name until it sees the folder change.
+        let folder = File::options().read(true).custom_flags(libc::O_PATH).open(folder_of(name));
+        let _ = folder.and_then(|folder| refresh_attributes(&folder));
+        // FUSE trusts it for a time, except when the name is to be created. A link to a folder never is.
+        let _ = fs::hard_link("/", name);
+    }
+}
