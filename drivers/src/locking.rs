@@ -10,7 +10,7 @@ use crate::forward::forward;
 
 /// Which calls lock.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Guarded {
+pub(crate) enum LockedCalls {
     /// Enough to keep a read-modify-write from undoing a neighbour's write.
     Writes,
     /// Also reads and questions of size, where a lock is what refreshes the client's cache.
@@ -21,15 +21,15 @@ pub(crate) enum Guarded {
 pub(crate) struct Locking {
     inner: Arc<dyn Handle>,
     facts: Facts,
-    guarded: Guarded,
+    guarded: LockedCalls,
 }
 
 impl Locking {
     /// Guards `inner`, which has locks, whether or not they `span_job`: another open may know that they do.
-    pub(crate) fn new(inner: Arc<dyn Handle>, guarded: Guarded, span_job: bool) -> Self {
+    pub(crate) fn new(inner: Arc<dyn Handle>, guarded: LockedCalls, span_job: bool) -> Self {
         let mut facts = inner.facts().clone();
         facts.writes_lock = span_job;
-        facts.local &= guarded == Guarded::Writes;
+        facts.local &= guarded == LockedCalls::Writes;
         Self { inner, facts, guarded }
     }
 
@@ -48,7 +48,7 @@ impl Locking {
     }
 
     fn guards(&self, intent: Direction) -> bool {
-        intent == Direction::Write || self.guarded == Guarded::Everything
+        intent == Direction::Write || self.guarded == LockedCalls::Everything
     }
 }
 
@@ -61,7 +61,7 @@ impl Handle for Locking {
 
     fn capabilities(&self) -> Capabilities {
         let mut capabilities = self.inner.capabilities();
-        capabilities.mappable &= self.guarded == Guarded::Writes;
+        capabilities.mappable &= self.guarded == LockedCalls::Writes;
         capabilities
     }
 

@@ -8,7 +8,7 @@ use adio_core::Result;
 use adio_core::driver::{Driver, Handle, LockScope, OpenOptions};
 use adio_core::hints::Hints;
 
-use crate::locking::{Guarded, Locking};
+use crate::locking::{LockedCalls, Locking};
 use crate::posix::{PosixFile, Ufs};
 
 /// POSIX calls under byte-range locks.
@@ -21,7 +21,7 @@ impl Driver for Nfs {
         Ok(match file.facts().locks {
             // Only a file system that is not NFS has none.
             LockScope::None => file,
-            locks => Arc::new(Locking::new(file, Guarded::Everything, locks.spans(options.place.nodes))),
+            locks => Arc::new(Locking::new(file, LockedCalls::Everything, locks.spans(options.place.nodes))),
         })
     }
 

@@ -10,7 +10,7 @@ use adio_core::{Error, ErrorKind, Result};
 use crate::agreed::Agreed;
 use crate::cache::{self, Cached};
 use crate::choice::{Choice, Reason, find, forced, split_prefix};
-use crate::locking::{Guarded, Locking};
+use crate::locking::{LockedCalls, Locking};
 use crate::{plugin, posix, stats};
 
 /// All built-in drivers and layers behind one [`Driver`].
@@ -46,12 +46,12 @@ impl Driver for Stack {
         let becomes_nfs =
             agreed.needs_locks && choice.name != "nfs" && choice.reason != Reason::Prefix && forced().is_none();
         if becomes_nfs && has_locks {
-            file = Arc::new(Locking::new(file, Guarded::Everything, span_job));
+            file = Arc::new(Locking::new(file, LockedCalls::Everything, span_job));
         }
         let driver = if becomes_nfs { "nfs" } else { choice.name };
         file = Agreed::layer(file, driver, agreed, options.write);
         if options.write && options.hints.romio_ds_write == Toggle::Enable && has_locks && driver != "nfs" {
-            file = Arc::new(Locking::new(file, Guarded::Writes, span_job));
+            file = Arc::new(Locking::new(file, LockedCalls::Writes, span_job));
         }
         file = Cached::new(choice.driver).layer(file, choice.path, options, agreed)?;
         options.stats.name(choice.path);

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use adio_core::collective::{Piece, Plan, Roster, Rounds};
+use adio_core::collective::{Aggregators, Piece, Plan, Rounds};
 use adio_core::driver::Facts;
 use adio_core::hints::Hints;
 use adio_core::layout::{Footprint, Layout};
@@ -48,8 +48,8 @@ fn row(name: &str, ranks: usize, pattern: fn(u64, u64) -> Result<Layout>) -> Res
     let nodes: Vec<Vec<usize>> = (0..ranks).collect::<Vec<_>>().chunks(RANKS_PER_NODE).map(Vec::from).collect();
     let (hints, facts) = (Hints::default(), Facts::default());
     let opening = Instant::now();
-    let roster = Roster::choose(&nodes, 0, None, &hints, &facts);
-    let plan = Plan { roster, rounds: Rounds::choose(&hints, &facts), ranks, is_cached: false, has_owners: false };
+    let aggregators = Aggregators::choose(&nodes, 0, None, &hints, &facts);
+    let plan = Plan { aggregators, rounds: Rounds::choose(&hints, &facts), ranks, is_cached: false, has_owners: false };
     let open = opening.elapsed().as_micros();
 
     let (mut worst, mut runs) = ([0; 5], 0);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use crate::memory::Region;
-use crate::sync::{Completer, Lane, Ticket};
+use crate::sync::{Completer, Ticket, WorkQueue};
 use crate::{Direction, Error, ErrorKind, MIB, Result, catch_panic};
 
 /// Long transfers take turns in pieces of this size, so that a short one gets by.
@@ -55,7 +55,7 @@ pub trait Queue: Send + Sync {
     }
 }
 
-struct Transfer {
+struct PendingTransfer {
     rest: Operation,
     moved: u64,
     completer: Completer,
@@ -66,14 +66,14 @@ struct Transfer {
 #[derive(Clone)]
 pub struct Pump {
     queue: Arc<dyn Queue>,
-    waiting: Arc<Mutex<VecDeque<Transfer>>>,
-    lane: Lane,
+    waiting: Arc<Mutex<VecDeque<PendingTransfer>>>,
+    workers: WorkQueue,
 }
 
 impl Pump {
     /// A pump that is `queue`'s only user.
     pub fn new(queue: Arc<dyn Queue>) -> Self {
-        Self { queue, waiting: Arc::default(), lane: Lane::new(1) }
+        Self { queue, waiting: Arc::default(), workers: WorkQueue::new(1) }
     }
 
     /// Starts `operation`. The ticket's count is short only for a read that met the end of the file.
@@ -86,12 +86,12 @@ impl Pump {
         }
         let (ticket, completer) = Ticket::new();
         let mut waiting = self.waiting.lock();
-        waiting.push_back(Transfer { rest: operation, moved: 0, completer });
+        waiting.push_back(PendingTransfer { rest: operation, moved: 0, completer });
         // A run ends only when nothing waits, so one is due already for any earlier entry.
         if waiting.len() == 1 {
             drop(waiting);
             let pump = self.clone();
-            self.lane.spawn(move || Ok(pump.run()));
+            self.workers.spawn(move || Ok(pump.run()));
         }
         ticket
     }
@@ -134,7 +134,7 @@ impl Pump {
     }
 
     /// Submits while there is room, and returns whether the queue turned an operation away.
-    fn launch(&self, flying: &mut Vec<(Token, Transfer)>) -> bool {
+    fn launch(&self, flying: &mut Vec<(Token, PendingTransfer)>) -> bool {
         while flying.len() < self.queue.depth().max(1) {
             let Some(transfer) = self.waiting.lock().pop_front() else { break };
             let memory = transfer.rest.memory.part(0..transfer.turn_len());
@@ -151,7 +151,7 @@ impl Pump {
         false
     }
 
-    fn reap(&self, flying: &mut Vec<(Token, Transfer)>) -> u64 {
+    fn reap(&self, flying: &mut Vec<(Token, PendingTransfer)>) -> u64 {
         let mut ended = 0;
         for (token, transfer) in std::mem::take(flying) {
             match self.queue.poll(token) {
@@ -168,7 +168,7 @@ impl Pump {
     }
 }
 
-impl Transfer {
+impl PendingTransfer {
     fn turn_len(&self) -> usize {
         self.rest.memory.len().min(TURN_BYTES)
     }

@@ -9,15 +9,15 @@ use adio_core::driver::Handle;
 use adio_core::{Result, catch_panic};
 use parking_lot::Mutex;
 
+use crate::comm::{CommLease, Word};
 use crate::progress;
-use crate::team::{Hired, Word};
 
 pub(crate) struct Client {
     file: Arc<dyn Handle>,
     /// The bounds of the writes since the last publish.
     unpublished: Mutex<Option<Range<u64>>>,
-    /// The team, if its ranks on this node have the same file and so share their refreshes.
-    team: Option<Hired>,
+    /// The communicator, if its ranks on this node have the same file and so share their refreshes.
+    comm: Option<CommLease>,
     own_refreshes: AtomicU64,
     /// The client is up to date once the refreshes have counted this far.
     fresh_at: AtomicU64,
@@ -25,8 +25,8 @@ pub(crate) struct Client {
 
 impl Client {
     /// A file that has just been opened: the client may remember it from before.
-    pub(crate) fn new(file: Arc<dyn Handle>, team: Option<Hired>) -> Self {
-        let client = Self { file, unpublished: Mutex::default(), team, own_refreshes: 0.into(), fresh_at: 0.into() };
+    pub(crate) fn new(file: Arc<dyn Handle>, comm: Option<CommLease>) -> Self {
+        let client = Self { file, unpublished: Mutex::default(), comm, own_refreshes: 0.into(), fresh_at: 0.into() };
         client.note_stale();
         client
     }
@@ -78,6 +78,6 @@ impl Client {
 
     /// Counts twice for each refresh, so it is odd during one.
     fn refreshes(&self) -> &AtomicU64 {
-        self.team.as_ref().map_or(&self.own_refreshes, |team| &team.counters[Word::Refreshes as usize])
+        self.comm.as_ref().map_or(&self.own_refreshes, |comm| &comm.counters[Word::Refreshes as usize])
     }
 }

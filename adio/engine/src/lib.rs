@@ -3,6 +3,7 @@
 
 mod client_cache;
 mod coherence;
+mod comm;
 pub mod datatype;
 pub mod ffi;
 mod file;
@@ -15,7 +16,6 @@ pub mod representation;
 mod request;
 pub mod runtime;
 mod survey;
-mod team;
 
 pub use ffi::HOST;
 pub use file::{Call, Displacement, File, Position, Whence};

@@ -12,17 +12,17 @@ use parking_lot::Mutex;
 
 use crate::runtime;
 
-/// For work of this process or its node, whose end rings a bell: the workers need the core more than this thread.
-pub(crate) const FOR_NEIGHBOURS: Waiter = Waiter { awake: Duration::from_micros(200), drive: Some(drive) };
+/// For work of this process or its node, whose end wakes it: the workers need the core more than this thread.
+pub(crate) const FOR_NODE: Waiter = Waiter { awake: Duration::from_micros(200), drive: Some(drive) };
 
-/// For messages, which ring no bell.
+/// For messages, which wake nobody.
 pub(crate) const FOR_MESSAGES: Waiter = Waiter { awake: Duration::from_millis(2), drive: Some(drive) };
 
-type Errand = Box<dyn FnMut() -> bool + Send>;
+type PolledTask = Box<dyn FnMut() -> bool + Send>;
 
 /// The work that needs MPI, which no worker may call. Each says whether it has ended.
-static ERRANDS: Mutex<Vec<Errand>> = Mutex::new(Vec::new());
-static HAS_ERRANDS: AtomicBool = AtomicBool::new(false);
+static TASKS: Mutex<Vec<PolledTask>> = Mutex::new(Vec::new());
+static HAS_TASKS: AtomicBool = AtomicBool::new(false);
 
 /// A ticket that finishes once `step`, which never blocks, has answered in a [`poll`].
 pub(crate) fn polled(mut step: impl FnMut() -> Option<Result<u64>> + Send + 'static) -> Ticket {
@@ -42,9 +42,9 @@ pub(crate) fn polled(mut step: impl FnMut() -> Option<Result<u64>> + Send + 'sta
 
 /// Has every [`poll`] call `step`, which never blocks, until it says that it has ended.
 pub(crate) fn repeat(step: impl FnMut() -> bool + Send + 'static) {
-    let mut errands = ERRANDS.lock();
-    errands.push(Box::new(step));
-    HAS_ERRANDS.store(true, SeqCst);
+    let mut tasks = TASKS.lock();
+    tasks.push(Box::new(step));
+    HAS_TASKS.store(true, SeqCst);
 }
 
 /// Whether the host calls [`poll`] whenever it makes progress. The first call arranges for that.
@@ -65,12 +65,12 @@ pub(crate) fn runs_in_host() -> bool {
 /// Advances what waits for other nodes, and answers them. Never blocks, and is one atomic load while there are none.
 #[inline]
 pub fn poll() {
-    // The lock also keeps out a poll from within an errand's own MPI calls.
-    if HAS_ERRANDS.load(SeqCst)
-        && let Some(mut errands) = ERRANDS.try_lock()
+    // The lock also keeps out a poll from within a task's own MPI calls.
+    if HAS_TASKS.load(SeqCst)
+        && let Some(mut tasks) = TASKS.try_lock()
     {
-        errands.retain_mut(|errand| !errand());
-        HAS_ERRANDS.store(!errands.is_empty(), SeqCst);
+        tasks.retain_mut(|task| !task());
+        HAS_TASKS.store(!tasks.is_empty(), SeqCst);
     }
 }
 
@@ -81,7 +81,7 @@ fn drive() {
 
 /// Sleeps until `check` answers, looking again whenever a ticket of this process finishes.
 pub fn wait_for<T>(mut check: impl FnMut() -> Option<T>) -> T {
-    Waiter { awake: Duration::from_micros(20), ..FOR_NEIGHBOURS }.until(&COMPLETIONS, || check().into())
+    Waiter { awake: Duration::from_micros(20), ..FOR_NODE }.until(&COMPLETIONS, || check().into())
 }
 
 /// Polls `check`, whose answer depends on another process.

@@ -15,9 +15,9 @@ use crate::progress;
 /// A nonblocking operation. The engine owns it: dropping the request stops nothing, and an error that
 /// [`test`](Self::test) or [`wait`](Self::wait) never returned comes back from the file's next sync or close.
 #[derive(Clone)]
-pub struct Request(Arc<Operation>);
+pub struct Request(Arc<RequestState>);
 
-struct Operation {
+struct RequestState {
     ticket: Ticket,
     path: Arc<Path>,
     stats: Recorder,
@@ -31,7 +31,7 @@ struct Operation {
 
 impl Request {
     pub(crate) fn new(ticket: Ticket, path: Arc<Path>, stats: Recorder, staging: Option<Staging>) -> Self {
-        Self(Arc::new(Operation {
+        Self(Arc::new(RequestState {
             ticket,
             path,
             stats,
@@ -50,16 +50,16 @@ impl Request {
     /// The outcome, if there is one: the bytes moved. Never blocks. It converts what a read has brought, so only
     /// the program's threads may call it.
     pub fn peek(&self) -> Option<Result<u64>> {
-        let Operation { ticket, path, staging, outcome, .. } = &*self.0;
+        let RequestState { ticket, path, staging, outcome, .. } = &*self.0;
         progress::poll();
         let moved = ticket.outcome()?;
         if outcome.get().is_none() {
-            // Whoever holds the lock is about to set the outcome, and rings.
+            // Whoever holds the lock is about to set the outcome, and notifies.
             let mut staging = staging.try_lock()?;
             outcome.get_or_init(|| {
                 catch_panic(|| payload::deliver(staging.take(), moved.clone())).map_err(|error| error.at(path))
             });
-            COMPLETIONS.ring();
+            COMPLETIONS.notify();
         }
         outcome.get().cloned()
     }
@@ -89,9 +89,9 @@ impl Request {
 
 /// The requests of one file.
 #[derive(Default)]
-pub(crate) struct Ledger(Mutex<Vec<Request>>);
+pub(crate) struct Requests(Mutex<Vec<Request>>);
 
-impl Ledger {
+impl Requests {
     pub(crate) fn enter(&self, request: Request) -> Request {
         let mut requests = self.0.lock();
         // Sweeping only when the list would have to grow keeps the cost of an entry constant.

@@ -20,7 +20,7 @@ use crate::hints::print;
 const SECONDS_BETWEEN_LINES: u64 = 10;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct CacheArgs {
     #[command(subcommand)]
     action: Action,
 }
@@ -83,7 +83,7 @@ impl Selection {
     }
 }
 
-pub fn run(Args { action }: Args) -> Result<ExitCode> {
+pub fn run(CacheArgs { action }: CacheArgs) -> Result<ExitCode> {
     let (Action::List(selection) | Action::Flush { selection, .. } | Action::Discard { selection, .. }) = &action;
     let (roots, mut entries) = (selection.roots()?, Vec::new());
     for root in &roots {

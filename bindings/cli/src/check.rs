@@ -15,7 +15,7 @@ use crate::hints::{parse_hint, print};
 use crate::probe;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct CheckArgs {
     /// The folder to make test files in, with a driver's prefix if you like
     #[arg(value_name = "[PREFIX:]DIR")]
     folder: PathBuf,
@@ -33,7 +33,7 @@ pub struct Args {
     time_limit: u64,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: CheckArgs) -> Result<ExitCode> {
     let mut hints = site::at_open(&args.folder.join("adio-check"), &[]);
     for (key, value) in &args.hints {
         hints.set(key, value, Scope::Open).map_err(|refusal| misuse(refusal.reason(key)))?;

@@ -11,12 +11,12 @@ use clap_complete::Shell;
 use clap_mangen::roff::{Roff, bold, roman};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct GenerateArgs {
     /// The installation's `share` folder
     share: PathBuf,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: GenerateArgs) -> Result<ExitCode> {
     write_all(&args.share).map_err(|error| Error::system("write the manual", error).at(&args.share))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -8,7 +8,7 @@ use adio_core::hints::{Hint, Hints, Scope, Setting, Sources, TABLE};
 use adio_core::{Error, Result, log};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct HintsArgs {
     /// Show what the hints files and ADIO_HINT_ variables ask for this path, and fail if a line is of no use
     path: Option<PathBuf>,
 
@@ -21,7 +21,7 @@ pub struct Args {
     markdown: bool,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: HintsArgs) -> Result<ExitCode> {
     if args.path.is_none() && args.hints_file.is_none() {
         print(&if args.markdown { table() } else { TABLE.iter().map(entry).collect() })?;
         return Ok(ExitCode::SUCCESS);

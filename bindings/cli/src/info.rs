@@ -13,13 +13,13 @@ use crate::hints::print;
 use crate::probe;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct InfoArgs {
     /// A file or folder, with a driver's prefix if you like. Unless it is an existing file, an empty one is made
     /// there and deleted again
     path: Option<PathBuf>,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: InfoArgs) -> Result<ExitCode> {
     row("Version", env!("CARGO_PKG_VERSION"))?;
     row("Host MPI", adio_engine::HOST)?;
     row("Drivers", BUILT_IN.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", "))?;

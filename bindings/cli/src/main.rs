@@ -1,4 +1,4 @@
-//! The `adio` command. Each subcommand is a module with an `Args` and a `run`.
+//! The `adio` command. Each subcommand is a module with its arguments and a `run`.
 
 mod cache;
 mod check;
@@ -18,18 +18,18 @@ use clap::Parser;
 #[command(name = "adio", version)]
 enum Command {
     /// Run an MPI program on adio, as in: mpiexec -n 4 adio run ./app
-    Run(run::Args),
+    Run(run::RunArgs),
     /// Show the host MPI, the drivers and plugins, and what a path would get
-    Info(info::Args),
+    Info(info::InfoArgs),
     /// Check that a driver keeps its promises in a folder
-    Check(check::Args),
+    Check(check::CheckArgs),
     /// List the hints, or show those that a file would get
-    Hints(hints::Args),
+    Hints(hints::HintsArgs),
     /// List, flush or discard the data that jobs left in this node's caches
-    Cache(cache::Args),
+    Cache(cache::CacheArgs),
     /// Write the man pages and shell completions
     #[command(hide = true)]
-    Generate(generate::Args),
+    Generate(generate::GenerateArgs),
 }
 
 fn main() -> ExitCode {

@@ -16,7 +16,7 @@ use crate::hints::parse_hint;
 const LIBRARY: &str = "libadio_mpi.so";
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct RunArgs {
     /// Write every file through the node-local cache; short for --hint adio_cache=enable
     #[arg(long)]
     cache: bool,
@@ -46,7 +46,7 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: RunArgs) -> Result<ExitCode> {
     let program = &args.command[0];
     let mut command = Command::new(program);
     command.args(&args.command[1..]);

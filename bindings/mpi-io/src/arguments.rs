@@ -22,11 +22,11 @@ pub fn null_pointer(what: &str) -> Error {
 pub struct Out<T>(*mut T);
 
 /// An [`Out`] that is not null.
-pub struct Place<T>(NonNull<T>);
+pub struct Filled<T>(NonNull<T>);
 
 impl<T> Out<T> {
-    pub fn check(self, what: &str) -> Result<Place<T>> {
-        NonNull::new(self.0).map(Place).ok_or_else(|| null_pointer(what))
+    pub fn check(self, what: &str) -> Result<Filled<T>> {
+        NonNull::new(self.0).map(Filled).ok_or_else(|| null_pointer(what))
     }
 
     /// Stores what `compute` gives. It is not called if there is nowhere to store it.
@@ -36,7 +36,7 @@ impl<T> Out<T> {
     }
 }
 
-impl<T> Place<T> {
+impl<T> Filled<T> {
     pub fn set(&self, value: T) {
         // SAFETY: see the module's documentation.
         unsafe { self.0.write(value) }
@@ -93,7 +93,7 @@ impl NameOut {
     const ROOM: usize = ffi::MPI_MAX_DATAREP_STRING as usize;
 
     pub fn check(self) -> Result<impl FnOnce(&str)> {
-        let Place(start) = self.0.check("name of the representation")?;
+        let Filled(start) = self.0.check("name of the representation")?;
         Ok(move |name: &str| {
             let len = name.len().min(Self::ROOM - 1);
             // SAFETY: the name and its zero fit the room.
@@ -108,9 +108,9 @@ impl NameOut {
 /// A status to fill, or `MPI_STATUS_IGNORE`.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Status(*mut MPI_Status);
+pub struct StatusOut(*mut MPI_Status);
 
-impl Status {
+impl StatusOut {
     fn wanted(self) -> Option<*mut MPI_Status> {
         (self.0 != ffi::STATUS_IGNORE && !self.0.is_null()).then_some(self.0)
     }

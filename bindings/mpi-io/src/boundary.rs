@@ -8,7 +8,7 @@ use std::sync::Arc;
 use adio_core::{Result, catch_panic};
 use adio_engine::ffi::MPI_File;
 
-use crate::files::{self, Entry};
+use crate::files::{self, FileEntry};
 use crate::{SUCCESS, host};
 
 /// Exports a C function under each of several names. A body that is written once runs under all of them, so that no
@@ -34,7 +34,7 @@ macro_rules! export {
 }
 
 /// Exports MPI functions whose first parameter is an open file, as in `fn MPI_File_sync(entry)`. A body gets the
-/// file's [`Entry`], and returns a `Result<()>`.
+/// file's [`FileEntry`], and returns a `Result<()>`.
 macro_rules! export_on_file {
     ($($(#[$condition:meta])* fn $name:ident($entry:ident $(, $parameter:ident: $type:ty)* $(,)?) $body:block)*) => {$(
         $(#[$condition])*
@@ -53,7 +53,7 @@ macro_rules! export_on_file {
 pub(crate) use {export, export_as, export_on_file};
 
 /// Runs the body of a `call` on a file. Its error goes to that file's handler.
-pub fn on_file(call: &'static str, handle: MPI_File, body: impl FnOnce(&Arc<Entry>) -> Result<()>) -> c_int {
+pub fn on_file(call: &'static str, handle: MPI_File, body: impl FnOnce(&Arc<FileEntry>) -> Result<()>) -> c_int {
     match files::find(handle) {
         Ok(entry) => catch_panic(|| body(&entry)).map_or_else(|error| entry.raise(call, error), |()| SUCCESS),
         Err(error) => without_file(call, || Err(error)),

@@ -18,24 +18,25 @@ use crate::errors::{self, Handler};
 const NULL_NUMBER: c_int = 0;
 const INVALID_NUMBER: c_int = -1;
 
-struct Table {
-    open: FxHashMap<c_int, Arc<Entry>>,
+struct FileTable {
+    open: FxHashMap<c_int, Arc<FileEntry>>,
     last_number: c_int,
 }
 
-static TABLE: RwLock<Table> = RwLock::new(Table { open: FxHashMap::with_hasher(FxBuildHasher), last_number: 0 });
+static TABLE: RwLock<FileTable> =
+    RwLock::new(FileTable { open: FxHashMap::with_hasher(FxBuildHasher), last_number: 0 });
 
 /// The handler of `MPI_FILE_NULL`. It hears errors that have no file, and new files inherit it.
 pub static DEFAULT_HANDLER: Mutex<Handler> = Mutex::new(Handler::Return);
 
 /// What a handle stands for.
-pub struct Entry {
+pub struct FileEntry {
     number: c_int,
     pub file: Arc<File>,
     pub handler: Mutex<Handler>,
 }
 
-impl Entry {
+impl FileEntry {
     /// Passes `error` to the file's handler, and returns its code.
     #[cold]
     pub fn raise(&self, call: &'static str, error: Error) -> c_int {
@@ -65,17 +66,17 @@ pub fn insert(file: Arc<File>) -> MPI_File {
             break table.last_number;
         }
     };
-    table.open.insert(number, Arc::new(Entry { number, file, handler }));
+    table.open.insert(number, Arc::new(FileEntry { number, file, handler }));
     handle_of(number)
 }
 
 /// Makes the handle of `entry` invalid.
-pub fn remove(entry: &Entry) {
+pub fn remove(entry: &FileEntry) {
     TABLE.write().open.remove(&entry.number);
 }
 
 /// The file behind `handle`.
-pub fn find(handle: MPI_File) -> Result<Arc<Entry>> {
+pub fn find(handle: MPI_File) -> Result<Arc<FileEntry>> {
     let number = number_of(handle);
     TABLE.read().open.get(&number).cloned().ok_or_else(|| {
         let cause = if number == NULL_NUMBER { "is MPI_FILE_NULL" } else { "is not that of an open file" };

@@ -7,15 +7,15 @@ use std::sync::Arc;
 
 use adio_core::driver::Handle;
 use adio_core::stats::{Phase, Recorder};
-use adio_core::sync::{Lane, Ticket};
+use adio_core::sync::{Ticket, WorkQueue};
 use adio_core::{Error, Result, catch_panic, log};
 use parking_lot::Mutex;
 
-use super::board::SharedBoard;
 use super::flusher::Flusher;
 use super::journal::Header;
 use super::node::NodeCache;
 use super::sealing::seal;
+use super::shared_state::SharedSegment;
 
 static DEFERRED: Mutex<Vec<Arc<Deferred>>> = Mutex::new(Vec::new());
 static SEALING: Mutex<Vec<Ticket>> = Mutex::new(Vec::new());
@@ -47,10 +47,10 @@ pub struct Owner {
 impl Closer {
     /// No rank of the node writes any more, and all of them call this.
     pub fn close(self, node: Arc<NodeCache>, global: Arc<dyn Handle>) -> Result<()> {
-        let board = node.board.clone();
+        let shared = node.shared.clone();
         // A failure that is known already belongs to this call.
-        let has_failed = board.stalled.get() || board.failures.get() > board.reported.get();
-        let Some(file) = self.deferrable.filter(|_| board.is_dirty() && !has_failed) else {
+        let has_failed = shared.stalled.get() || shared.failures.get() > shared.reported.get();
+        let Some(file) = self.deferrable.filter(|_| shared.is_dirty() && !has_failed) else {
             return match self.owner {
                 Some(owner) => owner.end(node, &*global, |outcome| outcome),
                 None => node.drain_and_report().and(global.close()),
@@ -58,14 +58,14 @@ impl Closer {
         };
         let mut deferred = DEFERRED.lock();
         deferred.retain(|close| !close.is_forgettable());
-        deferred.push(Arc::new(Deferred { file, path: self.path, board: board.clone() }));
+        deferred.push(Arc::new(Deferred { file, path: self.path, shared: shared.clone() }));
         drop(deferred);
         let Some(owner) = self.owner else { return global.close() };
         let publish = move |outcome: Result<()>| {
-            outcome.unwrap_or_else(|error| board.close_failure.set(&error.to_bytes()));
+            outcome.unwrap_or_else(|error| shared.close_failure.set(&error.to_bytes()));
             Ok(())
         };
-        Lane::new(1).spawn(move || owner.end(node, &*global, publish).map(|()| 0));
+        WorkQueue::new(1).spawn(move || owner.end(node, &*global, publish).map(|()| 0));
         Ok(())
     }
 
@@ -85,10 +85,10 @@ impl Owner {
         global: &dyn Handle,
         deliver: impl FnOnce(Result<()>) -> Result<()>,
     ) -> Result<()> {
-        let board = node.board.clone();
+        let shared = node.shared.clone();
         let outcome = deliver(catch_panic(|| self.dismantle(node, global)));
-        board.ended.set(true);
-        board.progress.ring();
+        shared.ended.set(true);
+        shared.progress.notify();
         outcome
     }
 
@@ -97,19 +97,19 @@ impl Owner {
         let drained = node.drain_and_report();
         let flushed = flusher.stop();
         let outcome = drained.and(global.close());
-        if node.board.is_dirty() && flusher.has_lost_file(&header.path) {
+        if node.shared.is_dirty() && flusher.has_lost_file(&header.path) {
             log::warn(format_args!("{}: dropping cached data, since the file has been deleted", header.path.display()));
             remove(&node);
             return Ok(());
         }
-        if node.board.is_dirty() {
+        if node.shared.is_dirty() {
             flusher.abandon();
-            node.ledger.vacate(node.slot_index());
-        } else if outcome.is_ok() && flushed.len() > 0 && !node.board.broken.get() {
+            node.space.vacate(node.slot_index());
+        } else if outcome.is_ok() && flushed.len() > 0 && !node.shared.broken.get() {
             let mut sealing = SEALING.lock();
             sealing.retain(|ticket| !ticket.is_finished());
             drop(flusher);
-            sealing.push(Lane::new(1).spawn(move || {
+            sealing.push(WorkQueue::new(1).spawn(move || {
                 if let Err(cause) = seal(&node, &header, &flushed) {
                     log::note(format_args!("{}: not keeping the cache: {cause}", header.path.display()));
                     remove(&node);
@@ -128,25 +128,25 @@ pub fn remove(node: &NodeCache) {
     if let Err(cause) = node.dir.remove(Some(&node.journal)) {
         log::note(format_args!("cannot remove {}: {cause}", node.dir.path().display()));
     }
-    node.ledger.vacate(node.slot_index());
+    node.space.vacate(node.slot_index());
 }
 
 /// A close that returned before its flush had ended.
 struct Deferred {
     file: FileId,
     path: PathBuf,
-    board: Arc<SharedBoard>,
+    shared: Arc<SharedSegment>,
 }
 
 impl Deferred {
     fn is_forgettable(&self) -> bool {
-        self.board.ended.get() && self.board.close_failure.is_empty()
+        self.shared.ended.get() && self.shared.close_failure.is_empty()
     }
 
     /// The first rank of the node to ask gets the failure.
     fn wait(&self) -> Result<()> {
-        self.board.progress.wait_for(|| self.board.ended.get().then_some(()));
-        let failure = self.board.close_failure.take();
+        self.shared.progress.wait_for(|| self.shared.ended.get().then_some(()));
+        let failure = self.shared.close_failure.take();
         if failure.is_empty() {
             return Ok(());
         }

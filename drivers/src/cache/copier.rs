@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use adio_core::driver::Handle;
-use adio_core::sync::Lane;
+use adio_core::sync::WorkQueue;
 use adio_core::{Error, MIB, Result, catch_panic, log};
 use memmap2::MmapMut;
 use parking_lot::Mutex;
@@ -27,12 +27,12 @@ const PASSING: [i32; 7] =
 pub type Observer = Box<dyn Fn(u64) + Send + Sync>;
 
 pub struct Copier {
-    route: Arc<Route>,
-    helpers: Lane,
+    route: Arc<CopyPath>,
+    helpers: WorkQueue,
     threads: usize,
 }
 
-struct Route {
+struct CopyPath {
     logs: Arc<Logs>,
     global: Arc<dyn Handle>,
     observer: Observer,
@@ -43,7 +43,7 @@ struct Route {
 }
 
 /// Neighbouring fragments that fill one buffer.
-struct Run {
+struct FlushRun {
     range: Range<u64>,
     fragments: Vec<Fragment>,
 }
@@ -53,8 +53,8 @@ impl Copier {
         let stripe = global.facts().stripes.map_or(u64::MAX, |stripes| stripes.size);
         let share = LARGEST_WRITE.min(MEMORY / threads.next_power_of_two() as u64);
         let buffer_len = if stripe < share { share - share % stripe } else { share };
-        let route = Route { logs, global, observer, stripe, buffer_len, buffers: Mutex::default() };
-        Self { route: Arc::new(route), helpers: Lane::new(threads - 1), threads }
+        let route = CopyPath { logs, global, observer, stripe, buffer_len, buffers: Mutex::default() };
+        Self { route: Arc::new(route), helpers: WorkQueue::new(threads - 1), threads }
     }
 
     /// Writes all of `index`, and nothing that fails its checksum. No write is under way when this returns.
@@ -63,11 +63,11 @@ impl Copier {
         self.route.check_parts(&runs)?;
         let helpers = self.threads.min(runs.len()).saturating_sub(1);
         let queue = Arc::new(Mutex::new(runs.into_iter()));
-        let hire = |_| {
+        let start_helper = |_| {
             let (route, queue) = (self.route.clone(), queue.clone());
             self.helpers.spawn(move || route.work(&queue).map(|()| 0))
         };
-        let helpers: Vec<_> = (0..helpers).map(hire).collect();
+        let helpers: Vec<_> = (0..helpers).map(start_helper).collect();
         let mut outcome = catch_panic(|| self.route.work(&queue));
         for helper in helpers {
             outcome = outcome.and(helper.wait().map(drop));
@@ -81,9 +81,9 @@ impl Copier {
     }
 }
 
-impl Route {
-    fn plan(&self, index: &Index) -> Vec<Run> {
-        let mut runs: Vec<Run> = Vec::new();
+impl CopyPath {
+    fn plan(&self, index: &Index) -> Vec<FlushRun> {
+        let mut runs: Vec<FlushRun> = Vec::new();
         for Fragment { range, record } in index.all() {
             for range in cut(range, self.buffer_len) {
                 let fragment = Fragment { range: range.clone(), record };
@@ -92,7 +92,7 @@ impl Route {
                         run.range.end = range.end;
                         run.fragments.push(fragment);
                     }
-                    _ => runs.push(Run { range, fragments: vec![fragment] }),
+                    _ => runs.push(FlushRun { range, fragments: vec![fragment] }),
                 }
             }
         }
@@ -100,13 +100,13 @@ impl Route {
     }
 
     /// Checks the records that are copied in parts. Whole ones are checked on their way.
-    fn check_parts(&self, runs: &[Run]) -> Result<()> {
+    fn check_parts(&self, runs: &[FlushRun]) -> Result<()> {
         let parts = runs.iter().flat_map(|run| &run.fragments).filter(|fragment| !fragment.is_whole_record());
         let mut scratch = Vec::new();
         distinct_records(parts.cloned()).iter().try_for_each(|record| persist(|| self.logs.check(record, &mut scratch)))
     }
 
-    fn work(&self, queue: &Mutex<std::vec::IntoIter<Run>>) -> Result<()> {
+    fn work(&self, queue: &Mutex<std::vec::IntoIter<FlushRun>>) -> Result<()> {
         let spare = self.buffers.lock().pop();
         let mut buffer = spare
             .map_or_else(|| MmapMut::map_anon(self.buffer_len as usize), Ok)
@@ -118,7 +118,7 @@ impl Route {
         outcome
     }
 
-    fn carry(&self, run: &Run, buffer: &mut [u8]) -> Result<()> {
+    fn carry(&self, run: &FlushRun, buffer: &mut [u8]) -> Result<()> {
         let origin = run.range.start;
         for fragment in &run.fragments {
             let into = fragment.within(buffer, origin);

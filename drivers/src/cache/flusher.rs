@@ -14,13 +14,13 @@ use std::thread;
 
 use adio_core::driver::Handle;
 use adio_core::stats::{Event, Phase};
-use adio_core::sync::{Lane, Ticket};
+use adio_core::sync::{Ticket, WorkQueue};
 use adio_core::{Error, ErrorKind, MIB, Result, catch_panic};
 use parking_lot::Mutex;
 
 use super::copier::{Copier, briefly};
 use super::index::Index;
-use super::journal::{MAX_CAPACITY, MAX_LOGS, Record, State};
+use super::journal::{JournalState, MAX_CAPACITY, MAX_LOGS, Record};
 use super::lease;
 use super::node::NodeCache;
 use super::stamp::Stamp;
@@ -65,8 +65,8 @@ impl Flusher {
             spent: Default::default(),
         };
         let (stop, opener) = (must_stop.clone(), thread::current().id());
-        let stopped = Lane::new(1).spawn(move || {
-            // A lane that cannot start a thread runs its job on the spot, and this one would never return.
+        let stopped = WorkQueue::new(1).spawn(move || {
+            // A work queue that cannot start a thread runs its job on the spot, and this one would never return.
             if thread::current().id() == opener {
                 return Err(Error::new(ErrorKind::NoMemory, "cannot start a thread"));
             }
@@ -81,7 +81,7 @@ impl Flusher {
     pub fn stop(&self) -> Index {
         self.must_stop.store(true, SeqCst);
         self.node.wake_flusher();
-        // The worker has put its failures on the board.
+        // The worker has put its failures in the shared state.
         let _ = self.stopped.wait();
         std::mem::take(&mut self.kept.lock())
     }
@@ -123,16 +123,16 @@ struct Worker {
 impl Worker {
     fn run(&mut self, must_stop: &AtomicBool) {
         let node = self.node.clone();
-        let bell = &node.slot().bell;
+        let events = &node.slot().events;
         loop {
-            let heard = bell.listen();
+            let seen = events.listen();
             if must_stop.load(SeqCst) {
                 return;
             }
             let has_worked = catch_panic(|| self.step()).inspect_err(|error| node.fail(error));
             if !has_worked.unwrap_or(false) {
                 self.copier.rest();
-                bell.wait(heard, (node.nodes > 1 && node.board.is_dirty()).then_some(lease::RENEWAL));
+                events.wait(seen, (node.nodes > 1 && node.shared.is_dirty()).then_some(lease::RENEWAL));
             }
         }
     }
@@ -140,18 +140,18 @@ impl Worker {
     /// Does what is due, and returns whether that included a batch.
     fn step(&mut self) -> Result<bool> {
         let node = self.node.clone();
-        let board = &node.board;
+        let shared = &node.shared;
         let pressure = node.slot().pressure();
         if std::mem::replace(&mut self.pressure, pressure) != pressure {
-            self.squeezed = board.head.get();
+            self.squeezed = shared.head.get();
         }
         self.free_space();
-        if board.is_dirty() {
+        if shared.is_dirty() {
             if node.nodes > 1 { node.renew_lease() } else { settle(&node, &self.watch) }
         }
-        let goal = if board.is_eager.get() { board.head.get() } else { board.wanted.get().max(self.squeezed) };
-        let tail = board.tail.get();
-        if tail >= goal || board.stalled.get() {
+        let goal = if shared.is_eager.get() { shared.head.get() } else { shared.wanted.get().max(self.squeezed) };
+        let tail = shared.tail.get();
+        if tail >= goal || shared.stalled.get() {
             return Ok(false);
         }
         let mut flushed = self.flush(tail..goal)?;
@@ -159,12 +159,12 @@ impl Worker {
             // The journal would replay these records over whatever is written once they are acknowledged. It has
             // to go first, and so everything in it has to be flushed first.
             node.give_up(&cause);
-            while tail + (flushed.len() as u64) < board.head.get() {
-                flushed.extend(self.flush(tail + flushed.len() as u64..board.head.get())?);
+            while tail + (flushed.len() as u64) < shared.head.get() {
+                flushed.extend(self.flush(tail + flushed.len() as u64..shared.head.get())?);
             }
             if node.dir.remove(Some(&node.journal)).is_err() {
                 // Recovery will refuse the journal if the file changes after its lease.
-                let state = node.state(&board.lock.hold());
+                let state = node.state(&shared.lock.hold());
                 thread::sleep(lease::remainder(&state));
             }
         }
@@ -174,15 +174,15 @@ impl Worker {
 
     /// Copies a batch from the start of `sequences`, and returns its records.
     fn flush(&self, sequences: Range<u64>) -> Result<Vec<Record>> {
-        let board = &self.node.board;
+        let shared = &self.node.shared;
         // Space comes back a batch at a time, and a writer may be waiting for it.
-        let mut room = (board.limit.get() / 4).clamp(1, LARGEST_BATCH);
+        let mut room = (shared.limit.get() / 4).clamp(1, LARGEST_BATCH);
         let fits = |record: &Record| {
             let had_room = room > 0;
             room = room.saturating_sub(record.len);
             had_room
         };
-        let batch: Vec<_> = sequences.map(|sequence| board.record(sequence)).take_while(fits).collect();
+        let batch: Vec<_> = sequences.map(|sequence| shared.record(sequence)).take_while(fits).collect();
         let (index, stats) = (batch.iter().copied().collect(), &self.node.stats);
         let _flushing = stats.span(Phase::Flush);
         self.copier.copy(&index)?;
@@ -195,25 +195,26 @@ impl Worker {
     }
 
     fn retire(&self, tail: u64) -> io::Result<()> {
-        let held = self.node.board.lock.hold();
+        let held = self.node.shared.lock.hold();
         let leased = |state| lease::renewed(state, self.node.nodes).unwrap_or(state);
-        self.node.update(&held, |state| Some(State { tail, frontier: State::NO_FRONTIER, ..leased(state) }))
+        self.node
+            .update(&held, |state| Some(JournalState { tail, frontier: JournalState::NO_FRONTIER, ..leased(state) }))
     }
 
     fn acknowledge(&mut self, flushed: &[Record]) {
-        let board = &self.node.board;
+        let shared = &self.node.shared;
         flushed.iter().for_each(|record| self.spent[record.log].end = record.place + record.len);
         if let Some(kept) = &self.kept {
             kept.lock().extend(flushed.iter().copied());
         }
-        board.tail.set(board.tail.get() + flushed.len() as u64);
-        board.progress.ring();
+        shared.tail.set(shared.tail.get() + flushed.len() as u64);
+        shared.progress.notify();
     }
 
     /// Gives back the space of acknowledged records. A reader that was using it finds `tail` moved, and reads again.
     fn free_space(&mut self) {
-        let NodeCache { board, logs, .. } = &*self.node;
-        let (freed, tail) = (board.freed.get(), board.tail.get());
+        let NodeCache { shared, logs, .. } = &*self.node;
+        let (freed, tail) = (shared.freed.get(), shared.tail.get());
         if freed == tail {
             return;
         }
@@ -223,7 +224,7 @@ impl Worker {
             }
             *kept = Index::default();
         }
-        for ((log, end), spent) in logs.0.iter().zip(&board.logs).zip(&mut self.spent) {
+        for ((log, end), spent) in logs.0.iter().zip(&shared.logs).zip(&mut self.spent) {
             let whole_blocks = spent.start..spent.end - spent.end % BLOCK;
             // A data file with nothing pending starts afresh. That also serves file systems that punch no holes.
             let idle = end.lock.try_hold().filter(|_| spent.end > 0 && end.place.get() == spent.end);
@@ -236,21 +237,22 @@ impl Worker {
                 spent.start = whole_blocks.end;
             }
         }
-        board.freed.set(tail);
-        board.progress.ring();
+        shared.freed.set(tail);
+        shared.progress.notify();
     }
 }
 
 /// Trades the lease for an exact stamp, if nothing else can be changing the global file.
 fn settle(node: &NodeCache, watch: &File) {
-    let board = &node.board;
-    let passes = board.passes.get();
-    if node.nodes > 1 || board.passing.get() > 0 || node.state(&board.lock.hold()).lease == 0 {
+    let shared = &node.shared;
+    let passes = shared.passes.get();
+    if node.nodes > 1 || shared.passing.get() > 0 || node.state(&shared.lock.hold()).lease == 0 {
         return;
     }
     if let Ok(seen) = Stamp::of_file(watch) {
-        let held = board.lock.hold();
+        let held = shared.lock.hold();
         // If this fails, the lease stands.
-        let _ = node.update(&held, |state| (board.passes.get() == passes).then(|| State::at_rest(state.tail, seen)));
+        let _ = node
+            .update(&held, |state| (shared.passes.get() == passes).then(|| JournalState::at_rest(state.tail, seen)));
     }
 }

@@ -19,8 +19,8 @@ use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, open, openat, renameat};
 use nix::sys::stat::{Mode, fstatat, mkdirat};
 use nix::unistd::{UnlinkatFlags, geteuid, unlinkat};
 
-use super::journal::{self, Header, Journal, MAX_LOGS, State, Unreadable};
-use super::storage::{LifeLock, LocalFile, Logs, Seam};
+use super::journal::{self, Header, Journal, JournalState, MAX_LOGS, Unreadable};
+use super::storage::{FaultHook, LifeLock, LocalFile, Logs};
 
 const JOURNAL: &str = "journal";
 const NEXT_JOURNAL: &str = "journal.next";
@@ -61,12 +61,12 @@ pub fn check_private(file: &File, name: &str) -> io::Result<()> {
 pub struct Folder {
     pub root: Arc<Path>,
     private: Arc<File>,
-    seam: Seam,
+    faults: FaultHook,
 }
 
 impl Folder {
     /// `None` where there are no caches.
-    pub fn open(root: &Path, seam: &Seam) -> io::Result<Option<Self>> {
+    pub fn open(root: &Path, faults: &FaultHook) -> io::Result<Option<Self>> {
         let name = private_name();
         let private = match open(&root.join(&name), AS_FOLDER, Mode::empty()) {
             Err(Errno::ENOENT) => return Ok(None),
@@ -76,21 +76,21 @@ impl Folder {
             opened => File::from(opened?),
         };
         check_private(&private, &name)?;
-        Ok(Some(Self { root: root.into(), private: Arc::new(private), seam: seam.clone() }))
+        Ok(Some(Self { root: root.into(), private: Arc::new(private), faults: faults.clone() }))
     }
 
     /// Makes an empty cache for the global file with that `inode` and `path`.
-    pub fn create_cache(root: &Path, inode: u64, path: &Path, seam: &Seam) -> io::Result<CacheDir> {
+    pub fn create_cache(root: &Path, inode: u64, path: &Path, faults: &FaultHook) -> io::Result<CacheDir> {
         let [by_inode, by_name] = labels(inode, path);
         let name = format!("{by_inode}-{by_name}-{:012x}", RandomState::new().hash_one(std::process::id()) >> 16);
         // Whoever removes the last cache removes the folder, at any moment.
         for _ in 0..100 {
-            seam.cross(Direction::Write)?;
+            faults.check(Direction::Write)?;
             match mkdirat(AT_FDCWD, &root.join(private_name()), Mode::S_IRWXU) {
                 Ok(()) | Err(Errno::EEXIST) => {}
                 Err(cause) => return Err(cause.into()),
             }
-            let Some(folder) = Self::open(root, seam)? else { continue };
+            let Some(folder) = Self::open(root, faults)? else { continue };
             match mkdirat(&folder.private, name.as_str(), Mode::S_IRWXU) {
                 Ok(()) => return Ok(folder.cache(&name)),
                 Err(Errno::ENOENT) => {}
@@ -199,7 +199,7 @@ impl CacheDir {
     }
 
     fn unlink(&self, entry: &Path, what: UnlinkatFlags) -> io::Result<()> {
-        self.folder.seam.cross(Direction::Write)?;
+        self.folder.faults.check(Direction::Write)?;
         match unlinkat(&self.folder.private, entry, what) {
             Err(Errno::ENOENT) => Ok(()),
             unlinked => Ok(unlinked?),
@@ -207,10 +207,10 @@ impl CacheDir {
     }
 
     fn open(&self, name: &str, how: OFlag) -> io::Result<LocalFile> {
-        self.folder.seam.cross(Direction::Write)?;
+        self.folder.faults.check(Direction::Write)?;
         let how = how | SAFELY | OFlag::O_RDWR;
         let file = openat(&self.folder.private, &self.entry(name), how, Mode::S_IRUSR | Mode::S_IWUSR)?;
-        Ok(LocalFile { file: file.into(), seam: self.folder.seam.clone() })
+        Ok(LocalFile { file: file.into(), faults: self.folder.faults.clone() })
     }
 
     fn status(&self, name: &str) -> Option<libc::stat> {
@@ -235,7 +235,7 @@ impl JournalFile {
         Ok(self.0.file.metadata()?.nlink() == 0)
     }
 
-    pub fn read_front(&self) -> io::Result<Result<(Header, State), Unreadable>> {
+    pub fn read_front(&self) -> io::Result<Result<(Header, JournalState), Unreadable>> {
         Ok(journal::decode_front(&self.0.read_start(journal::RING_AT)?))
     }
 
@@ -246,7 +246,7 @@ impl JournalFile {
         }
     }
 
-    pub fn write_state(&self, state: State) -> io::Result<()> {
+    pub fn write_state(&self, state: JournalState) -> io::Result<()> {
         self.0.write_at(journal::STATE_AT, &state.encode())
     }
 }

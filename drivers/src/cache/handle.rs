@@ -8,13 +8,13 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use adio_core::driver::{Cache, Facts, Handle};
 use adio_core::hints::{Hints, Size};
 use adio_core::stats::Event;
-use adio_core::sync::{Lane, Ticket};
+use adio_core::sync::{Ticket, WorkQueue};
 use adio_core::{Direction, Error, ErrorKind, Result, catch_panic};
 use parking_lot::Mutex;
 
 use super::closing::Closer;
 use super::copier::cut;
-use super::index::Mirror;
+use super::index::IndexReplica;
 use super::journal::MAX_OFFSET;
 use super::node::NodeCache;
 use crate::forward::forward;
@@ -30,8 +30,8 @@ thread_local! {
 pub struct CachedFile {
     global: Arc<dyn Handle>,
     facts: Facts,
-    mirror: Mutex<Mirror>,
-    waiters: Lane,
+    replica: Mutex<IndexReplica>,
+    waiters: WorkQueue,
     /// Something has gone past the cache since the last publish. The flusher publishes its own writes.
     has_passed: AtomicBool,
     /// Closing lets go of the cache, even while somebody keeps the handle.
@@ -44,8 +44,8 @@ impl CachedFile {
         Self {
             global,
             facts,
-            mirror: Mutex::default(),
-            waiters: Lane::new(WAITERS),
+            replica: Mutex::default(),
+            waiters: WorkQueue::new(WAITERS),
             has_passed: false.into(),
             open: Mutex::new(Some((node, closer))),
         }
@@ -59,14 +59,14 @@ impl CachedFile {
     /// The number below which all records must be flushed for `range` to be clean.
     fn goal(&self, node: &NodeCache, range: Range<u64>) -> u64 {
         if range.start == 0 && range.end >= MAX_OFFSET {
-            return node.board.head.get();
+            return node.shared.head.get();
         }
-        let mut mirror = self.mirror.lock();
-        mirror.catch_up(&node.board).fragments(range).map(|fragment| fragment.record.sequence + 1).max().unwrap_or(0)
+        let mut replica = self.replica.lock();
+        replica.catch_up(&node.shared).fragments(range).map(|fragment| fragment.record.sequence + 1).max().unwrap_or(0)
     }
 
     fn write_through(&self, node: &NodeCache, offset: u64, from: &[u8]) -> Result<()> {
-        if node.board.is_dirty() && !HOLDS_LOCK.get() {
+        if node.shared.is_dirty() && !HOLDS_LOCK.get() {
             node.drain_to(self.goal(node, offset..offset.saturating_add(from.len() as u64)))?;
         }
         self.pass(node, || self.global.write_at(offset, from))
@@ -94,14 +94,14 @@ impl Handle for CachedFile {
 
     fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<usize> {
         let node = self.node()?;
-        if into.is_empty() || !node.board.is_dirty() {
+        if into.is_empty() || !node.shared.is_dirty() {
             node.stats.count(Event::CacheMiss, 1);
             return self.global.read_at(offset, into);
         }
         let range = offset..offset.saturating_add(into.len() as u64);
         let (fragments, gaps, cached_end) = {
-            let mut mirror = self.mirror.lock();
-            let index = mirror.catch_up(&node.board);
+            let mut replica = self.replica.lock();
+            let index = replica.catch_up(&node.shared);
             (index.fragments(range.clone()).collect::<Vec<_>>(), index.gaps(&range), index.end())
         };
         node.stats.count(if fragments.is_empty() { Event::CacheMiss } else { Event::CacheHit }, 1);
@@ -117,7 +117,7 @@ impl Handle for CachedFile {
             let part = fragment.within(into, offset);
             let is_read = node.logs.read(&fragment.record, fragment.range.start, part).is_ok();
             // Once a record is flushed its space may be given back, or used again, in the middle of a read.
-            if !is_read || node.board.tail.get() > fragment.record.sequence {
+            if !is_read || node.shared.tail.get() > fragment.record.sequence {
                 node.drain_to(fragment.record.sequence + 1)?;
                 let stored = self.global.read_at(fragment.range.start, part)?;
                 part[stored..].fill(0);
@@ -159,7 +159,7 @@ impl Handle for CachedFile {
 
     fn size(&self) -> Result<u64> {
         // In this order, a record that is flushed meanwhile counts at least once.
-        let cached_end = self.mirror.lock().catch_up(&self.node()?.board).end();
+        let cached_end = self.replica.lock().catch_up(&self.node()?.shared).end();
         Ok(cached_end.max(self.global.size()?))
     }
 
@@ -199,12 +199,12 @@ impl Cache for CachedFile {
             Err(closed) => return Ticket::finished(Err(closed)),
         };
         let goal = if range.is_empty() { 0 } else { self.goal(&node, range) };
-        if node.board.tail.get() >= goal {
+        if node.shared.tail.get() >= goal {
             return Ticket::finished(Ok(0));
         }
         let demand = node.demand(goal);
         self.waiters.spawn(move || {
-            let flushed = node.wait(demand, |board| &board.tail);
+            let flushed = node.wait(demand, |shared| &shared.tail);
             if flushed.is_err() {
                 node.mark_reported();
             }
@@ -219,12 +219,12 @@ impl Cache for CachedFile {
     fn describe(&self, hints: &mut Hints) {
         if let Ok(node) = self.node() {
             hints.adio_cache_path = Some(node.dir.folder.root.to_string_lossy().into_owned());
-            hints.adio_cache_size = Some(Size(node.board.limit.get()));
+            hints.adio_cache_size = Some(Size(node.shared.limit.get()));
         }
     }
 
     fn invitation(&self) -> Vec<u8> {
-        self.node().map(|node| node.board.invitation()).unwrap_or_default()
+        self.node().map(|node| node.shared.invitation()).unwrap_or_default()
     }
 }
 

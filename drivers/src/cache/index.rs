@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use rangemap::RangeMap;
 
-use super::board::Board;
 use super::journal::Record;
+use super::shared_state::SharedState;
 
 /// Bytes of the global file, all within one record.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -100,20 +100,20 @@ impl FromIterator<Record> for Index {
 
 /// One process's index of the node's pending records.
 #[derive(Default)]
-pub struct Mirror {
+pub struct IndexReplica {
     index: Index,
     records: VecDeque<Record>,
     next: u64,
 }
 
-impl Mirror {
+impl IndexReplica {
     /// The index, with every write that has returned. What it lacks is in the global file.
-    pub fn catch_up(&mut self, board: &Board) -> &Index {
-        let head = board.head.get();
-        let mut fresh: Vec<_> = (self.next.max(board.tail.get())..head).map(|at| (at, board.record(at))).collect();
+    pub fn catch_up(&mut self, shared: &SharedState) -> &Index {
+        let head = shared.head.get();
+        let mut fresh: Vec<_> = (self.next.max(shared.tail.get())..head).map(|at| (at, shared.record(at))).collect();
         self.next = head;
         // A slot of the ring is reused only after `tail` has passed it.
-        let tail = board.tail.get();
+        let tail = shared.tail.get();
         fresh.retain(|&(sequence, _)| sequence >= tail);
         while let Some(retired) = self.records.front().filter(|record| record.sequence < tail) {
             self.index.forget(retired);

@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use adio_core::Result;
 use adio_core::stats::{Event, Phase};
 
-use super::board::Held;
-use super::journal::{MAX_LOGS, MAX_RECORD_LEN, Record, State};
+use super::journal::{JournalState, MAX_LOGS, MAX_RECORD_LEN, Record};
 use super::node::NodeCache;
+use super::shared_state::Held;
 use super::{kept, lease, stamp};
 
 /// What kept a write out of the cache.
@@ -27,21 +27,21 @@ impl From<io::Error> for Obstacle {
 
 impl NodeCache {
     pub fn takes_writes(&self) -> bool {
-        !self.board.broken.get() && self.board.absent.get() == 0
+        !self.shared.broken.get() && self.shared.absent.get() == 0
     }
 
     /// The most bytes for one [`take`](Self::take): several must fit, or writing could not overlap flushing.
     pub fn piece_len(&self) -> u64 {
-        1 << (self.board.limit.get() / 4).clamp(1, MAX_RECORD_LEN).ilog2()
+        1 << (self.shared.limit.get() / 4).clamp(1, MAX_RECORD_LEN).ilog2()
     }
 
     /// Caches `data`, waiting for room as long as this file has any to give back. Waiting for another file could
     /// last forever, so then the answer is `false`, and the caller writes past the cache.
     pub fn take(&self, offset: u64, data: &[u8]) -> Result<bool> {
-        let (board, len) = (&self.board, data.len() as u64);
+        let (shared, len) = (&self.shared, data.len() as u64);
         let checksum = crc32fast::hash(data);
         while self.takes_writes() {
-            let freed = board.freed.get();
+            let freed = shared.freed.get();
             if self.reserve(len) {
                 match self.append(offset, data, checksum).inspect_err(|_| self.slot().give_back(len)) {
                     Ok(()) => {
@@ -51,7 +51,7 @@ impl NodeCache {
                     Err(Obstacle::FullLog) => {}
                     Err(Obstacle::Broken) => break,
                     Err(Obstacle::FullRing) => {
-                        self.drain_to(board.head.get().min(board.tail.get() + self.capacity() / 4))?;
+                        self.drain_to(shared.head.get().min(shared.tail.get() + self.capacity() / 4))?;
                         continue;
                     }
                     Err(Obstacle::Failure(cause)) => {
@@ -60,14 +60,14 @@ impl NodeCache {
                     }
                 }
             }
-            let has_own_space = freed < board.head.get();
-            self.ledger.press(self.slot_index());
+            let has_own_space = freed < shared.head.get();
+            self.space.press(self.slot_index());
             if !has_own_space {
                 break;
             }
             self.stats.count(Event::CacheStall, 1);
             let _waiting = self.stats.span(Phase::FlushWait);
-            self.wait(self.demand(freed + 1), |board| &board.freed)?;
+            self.wait(self.demand(freed + 1), |shared| &shared.freed)?;
         }
         Ok(false)
     }
@@ -75,28 +75,29 @@ impl NodeCache {
     /// Makes a `change` to the global file that no record describes.
     pub fn pass(&self, change: impl FnOnce() -> Result<()>) -> Result<()> {
         let announce = || {
-            let held = self.board.lock.hold();
+            let held = self.shared.lock.hold();
             // With nothing pending there is nothing to recover, and the next record vouches for the past.
-            if self.board.is_dirty() {
+            if self.shared.is_dirty() {
                 let leased = |state| lease::renewed(state, self.nodes).unwrap_or(state);
-                let _ = self.update(&held, |state| Some(State { frontier: State::NO_FRONTIER, ..leased(state) }));
+                let _ = self
+                    .update(&held, |state| Some(JournalState { frontier: JournalState::NO_FRONTIER, ..leased(state) }));
             }
         };
-        self.board.passing.increment();
-        self.board.passes.increment();
+        self.shared.passing.increment();
+        self.shared.passes.increment();
         announce();
         let outcome = change();
         announce();
-        self.board.passing.decrement();
-        if self.board.is_dirty() {
+        self.shared.passing.decrement();
+        if self.shared.is_dirty() {
             self.wake_flusher();
         }
         outcome
     }
 
     fn reserve(&self, len: u64) -> bool {
-        let attempt = || self.ledger.reserve(self.slot_index(), len, self.board.limit.get());
-        let evict = || self.ledger.kept().load(SeqCst) != 0 && kept::evict_oldest(&self.dir.folder, &self.ledger);
+        let attempt = || self.space.reserve(self.slot_index(), len, self.shared.limit.get());
+        let evict = || self.space.kept().load(SeqCst) != 0 && kept::evict_oldest(&self.dir.folder, &self.space);
         while !attempt() {
             if !evict() {
                 return false;
@@ -107,28 +108,28 @@ impl NodeCache {
 
     /// The data goes first: a record in the journal always has its bytes.
     fn append(&self, offset: u64, data: &[u8], checksum: u32) -> Result<(), Obstacle> {
-        let (board, len) = (&self.board, data.len() as u64);
+        let (shared, len) = (&self.shared, data.len() as u64);
         let (log, _appending) = self.hold_log();
-        if board.head.get().saturating_sub(board.tail.get()) + MAX_LOGS as u64 > self.capacity() {
+        if shared.head.get().saturating_sub(shared.tail.get()) + MAX_LOGS as u64 > self.capacity() {
             return Err(Obstacle::FullRing);
         }
-        let place = board.logs[log].place.get();
+        let place = shared.logs[log].place.get();
         if place + len > self.longest_log {
             return Err(Obstacle::FullLog);
         }
         self.logs.0[log].write_at(place, data)?;
 
-        let held = board.lock.hold();
-        if board.broken.get() {
+        let held = shared.lock.hold();
+        if shared.broken.get() {
             return Err(Obstacle::Broken);
         }
-        let record = Record { sequence: board.head.get(), offset, len, log, place, checksum };
+        let record = Record { sequence: shared.head.get(), offset, len, log, place, checksum };
         self.update(&held, |state| self.vouched(state, record.sequence))?;
         self.journal.0.write_at(record.position(self.capacity()), &record.encode())?;
-        board.logs[log].place.set(place + len);
-        board.publish(record);
+        shared.logs[log].place.set(place + len);
+        shared.publish(record);
         drop(held);
-        if board.is_eager.get() || board.tail.get() == record.sequence {
+        if shared.is_eager.get() || shared.tail.get() == record.sequence {
             self.wake_flusher();
         }
         Ok(())
@@ -136,21 +137,21 @@ impl NodeCache {
 
     /// The state that record `sequence` needs. Nobody has watched the global file while nothing was pending, but
     /// whatever happened to it then is older than this write.
-    fn vouched(&self, state: State, sequence: u64) -> Option<State> {
-        let unwatched = State { frontier: State::NO_FRONTIER, ..state };
+    fn vouched(&self, state: JournalState, sequence: u64) -> Option<JournalState> {
+        let unwatched = JournalState { frontier: JournalState::NO_FRONTIER, ..state };
         let is_first = state.tail == sequence;
-        if self.nodes > 1 || (is_first && self.board.passing.get() > 0) {
+        if self.nodes > 1 || (is_first && self.shared.passing.get() > 0) {
             Some(lease::renewed(unwatched, self.nodes).unwrap_or(unwatched))
         } else {
-            is_first.then(|| State { lease: state.lease.max(stamp::now()), ..unwatched })
+            is_first.then(|| JournalState { lease: state.lease.max(stamp::now()), ..unwatched })
         }
     }
 
     fn hold_log(&self) -> (usize, Held<'_>) {
-        let ends = &self.board.logs[..self.logs.0.len()];
+        let ends = &self.shared.logs[..self.logs.0.len()];
         let vacant = ends.iter().enumerate().find_map(|(log, end)| Some((log, end.lock.try_hold()?)));
         vacant.unwrap_or_else(|| {
-            let log = self.board.turn.increment() as usize % ends.len();
+            let log = self.shared.turn.increment() as usize % ends.len();
             (log, ends[log].lock.hold())
         })
     }

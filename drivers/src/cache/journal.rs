@@ -31,7 +31,7 @@ pub const MAX_OFFSET: u64 = i64::MAX as u64;
 
 /// What a journal's records describe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum JournalKind {
     /// Writes that the global file may lack.
     Pending = 0,
     /// Copies of what the global file holds.
@@ -41,7 +41,7 @@ pub enum Kind {
 /// The part of a journal that never changes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Header {
-    pub kind: Kind,
+    pub kind: JournalKind,
     /// Records in the ring.
     pub capacity: u64,
     /// Nodes that opened the file together.
@@ -80,7 +80,7 @@ impl Header {
         let ([_, _, kind, capacity, nodes, created, driver_len, path_len], names) = unseal(block)?;
         let (driver, rest) = names.split_at_checked(driver_len.try_into().ok()?)?;
         let path = PathBuf::from(OsStr::from_bytes(rest.get(..path_len.try_into().ok()?)?));
-        let kind = [Kind::Pending, Kind::Kept].into_iter().find(|&known| known as u64 == kind)?;
+        let kind = [JournalKind::Pending, JournalKind::Kept].into_iter().find(|&known| known as u64 == kind)?;
         let driver = str::from_utf8(driver).ok()?.to_owned();
         ((1..=MAX_CAPACITY).contains(&capacity) && path.is_absolute()).then_some(Self {
             kind,
@@ -95,7 +95,7 @@ impl Header {
 
 /// The part of a journal that is rewritten in place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct State {
+pub struct JournalState {
     /// Records with a lower sequence number are retired.
     pub tail: u64,
     /// Up to this time, in nanoseconds since 1970, the job itself may have changed the global file since `seen`.
@@ -108,7 +108,7 @@ pub struct State {
     pub seen: Stamp,
 }
 
-impl State {
+impl JournalState {
     pub const WORDS: usize = 9;
     /// A frontier that says nothing.
     pub const NO_FRONTIER: u64 = u64::MAX;
@@ -201,14 +201,15 @@ pub enum Unreadable {
 }
 
 /// Reads the header and the state from the start of a journal.
-pub fn decode_front(bytes: &[u8]) -> Result<(Header, State), Unreadable> {
+pub fn decode_front(bytes: &[u8]) -> Result<(Header, JournalState), Unreadable> {
     match bytes.strip_prefix(MAGIC).and_then(<[u8]>::first_chunk).map(|&word| u64::from_le_bytes(word)) {
         None if bytes.is_empty() => return Err(Unreadable::Blank),
         Some(version) if version != VERSION => return Err(Unreadable::Version(version)),
         _ => {}
     }
     let header = bytes.get(..HEADER_BYTES).filter(|block| block.starts_with(MAGIC)).and_then(Header::decode);
-    let state = bytes.get(HEADER_BYTES..RING_AT as usize).and_then(unseal).map(|(words, _)| State::from_words(words));
+    let state =
+        bytes.get(HEADER_BYTES..RING_AT as usize).and_then(unseal).map(|(words, _)| JournalState::from_words(words));
     let state = state.filter(|state| state.tail <= MAX_OFFSET);
     Ok((header.ok_or(Unreadable::Damaged("header"))?, state.ok_or(Unreadable::Damaged("state"))?))
 }
@@ -217,7 +218,7 @@ pub fn decode_front(bytes: &[u8]) -> Result<(Header, State), Unreadable> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Journal {
     pub header: Header,
-    pub state: State,
+    pub state: JournalState,
     /// The intact records that are not retired, oldest first.
     pub records: Vec<Record>,
     /// The journal's own bytes that are torn, damaged or missing.
@@ -251,7 +252,7 @@ impl Journal {
             }
         }
         // The ring gets its length after the header is written, and before the first record.
-        if bytes.len() as u64 > RING_AT || state != State::at_rest(0, state.seen) {
+        if bytes.len() as u64 > RING_AT || state != JournalState::at_rest(0, state.seen) {
             journal.damage = damage.into_iter().collect();
         }
         Ok(journal)

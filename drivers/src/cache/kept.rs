@@ -6,19 +6,19 @@ use std::io;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::folder::{CacheDir, Folder, JournalFile};
-use super::journal::Kind;
-use super::ledger::Ledger;
+use super::journal::JournalKind;
+use super::space_table::SpaceTable;
 
-/// Brings the ledger's figure for kept caches up to date.
-pub fn recount(folder: &Folder, ledger: &Ledger) {
-    ledger.kept().store(all(folder).map(|(dir, ..)| dir.data_bytes()).sum(), SeqCst);
+/// Brings the space table's figure for kept caches up to date.
+pub fn recount(folder: &Folder, space: &SpaceTable) {
+    space.kept().store(all(folder).map(|(dir, ..)| dir.data_bytes()).sum(), SeqCst);
 }
 
 /// Removes the oldest kept cache, and returns whether there was one.
-pub fn evict_oldest(folder: &Folder, ledger: &Ledger) -> bool {
+pub fn evict_oldest(folder: &Folder, space: &SpaceTable) -> bool {
     let oldest = all(folder).min_by_key(|&(.., created)| created);
     let evicted = oldest.is_some_and(|(dir, journal, _)| evict(&dir, &journal).is_ok());
-    recount(folder, ledger);
+    recount(folder, space);
     evicted
 }
 
@@ -33,6 +33,6 @@ fn all(folder: &Folder) -> impl Iterator<Item = (CacheDir, JournalFile, u64)> {
     folder.caches().unwrap_or_default().into_iter().filter_map(|dir| {
         let journal = dir.open_journal().ok()?;
         let (header, _) = journal.read_front().ok()?.ok()?;
-        (header.kind == Kind::Kept).then_some((dir, journal, header.created))
+        (header.kind == JournalKind::Kept).then_some((dir, journal, header.created))
     })
 }

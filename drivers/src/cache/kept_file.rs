@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use super::folder::{CacheDir, Folder};
 use super::index::{Fragment, Index};
-use super::journal::Kind;
+use super::journal::JournalKind;
 use super::stamp::{self, Stamp};
 use super::storage::Logs;
 use crate::forward::forward;
@@ -49,7 +49,7 @@ impl KeptFile {
         let load = |dir: CacheDir| {
             let file = dir.open_journal().ok()?;
             let (header, state) = file.read_front().ok()?.ok()?;
-            (header.kind == Kind::Kept && header.path == path && state.seen == seal).then_some(())?;
+            (header.kind == JournalKind::Kept && header.path == path && state.seen == seal).then_some(())?;
             let index = file.read().ok()?.ok()?.records.into_iter().collect();
             Some(KeptCopy { index, logs: dir.open_logs().ok()?, checked: Mutex::default() })
         };

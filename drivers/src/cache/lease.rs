@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use super::journal::State;
+use super::journal::JournalState;
 use super::stamp::{self, Stamp};
 
 /// How often a job on several nodes renews its lease.
@@ -18,19 +18,19 @@ fn term(nodes: u64) -> u64 {
 }
 
 /// The state for a change that starts now, or `None` if `state` covers it.
-pub fn renewed(state: State, nodes: u64) -> Option<State> {
+pub fn renewed(state: JournalState, nodes: u64) -> Option<JournalState> {
     let (now, term) = (stamp::now(), term(nodes));
-    (state.lease < now + term * 3 / 4).then_some(State { lease: now + term, ..state })
+    (state.lease < now + term * 3 / 4).then_some(JournalState { lease: now + term, ..state })
 }
 
 /// The time until every new stamp is sure to lie beyond the lease.
-pub fn remainder(state: &State) -> Duration {
+pub fn remainder(state: &JournalState) -> Duration {
     Duration::from_nanos(state.lease.saturating_sub(stamp::now())) + state.seen.granularity()
 }
 
 /// What has become of a global file since its journal was last written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum FileChange {
     Untouched,
     /// It changed while the job had a lease.
     Leased,
@@ -38,19 +38,19 @@ pub enum Verdict {
     Replaced,
 }
 
-pub fn judge(state: &State, now: &Stamp) -> Verdict {
+pub fn judge(state: &JournalState, now: &Stamp) -> FileChange {
     let seen = &state.seen;
     if !seen.is_same_file(now) {
-        Verdict::Replaced
+        FileChange::Replaced
     } else if (now.modified, now.size) == (seen.modified, seen.size)
         || (state.restore != 0 && now.modified == state.restore)
     {
-        Verdict::Untouched
+        FileChange::Untouched
     } else if (seen.modified..=state.lease).contains(&now.modified)
-        && (state.frontier == State::NO_FRONTIER || now.size >= seen.size)
+        && (state.frontier == JournalState::NO_FRONTIER || now.size >= seen.size)
     {
-        Verdict::Leased
+        FileChange::Leased
     } else {
-        Verdict::Changed
+        FileChange::Changed
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use adio_core::{Error, ErrorKind, Result, log};
 
 use super::folder::{CacheDir, Folder};
-use super::journal::Kind;
+use super::journal::JournalKind;
 use super::stamp::{self, Stamp};
 use super::storage::Hold;
 use super::{advice, kept};
@@ -45,7 +45,7 @@ fn review_one(dir: &CacheDir, path: &Path, now: &Stamp, intent: Intent) -> io::R
     if (header.path != path && !is_renamed) || holder == Some(Hold::Shared) {
         return Ok(());
     }
-    if header.kind == Kind::Kept {
+    if header.kind == JournalKind::Kept {
         return if state.seen != *now || intent == Intent::Delete { kept::evict(dir, &file) } else { Ok(()) };
     }
     if file.read()?.is_ok_and(|journal| journal.records.is_empty() && journal.damage.is_empty()) {

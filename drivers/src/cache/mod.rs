@@ -1,12 +1,11 @@
 //! A write-back cache on the node's own storage, as a layer over any driver.
 //!
-//! A write is appended to a data file, then described by a record in the journal and on a board that the node's
+//! A write is appended to a data file, then described by a record in the journal and in a state that the node's
 //! ranks share (`intake`). Reads lay the pending records over the global file (`handle`). A worker of the node's
 //! first rank copies records to the global file in order, retires them and frees their space (`flusher`). After a
 //! crash, [`recovery`] does the same from the journal.
 
 mod advice;
-mod board;
 mod closing;
 mod copier;
 mod flusher;
@@ -18,11 +17,12 @@ mod journal;
 mod kept;
 mod kept_file;
 mod lease;
-mod ledger;
 mod leftovers;
 mod node;
 pub mod recovery;
 mod sealing;
+mod shared_state;
+mod space_table;
 mod stamp;
 mod storage;
 #[cfg(test)]
@@ -48,7 +48,7 @@ use kept_file::KeptFile;
 use leftovers::Intent;
 use node::NodeCache;
 use stamp::Stamp;
-use storage::Seam;
+use storage::FaultHook;
 
 use crate::posix::FileSystem;
 
@@ -56,12 +56,12 @@ use crate::posix::FileSystem;
 /// a deferred close of its file, and tells of orphaned data.
 pub(crate) struct Cached<D> {
     inner: D,
-    seam: Seam,
+    faults: FaultHook,
 }
 
 impl<D> Cached<D> {
     pub(crate) fn new(inner: D) -> Self {
-        Self { inner, seam: Seam::default() }
+        Self { inner, faults: FaultHook::default() }
     }
 }
 
@@ -84,13 +84,13 @@ impl<D: Deref<Target: Driver> + Send + Sync> Driver for Cached<D> {
         options: &OpenOptions<'_>,
         _agreed: Capabilities,
     ) -> Result<Arc<dyn Handle>> {
-        Ok(wrap(&self.seam, inherit(&self.seam, global, path, options)?, path, options))
+        Ok(wrap(&self.faults, inherit(&self.faults, global, path, options)?, path, options))
     }
 
     fn delete(&self, path: &Path, hints: &Hints) -> Result<()> {
         closing::await_close(path, Recorder::off())?;
         // Removing one of several names leaves the file as it is.
-        if let Some(folder) = existing_folder(hints, &self.seam)
+        if let Some(folder) = existing_folder(hints, &self.faults)
             && path.symlink_metadata().is_ok_and(|name| name.is_file() && name.nlink() == 1)
             && let Ok((path, stamp)) = identify(path)
         {
@@ -101,13 +101,18 @@ impl<D: Deref<Target: Driver> + Send + Sync> Driver for Cached<D> {
 }
 
 /// Deals with what earlier jobs have left of the file on this node, and puts any kept data in front of it.
-fn inherit(seam: &Seam, global: Arc<dyn Handle>, path: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
+fn inherit(
+    faults: &FaultHook,
+    global: Arc<dyn Handle>,
+    path: &Path,
+    options: &OpenOptions<'_>,
+) -> Result<Arc<dyn Handle>> {
     let OpenOptions { hints, place, .. } = options;
     // A network file system's stamps show another node's writes late.
     let has_remote_writers = options.write && place.nodes > 1;
     let wants_kept = hints.adio_cache != CacheMode::Disable && options.read && !has_remote_writers;
     if (wants_kept || place.node_rank == 0)
-        && let Some(folder) = existing_folder(hints, seam)
+        && let Some(folder) = existing_folder(hints, faults)
         && let Ok((path, stamp)) = identify(path)
     {
         if place.node_rank == 0 {
@@ -121,13 +126,13 @@ fn inherit(seam: &Seam, global: Arc<dyn Handle>, path: &Path, options: &OpenOpti
 }
 
 /// Any trouble leaves the file uncached, with a warning.
-fn wrap(seam: &Seam, global: Arc<dyn Handle>, path: &Path, options: &OpenOptions<'_>) -> Arc<dyn Handle> {
+fn wrap(faults: &FaultHook, global: Arc<dyn Handle>, path: &Path, options: &OpenOptions<'_>) -> Arc<dyn Handle> {
     let OpenOptions { hints, place, .. } = options;
     let (is_wanted, is_first) = (hints.adio_cache != CacheMode::Disable, place.node_rank == 0);
     if !is_wanted || !options.write || (!is_first && place.invitation.is_empty()) {
         return global;
     }
-    match open_cache(seam, &global, path, options) {
+    match open_cache(faults, &global, path, options) {
         Ok(Some((node, closer))) => return Arc::new(CachedFile::new(global, node, closer)),
         Ok(None) => log::note(format_args!("{}: only regular files are cached", path.display())),
         Err(cause) => {
@@ -142,7 +147,7 @@ fn wrap(seam: &Seam, global: Arc<dyn Handle>, path: &Path, options: &OpenOptions
 }
 
 fn open_cache(
-    seam: &Seam,
+    faults: &FaultHook,
     global: &Arc<dyn Handle>,
     path: &Path,
     options: &OpenOptions<'_>,
@@ -157,14 +162,14 @@ fn open_cache(
     let deferrable = (hints.adio_cache_close == ClosePolicy::Deferred).then(|| FileId::of(&metadata));
     let closer = |owner| Closer { path: path.to_owned(), deferrable, owner };
     if options.place.node_rank != 0 {
-        return Ok(Some((Arc::new(NodeCache::join(options, seam)?), closer(None))));
+        return Ok(Some((Arc::new(NodeCache::join(options, faults)?), closer(None))));
     }
     let root = folder::root(hints.adio_cache_path.as_deref())?;
     if root.exists() && !FileSystem::at(&root).is_node_local() {
         return Err(io::Error::other("it is not on this node's own storage, so other nodes may be using it too"));
     }
     let file = (&*path.canonicalize()?, Stamp::of(&metadata));
-    let (node, header) = NodeCache::create(&root, file, &global.facts().driver, options, seam)?;
+    let (node, header) = NodeCache::create(&root, file, &global.facts().driver, options, faults)?;
     let node = Arc::new(node);
     let threads = hints.adio_cache_threads.0 as usize;
     let flusher = Flusher::start(node.clone(), global.clone(), watch, threads, hints.adio_cache_keep)
@@ -174,8 +179,8 @@ fn open_cache(
 }
 
 /// One failed system call where this user has no caches, which is all that most opens pay.
-fn existing_folder(hints: &Hints, seam: &Seam) -> Option<Folder> {
-    let folder = Folder::open(&folder::root(hints.adio_cache_path.as_deref()).ok()?, seam).ok()??;
+fn existing_folder(hints: &Hints, faults: &FaultHook) -> Option<Folder> {
+    let folder = Folder::open(&folder::root(hints.adio_cache_path.as_deref()).ok()?, faults).ok()??;
     // On a shared file system, another node's live cache would look like an orphan.
     FileSystem::at(&folder.root).is_node_local().then_some(folder)
 }

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use super::index::{Fragment, Index};
-use super::journal::{Header, Kind, MAX_CAPACITY, Record, State};
+use super::journal::{Header, JournalKind, JournalState, MAX_CAPACITY, Record};
 use super::kept;
 use super::node::NodeCache;
 use super::stamp::{self, Stamp};
@@ -45,16 +45,17 @@ pub fn seal(node: &NodeCache, header: &Header, flushed: &Index) -> io::Result<()
     if records.is_empty() || Stamp::fresh(&global)? != seen {
         return Err(io::Error::other("the file has changed"));
     }
-    let header = Header { kind: Kind::Kept, capacity: records.len() as u64, created: stamp::now(), ..header.clone() };
+    let header =
+        Header { kind: JournalKind::Kept, capacity: records.len() as u64, created: stamp::now(), ..header.clone() };
     if header.journal_len() > node.longest_log {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
     let mut journal = header.encode().ok_or(io::ErrorKind::InvalidFilename)?;
-    journal.extend(State::at_rest(0, seen).encode());
+    journal.extend(JournalState::at_rest(0, seen).encode());
     journal.extend(records.into_iter().flat_map(Record::encode));
     node.dir.replace_journal(&journal)?;
-    kept::recount(&node.dir.folder, &node.ledger);
-    node.ledger.vacate(node.slot_index());
+    kept::recount(&node.dir.folder, &node.space);
+    node.space.vacate(node.slot_index());
     Ok(())
 }
 

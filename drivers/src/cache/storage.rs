@@ -14,10 +14,10 @@ use super::journal::Record;
 
 /// Is asked before each call to the node's storage, and may fail it. Tests put their faults here.
 #[derive(Clone, Default)]
-pub struct Seam(pub Option<Arc<dyn Fn(Direction) -> io::Result<()> + Send + Sync>>);
+pub struct FaultHook(pub Option<Arc<dyn Fn(Direction) -> io::Result<()> + Send + Sync>>);
 
-impl Seam {
-    pub fn cross(&self, direction: Direction) -> io::Result<()> {
+impl FaultHook {
+    pub fn check(&self, direction: Direction) -> io::Result<()> {
         self.0.as_ref().map_or(Ok(()), |gate| gate(direction))
     }
 }
@@ -25,12 +25,12 @@ impl Seam {
 /// A journal or a data file.
 pub struct LocalFile {
     pub file: File,
-    pub seam: Seam,
+    pub faults: FaultHook,
 }
 
 impl LocalFile {
     pub fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
-        self.seam.cross(Direction::Read)?;
+        self.faults.check(Direction::Read)?;
         self.file.read_exact_at(into, offset)
     }
 
@@ -41,23 +41,23 @@ impl LocalFile {
     }
 
     pub fn write_at(&self, offset: u64, from: &[u8]) -> io::Result<()> {
-        self.seam.cross(Direction::Write)?;
+        self.faults.check(Direction::Write)?;
         self.file.write_all_at(from, offset)
     }
 
     pub fn resize(&self, len: u64) -> io::Result<()> {
-        self.seam.cross(Direction::Write)?;
+        self.faults.check(Direction::Write)?;
         self.file.set_len(len)
     }
 
     pub fn sync(&self) -> io::Result<()> {
-        self.seam.cross(Direction::Write)?;
+        self.faults.check(Direction::Write)?;
         self.file.sync_data()
     }
 
     /// Gives the space of `range` back to the file system.
     pub fn punch(&self, range: Range<u64>) -> io::Result<()> {
-        self.seam.cross(Direction::Write)?;
+        self.faults.check(Direction::Write)?;
         let hole = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
         Ok(fallocate(&self.file, hole, range.start as i64, (range.end - range.start) as i64)?)
     }

@@ -14,7 +14,7 @@ use adio_plugin::abi;
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
 use super::entries::Entries;
-use super::file::{OpenFile, PluginHandle};
+use super::file::{PluginFile, PluginHandle};
 
 /// A driver behind a C table.
 pub struct Plugin(Arc<Entries>);
@@ -123,7 +123,7 @@ impl Driver for Plugin {
             self.0.status(unsafe { open(path.as_ptr(), &options, &mut claims, &mut pointer) }, ACTION)
         })?;
         // SAFETY: the plugin has just opened it. From here on, a failure closes it.
-        let file = unsafe { OpenFile::new(self.0.clone(), pointer) };
+        let file = unsafe { PluginFile::new(self.0.clone(), pointer) };
         let facts = Facts { inode: path.metadata().ok().map(|name| (name.dev(), name.ino())), ..self.facts(&claims)? };
         Ok(Arc::new(PluginHandle::new(file, facts, claims.queue_depth as usize)))
     }

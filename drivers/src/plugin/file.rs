@@ -20,17 +20,17 @@ use crate::range_lock::{Arbiter, LAST_BYTE, RangeLocks};
 const NAP: Duration = Duration::from_micros(100);
 
 /// The plugin's own pointer, which nothing can use once it has been closed.
-pub(super) struct OpenFile {
+pub(super) struct PluginFile {
     entries: Arc<Entries>,
     pointer: RwLock<Option<*mut c_void>>,
 }
 
 // SAFETY: a plugin takes calls for a file from any thread, several at once.
-unsafe impl Send for OpenFile {}
+unsafe impl Send for PluginFile {}
 // SAFETY: as for `Send`.
-unsafe impl Sync for OpenFile {}
+unsafe impl Sync for PluginFile {}
 
-impl OpenFile {
+impl PluginFile {
     /// # Safety
     /// The plugin's `open` gave `pointer`, and nobody else will close it.
     pub(super) unsafe fn new(entries: Arc<Entries>, pointer: *mut c_void) -> Self {
@@ -96,14 +96,14 @@ impl OpenFile {
     }
 }
 
-impl Drop for OpenFile {
+impl Drop for PluginFile {
     fn drop(&mut self) {
         // Whoever cares for the outcome has closed the file already.
         let _ = self.close();
     }
 }
 
-impl Arbiter for OpenFile {
+impl Arbiter for PluginFile {
     fn set_lock(&self, range: Range<u64>, intent: Option<Direction>) -> Result<()> {
         let (len, intent) = (range.end - range.start, intent.map_or(ADIO_UNLOCK, code));
         // SAFETY: the file is open.
@@ -131,7 +131,7 @@ fn within_reach(offset: u64, len: u64) -> Result<()> {
 }
 
 pub(super) struct PluginHandle {
-    file: Arc<OpenFile>,
+    file: Arc<PluginFile>,
     facts: Facts,
     locks: RangeLocks,
     queue_depth: usize,
@@ -139,7 +139,7 @@ pub(super) struct PluginHandle {
 }
 
 impl PluginHandle {
-    pub(super) fn new(file: OpenFile, facts: Facts, queue_depth: usize) -> Self {
+    pub(super) fn new(file: PluginFile, facts: Facts, queue_depth: usize) -> Self {
         Self { file: Arc::new(file), facts, locks: RangeLocks::default(), queue_depth, queue: Mutex::default() }
     }
 
@@ -150,22 +150,22 @@ impl PluginHandle {
         intent: Direction,
         guarded: &mut dyn FnMut() -> Result<()>,
     ) -> Result<()> {
-        struct Visit<'a>(Option<&'a mut dyn FnMut() -> Result<()>>, Option<Result<()>>);
+        struct LockedWork<'a>(Option<&'a mut dyn FnMut() -> Result<()>>, Option<Result<()>>);
 
         unsafe extern "C" fn enter(context: *mut c_void) {
-            // SAFETY: the plugin passes back the visit, on the thread that waits below.
-            let Visit(guarded, outcome) = unsafe { &mut *context.cast() };
+            // SAFETY: the plugin passes back the work, on the thread that waits below.
+            let LockedWork(guarded, outcome) = unsafe { &mut *context.cast() };
             *outcome = guarded.take().map(catch_panic);
         }
 
-        let mut visit = Visit(Some(guarded), None);
-        let (context, len) = ((&raw mut visit).cast(), range.end - range.start);
-        // SAFETY: the file is open, and the visit outlives the call.
+        let mut work = LockedWork(Some(guarded), None);
+        let (context, len) = ((&raw mut work).cast(), range.end - range.start);
+        // SAFETY: the file is open, and the work outlives the call.
         let lock = |lock: unsafe extern "C" fn(_, _, _, _, _, _) -> _, file| unsafe {
             lock(file, range.start, len, code(intent), enter as adio_plugin::abi::Guarded, context)
         };
         self.file.command(|table| table.with_lock, "lock", lock)?;
-        visit.1.unwrap_or_else(|| Err(self.file.entries.nonsense("did not run the work under its lock exactly once")))
+        work.1.unwrap_or_else(|| Err(self.file.entries.nonsense("did not run the work under its lock exactly once")))
     }
 }
 
@@ -250,7 +250,7 @@ impl Handle for PluginHandle {
 }
 
 struct PluginQueue {
-    file: Arc<OpenFile>,
+    file: Arc<PluginFile>,
     depth: usize,
 }
 

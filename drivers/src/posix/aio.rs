@@ -45,16 +45,16 @@ impl AioFile {
 
 /// A control block that the C library has accepted. It writes to the block from its own threads, so no Rust
 /// reference ever covers it.
-struct Flight {
+struct AioRequest {
     block: NonNull<libc::aiocb>,
     direction: Direction,
     offset: u64,
 }
 
 // SAFETY: POSIX lets any thread ask about a control block.
-unsafe impl Send for Flight {}
+unsafe impl Send for AioRequest {}
 
-impl Flight {
+impl AioRequest {
     /// # Safety
     /// The operation's memory is valid, and left alone, until the flight has landed or is dropped.
     unsafe fn start(descriptor: RawFd, operation: Operation) -> io::Result<Self> {
@@ -96,7 +96,7 @@ impl Flight {
     }
 }
 
-impl Drop for Flight {
+impl Drop for AioRequest {
     fn drop(&mut self) {
         while self.is_flying() {
             suspend(&[self]);
@@ -106,7 +106,7 @@ impl Drop for Flight {
     }
 }
 
-fn suspend(flights: &[&Flight]) {
+fn suspend(flights: &[&AioRequest]) {
     let blocks: Vec<_> = flights.iter().map(|flight| flight.block.as_ptr().cast_const()).collect();
     // SAFETY: the list and its blocks outlive the call. Callers poll afterwards, however it ended.
     unsafe { libc::aio_suspend(blocks.as_ptr(), blocks.len() as i32, ptr::from_ref(&LOOK_UP)) };
@@ -119,7 +119,7 @@ fn failure(direction: Direction, offset: u64, cause: io::Error) -> Error {
 
 struct AioQueue {
     // Dropped first: flights end before their descriptors close.
-    slots: Mutex<[Option<Flight>; DEPTH]>,
+    slots: Mutex<[Option<AioRequest>; DEPTH]>,
     file: Arc<AioFile>,
 }
 
@@ -132,7 +132,7 @@ impl Queue for AioQueue {
         let mut slots = self.slots.lock();
         let Some(slot) = slots.iter().position(Option::is_none) else { return Ok(None) };
         // SAFETY: the caller keeps the memory until `poll` has answered.
-        match unsafe { Flight::start(self.file.descriptor(slot), operation) } {
+        match unsafe { AioRequest::start(self.file.descriptor(slot), operation) } {
             Ok(flight) => slots[slot] = Some(flight),
             Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => return Ok(None),
             Err(cause) => return Err(failure(operation.direction, operation.offset, cause)),
@@ -142,7 +142,7 @@ impl Queue for AioQueue {
 
     fn poll(&self, token: Token) -> Option<Result<usize>> {
         match self.slots.lock().get_mut(token) {
-            Some(slot @ Some(_)) => slot.take_if(|flight| !flight.is_flying()).map(Flight::land),
+            Some(slot @ Some(_)) => slot.take_if(|flight| !flight.is_flying()).map(AioRequest::land),
             _ => Some(Err(Error::new(ErrorKind::Internal, format_args!("no operation has the token {token}")))),
         }
     }

@@ -12,7 +12,7 @@ use adio_core::{Direction, Error, Result};
 use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, fallocate};
 
-use super::mapping::Window;
+use super::mapping::MappedWindow;
 use super::{FileSystem, client};
 use crate::range_lock::{RangeLocks, is_contested};
 
@@ -173,7 +173,7 @@ impl Handle for PosixFile {
             fallocate(&*self.file, FallocateFlags::empty(), range.start as i64, (range.end - range.start) as i64)
                 .ok()?;
         }
-        Some(Box::new(Window::new(&self.file, range, intent)?))
+        Some(Box::new(MappedWindow::new(&self.file, range, intent)?))
     }
 
     fn close(&self) -> Result<()> {

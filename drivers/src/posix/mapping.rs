@@ -13,7 +13,7 @@ use super::fault_guard::FaultGuard;
 /// The size of a large page, on the usual machines.
 const LARGE_PAGE: u64 = 2 * MIB;
 
-pub(super) struct Window {
+pub(super) struct MappedWindow {
     // Dropped first: the addresses must be off the watch before they can be given to someone else.
     guard: FaultGuard,
     map: MmapRaw,
@@ -21,7 +21,7 @@ pub(super) struct Window {
     wanted: Range<usize>,
 }
 
-impl Window {
+impl MappedWindow {
     /// Maps `range` and brings in all its pages, which is where a full disk or a bad block shows as an error.
     pub(super) fn new(file: &File, range: Range<u64>, intent: Direction) -> Option<Self> {
         let mut options = MmapOptions::new();
@@ -41,7 +41,7 @@ impl Window {
     }
 }
 
-impl Mapping for Window {
+impl Mapping for MappedWindow {
     fn region(&self) -> Region<'_> {
         // SAFETY: the mapping lives as long as `self`, and the guard keeps its pages accessible.
         unsafe { Region::from_raw(self.map.as_mut_ptr(), self.map.len()) }.part(self.wanted.clone())
@@ -60,7 +60,7 @@ mod tests {
     fn a_file_cut_under_its_mapping_is_noticed_and_kills_nobody() {
         let file = tempfile::tempfile().unwrap();
         file.set_len(1 << 20).unwrap();
-        let window = Window::new(&file, 100..1 << 20, Direction::Write).unwrap();
+        let window = MappedWindow::new(&file, 100..1 << 20, Direction::Write).unwrap();
         // SAFETY: nobody else knows the file.
         let fill = || unsafe { window.region().as_mut_slice() }.fill(7);
         fill();

@@ -14,7 +14,7 @@ use nix::sys::ioctl::ioctl_num_type;
 use nix::{request_code_read, request_code_write};
 
 use super::kernel::{Kernel, Linux};
-use super::{Dialect, Opening, SMALLEST_STRIPE, Wish, field};
+use super::{Dialect, SMALLEST_STRIPE, StripedOpen, Striping, field};
 use crate::posix::{FileSystem, PosixFile, Ufs, folder_of, follow_links};
 
 /// A pattern and a chunk size of 32 bits each, then a count of 16, padded.
@@ -30,7 +30,7 @@ pub struct BeeGfs;
 
 impl Driver for BeeGfs {
     fn open(&self, path: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
-        Opening { kernel: &Linux, path, options }.run::<Self>()
+        StripedOpen { kernel: &Linux, path, options }.run::<Self>()
     }
 
     fn delete(&self, path: &Path, hints: &Hints) -> Result<()> {
@@ -47,8 +47,8 @@ impl Dialect for BeeGfs {
         unit >= SMALLEST_STRIPE && unit.is_power_of_two()
     }
 
-    fn create(opening: &Opening<'_>, wish: Wish) -> Result<PosixFile> {
-        let Err(cause) = create_in_folder(opening, wish) else {
+    fn create(opening: &StripedOpen<'_>, striping: Striping) -> Result<PosixFile> {
+        let Err(cause) = create_in_folder(opening, striping) else {
             // BeeGFS has made the file, exclusively; this open must not fail for finding it there.
             return opening.plainly::<Self>(Create::IfMissing);
         };
@@ -69,7 +69,7 @@ impl Dialect for BeeGfs {
     }
 }
 
-fn create_in_folder(opening: &Opening<'_>, wish: Wish) -> io::Result<()> {
+fn create_in_folder(opening: &StripedOpen<'_>, striping: Striping) -> io::Result<()> {
     // As in `open(2)`, only an exclusive creation stops at a link.
     let path = match opening.options.create {
         Create::Exclusive => opening.path.to_owned(),
@@ -82,8 +82,8 @@ fn create_in_folder(opening: &Opening<'_>, wish: Wish) -> io::Result<()> {
     let fields = [
         &name.as_ptr().expose_provenance().to_ne_bytes()[..],
         &opening.options.hints.file_perm.0.to_ne_bytes(),
-        &u32::from(wish.factor).to_ne_bytes(),
-        &wish.unit.to_ne_bytes(),
+        &u32::from(striping.factor).to_ne_bytes(),
+        &striping.unit.to_ne_bytes(),
     ];
     let mut record = fields.concat();
     record.resize(CREATE_LEN, 0);
@@ -101,7 +101,7 @@ mod tests {
     use super::super::fake::{Mount, Reply};
     use super::*;
 
-    const WISH: &[(&str, &str)] = &[("striping_unit", "1M"), ("striping_factor", "6"), ("file_perm", "0640")];
+    const STRIPING: &[(&str, &str)] = &[("striping_unit", "1M"), ("striping_factor", "6"), ("file_perm", "0640")];
 
     fn layout() -> Reply {
         Ok(vec![1, 0, 0, 0, 0, 0, 8, 0, 4, 0, 0xEE, 0xEE])
@@ -121,7 +121,7 @@ mod tests {
     #[test]
     fn a_new_file_is_made_through_its_folder() {
         let mount = mount([Ok(vec![]), layout()]);
-        let file = mount.open::<BeeGfs>(Create::Exclusive, WISH).unwrap();
+        let file = mount.open::<BeeGfs>(Create::Exclusive, STRIPING).unwrap();
         assert_eq!(file.facts().stripes, Some(Stripes { size: 512 << 10, count: 4 }), "what was granted counts");
         let [create, get] = mount.calls();
         assert_eq!((create.request, get.request), (0x4018_661B, 0x800C_6619));
@@ -134,7 +134,7 @@ mod tests {
     fn a_link_leads_to_the_file_that_is_made() {
         let mount = mount([Ok(vec![]), layout()]);
         std::os::unix::fs::symlink("target", mount.path()).unwrap();
-        mount.open::<BeeGfs>(Create::IfMissing, WISH).unwrap();
+        mount.open::<BeeGfs>(Create::IfMissing, STRIPING).unwrap();
         let [_, get] = mount.calls();
         assert_eq!(get.target, mount.path().with_file_name("target"));
     }
@@ -143,15 +143,15 @@ mod tests {
     fn an_existing_file_fails_only_an_exclusive_open() {
         let mount = mount([Err(libc::EEXIST), Err(libc::EEXIST), layout()]);
         std::fs::write(mount.path(), "kept").unwrap();
-        assert_eq!(mount.open::<BeeGfs>(Create::Exclusive, WISH).err().unwrap().kind(), ErrorKind::FileExists);
-        assert_eq!(mount.open::<BeeGfs>(Create::IfMissing, WISH).unwrap().size().unwrap(), 4);
+        assert_eq!(mount.open::<BeeGfs>(Create::Exclusive, STRIPING).err().unwrap().kind(), ErrorKind::FileExists);
+        assert_eq!(mount.open::<BeeGfs>(Create::IfMissing, STRIPING).unwrap().size().unwrap(), 4);
         assert_eq!(mount.warnings(), "");
     }
 
     #[test]
     fn a_client_without_the_ioctls_still_gets_its_file() {
         let mount = mount([Err(libc::ENOTTY), Err(libc::ENOTTY)]);
-        assert_eq!(mount.open::<BeeGfs>(Create::Exclusive, WISH).unwrap().facts().stripes, None);
+        assert_eq!(mount.open::<BeeGfs>(Create::Exclusive, STRIPING).unwrap().facts().stripes, None);
         assert!(mount.warnings().contains("striping was not applied: BeeGFS refused"));
     }
 

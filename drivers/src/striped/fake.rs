@@ -15,7 +15,7 @@ use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::ioctl::ioctl_num_type;
 
 use super::kernel::Kernel;
-use super::{Dialect, Opening};
+use super::{Dialect, StripedOpen};
 use crate::posix::FileSystem;
 
 /// The bytes to write over the argument's start, or an `errno`.
@@ -56,7 +56,7 @@ impl Mount {
     pub(super) fn open<D: Dialect>(&self, create: Create, settings: &[(&str, &str)]) -> Result<Arc<dyn Handle>> {
         let mut hints = Hints::default();
         settings.iter().for_each(|(key, value)| hints.set(key, value, Scope::Open).unwrap());
-        Opening { kernel: self, path: &self.path(), options: &OpenOptions::new(create, &hints) }.run::<D>()
+        StripedOpen { kernel: self, path: &self.path(), options: &OpenOptions::new(create, &hints) }.run::<D>()
     }
 
     /// The ioctls so far, which must be exactly `N`.

@@ -11,7 +11,7 @@ use nix::request_code_write;
 use nix::sys::ioctl::ioctl_num_type;
 
 use super::kernel::{Kernel, Linux};
-use super::{Dialect, Opening, SMALLEST_STRIPE, Wish, field};
+use super::{Dialect, SMALLEST_STRIPE, StripedOpen, Striping, field};
 use crate::posix::{FileSystem, PosixFile, Ufs};
 
 const SET_STRIPE: ioctl_num_type = request_code_write!(b'f', 154, size_of::<libc::c_long>());
@@ -37,7 +37,7 @@ pub struct Lustre;
 
 impl Driver for Lustre {
     fn open(&self, path: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
-        Opening { kernel: &Linux, path, options }.run::<Self>()
+        StripedOpen { kernel: &Linux, path, options }.run::<Self>()
     }
 
     fn delete(&self, path: &Path, hints: &Hints) -> Result<()> {
@@ -54,19 +54,19 @@ impl Dialect for Lustre {
         unit.is_multiple_of(SMALLEST_STRIPE)
     }
 
-    fn create(opening: &Opening<'_>, wish: Wish) -> Result<PosixFile> {
+    fn create(opening: &StripedOpen<'_>, striping: Striping) -> Result<PosixFile> {
         let mut file = PosixFile::open_with_flags(Self::DRIVER, opening.path, opening.options, DELAY_LAYOUT)?;
         let record = [
             &MAGIC_V1.to_ne_bytes()[..],
             &PATTERN_RAID0.to_ne_bytes(),
             &[0; 16],
-            &wish.unit.to_ne_bytes(),
-            &wish.factor.to_ne_bytes(),
-            &wish.first_target.unwrap_or(ANY_TARGET).to_ne_bytes(),
+            &striping.unit.to_ne_bytes(),
+            &striping.factor.to_ne_bytes(),
+            &striping.first_target.unwrap_or(ANY_TARGET).to_ne_bytes(),
         ];
         match exchange(opening.kernel, &file, SET_STRIPE, record.concat()) {
             Ok(_) => {
-                file.facts_mut().first_target = wish.first_target;
+                file.facts_mut().first_target = striping.first_target;
                 return Ok(file);
             }
             Err(cause) if matches!(cause.raw_os_error(), Some(libc::EEXIST | libc::EALREADY)) => opening.keeps_layout(),
@@ -104,7 +104,7 @@ mod tests {
     use super::super::fake::{Mount, Reply};
     use super::*;
 
-    const WISH: &[(&str, &str)] = &[("striping_unit", "2M"), ("striping_factor", "5")];
+    const STRIPING: &[(&str, &str)] = &[("striping_unit", "2M"), ("striping_factor", "5")];
 
     fn layout(magic: u32, size: u32, count: u16) -> Reply {
         Ok([&magic.to_le_bytes()[..], &[0; 20], &size.to_le_bytes(), &count.to_le_bytes()].concat())
@@ -117,7 +117,7 @@ mod tests {
     #[test]
     fn a_new_file_gets_the_layout_of_the_hints() {
         let mount = mount([Ok(vec![]), layout(MAGIC_V1, 2 << 20, 4)]);
-        let file = mount.open::<Lustre>(Create::Exclusive, WISH).unwrap();
+        let file = mount.open::<Lustre>(Create::Exclusive, STRIPING).unwrap();
         assert_eq!(file.facts().stripes, Some(Stripes { size: 2 << 20, count: 4 }), "what was granted counts");
         let [set, get] = mount.calls();
         assert_eq!((set.request, get.request), (0x4008_669A, 0x4008_669B));
@@ -144,7 +144,7 @@ mod tests {
     fn a_refused_layout_leaves_a_file_with_the_default_one() {
         for (errno, warns) in [(libc::EINVAL, true), (libc::ENOSPC, true), (libc::EEXIST, false)] {
             let mount = mount([Err(errno), layout(MAGIC_V1, 1 << 20, 1)]);
-            let file = mount.open::<Lustre>(Create::Exclusive, WISH).unwrap();
+            let file = mount.open::<Lustre>(Create::Exclusive, STRIPING).unwrap();
             assert_eq!(file.facts().stripes, Some(Stripes { size: 1 << 20, count: 1 }));
             let [_, get] = mount.calls();
             assert_eq!(get.flags & libc::O_ASYNC, 0, "the file must be opened again");
@@ -164,7 +164,7 @@ mod tests {
     #[test]
     fn another_file_system_is_sent_no_ioctl() {
         let mount = Mount::new(FileSystem::BeeGfs, []);
-        assert_eq!(mount.open::<Lustre>(Create::IfMissing, WISH).unwrap().facts().stripes, None);
+        assert_eq!(mount.open::<Lustre>(Create::IfMissing, STRIPING).unwrap().facts().stripes, None);
         let [] = mount.calls();
         assert!(mount.warnings().contains("striping was not applied: the file is not on lustre"));
     }

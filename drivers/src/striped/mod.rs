@@ -33,8 +33,8 @@ trait Dialect {
 
     fn takes_unit(unit: u64) -> bool;
 
-    /// Opens a file that may be new, with the layout of `wish`.
-    fn create(opening: &Opening<'_>, wish: Wish) -> Result<PosixFile>;
+    /// Opens a file that may be new, with the layout of `striping`.
+    fn create(opening: &StripedOpen<'_>, striping: Striping) -> Result<PosixFile>;
 
     /// The file's layout as a size and a count, either of which may be 0.
     fn layout(kernel: &dyn Kernel, file: &PosixFile) -> std::io::Result<(u32, u16)>;
@@ -42,29 +42,29 @@ trait Dialect {
 
 /// The layout that the hints ask for. 0 leaves the size or the count to the folder's default.
 #[derive(Clone, Copy, Default, PartialEq)]
-struct Wish {
+struct Striping {
     unit: u32,
     factor: u16,
     first_target: Option<u16>,
 }
 
 /// One open in progress.
-struct Opening<'a> {
+struct StripedOpen<'a> {
     kernel: &'a dyn Kernel,
     path: &'a Path,
     options: &'a OpenOptions<'a>,
 }
 
-impl Opening<'_> {
+impl StripedOpen<'_> {
     fn run<D: Dialect>(&self) -> Result<Arc<dyn Handle>> {
         let (hints, is_first) = (self.options.hints, self.options.place.is_first());
         // The hints' own ranges keep these within their types.
-        let mut wish = Wish {
+        let mut striping = Striping {
             unit: hints.striping_unit.map_or(0, |unit| unit.0 as u32),
             factor: hints.striping_factor.map_or(0, |factor| factor.0 as u16),
             first_target: hints.start_iodevice.map(|target| target.0 as u16),
         };
-        let may_shape = is_first && self.options.create != Create::Never && wish != Wish::default();
+        let may_shape = is_first && self.options.create != Create::Never && striping != Striping::default();
         // Another file system could give the same ioctl numbers another meaning.
         if self.kernel.file_system(self.path) != D::FILE_SYSTEM {
             let file = self.plainly::<D>(self.options.create)?;
@@ -76,10 +76,10 @@ impl Opening<'_> {
             }
             return Ok(Arc::new(file));
         }
-        let is_unit_bad = may_shape && wish.unit != 0 && !D::takes_unit(wish.unit.into());
-        let bad_unit = is_unit_bad.then(|| std::mem::take(&mut wish.unit));
-        let shapes = may_shape && wish != Wish::default();
-        let mut file = if shapes { D::create(self, wish)? } else { self.plainly::<D>(self.options.create)? };
+        let is_unit_bad = may_shape && striping.unit != 0 && !D::takes_unit(striping.unit.into());
+        let bad_unit = is_unit_bad.then(|| std::mem::take(&mut striping.unit));
+        let shapes = may_shape && striping != Striping::default();
+        let mut file = if shapes { D::create(self, striping)? } else { self.plainly::<D>(self.options.create)? };
         if let Some(unit) = bad_unit {
             self.warn(format_args!("ignoring striping_unit={unit}: {} needs {}", D::DRIVER, D::UNIT_RULE));
         }

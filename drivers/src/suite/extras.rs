@@ -11,12 +11,12 @@ use adio_core::{Error, Result};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::time::ClockId;
 
-use super::bench::{Bench, Opened, expect, expect_bytes, expect_read, pattern};
+use super::fixture::{Fixture, Opened, expect, expect_bytes, expect_read, pattern};
 use super::{Objection, Verdict};
 
-pub(super) fn mappings_agree_with_transfers(bench: &Bench) -> Verdict {
+pub(super) fn mappings_agree_with_transfers(fixture: &Fixture) -> Verdict {
     let data = pattern(1, 300_000);
-    let file = bench.create(&data[..100_001])?;
+    let file = fixture.create(&data[..100_001])?;
     let written = file.map(100_001..300_000, Write);
     if let Some(mapping) = &written {
         // SAFETY: nobody else knows the file.
@@ -53,8 +53,8 @@ fn in_pieces(pump: &Pump, direction: Direction, memory: &mut [u8]) -> Result<usi
     outcomes.into_iter().sum::<Result<u64>>().map(|count| count as usize)
 }
 
-pub(super) fn the_queue_agrees_with_transfers(bench: &Bench) -> Verdict {
-    let (file, mut data) = (bench.create(&[])?, pattern(2, 1_000_000));
+pub(super) fn the_queue_agrees_with_transfers(fixture: &Fixture) -> Verdict {
+    let (file, mut data) = (fixture.create(&[])?, pattern(2, 1_000_000));
     let pump = Pump::new(queue_of(&file)?);
     in_pieces(&pump, Write, &mut data)?;
     file.expect_content(&data)?;
@@ -63,12 +63,12 @@ pub(super) fn the_queue_agrees_with_transfers(bench: &Bench) -> Verdict {
     expect_bytes(0, &found[..count], &data)?;
     let long = pattern(3, (9 << 20) + 1);
     pump.write_at(0, &long)?;
-    bench.expect_stored(file, &long)
+    fixture.expect_stored(file, &long)
 }
 
-pub(super) fn the_queue_reports_a_refused_write(bench: &Bench) -> Verdict {
-    bench.create(b"kept")?.close()?;
-    let reader = bench.open_for(true, false, Create::Never)?;
+pub(super) fn the_queue_reports_a_refused_write(fixture: &Fixture) -> Verdict {
+    fixture.create(b"kept")?.close()?;
+    let reader = fixture.open_for(true, false, Create::Never)?;
     let outcome = Pump::new(queue_of(&reader)?).write_at(0, b"lost").and_then(|()| reader.sync()).and(reader.close());
     expect(outcome.is_err(), "a queued write succeeded on a file that was opened for reading")
 }
@@ -82,10 +82,10 @@ fn thread_usage() -> Result<(i64, Duration)> {
 
 /// A sound poll may meet a busy mutex now and then. One that waits for its operation, or carries it out, sleeps or
 /// computes for long in most rounds, and hardly ever says "not yet" at once.
-pub(super) fn a_poll_never_blocks(bench: &Bench) -> Verdict {
+pub(super) fn a_poll_never_blocks(fixture: &Fixture) -> Verdict {
     const ROUNDS: u32 = 12;
     const LONG: Duration = Duration::from_micros(300);
-    let (file, mut data) = (bench.create(&[])?, pattern(4, 8 << 20));
+    let (file, mut data) = (fixture.create(&[])?, pattern(4, 8 << 20));
     let queue = queue_of(&file)?;
     thread_usage()?;
     let (mut blocked, mut prompt) = (0, 0);
@@ -114,9 +114,9 @@ pub(super) fn a_poll_never_blocks(bench: &Bench) -> Verdict {
     expect(blocked <= prompt.max(ROUNDS / 2), complaint)
 }
 
-pub(super) fn a_flushed_range_is_in_the_global_file(bench: &Bench) -> Verdict {
+pub(super) fn a_flushed_range_is_in_the_global_file(fixture: &Fixture) -> Verdict {
     let data = pattern(5, 3_000_000);
-    let file = bench.create(&data)?;
+    let file = fixture.create(&data)?;
     let cache = file.cache().ok_or(Objection::Skipped("the file has no cache"))?;
     cache.submit_range(1_000_001..2_000_001).wait()?;
     expect_read(&*cache.global(), 1_000_001, 1_000_000, &data[1_000_001..2_000_001])?;

@@ -9,14 +9,14 @@ use adio_core::Direction::{self, Read, Write};
 use adio_core::driver::{Create, Handle, LockScope};
 use adio_core::{Error, ErrorKind, Result};
 
-use super::bench::{Bench, Opened, expect, expect_error};
+use super::fixture::{Fixture, Opened, expect, expect_error};
 use super::{Objection, Verdict};
 
 /// How long an intruder is given to get past a lock. A slow machine can only hide a fault, never invent one.
 const INTRUDERS_CHANCE: Duration = Duration::from_millis(30);
 
-fn lockable(bench: &Bench) -> Verdict<Opened> {
-    let file = bench.create(&[])?;
+fn lockable(fixture: &Fixture) -> Verdict<Opened> {
+    let file = fixture.create(&[])?;
     if file.facts().locks == LockScope::None { Err(Objection::Skipped("the file has no locks")) } else { Ok(file) }
 }
 
@@ -61,18 +61,18 @@ fn expect_exclusion(holder: &dyn Handle, rival: &dyn Handle) -> Verdict {
     })
 }
 
-pub(super) fn locks_exclude_other_threads(bench: &Bench) -> Verdict {
-    let file = lockable(bench)?;
+pub(super) fn locks_exclude_other_threads(fixture: &Fixture) -> Verdict {
+    let file = lockable(fixture)?;
     expect_exclusion(&*file, &*file)
 }
 
-pub(super) fn locks_exclude_other_handles(bench: &Bench) -> Verdict {
-    let file = lockable(bench)?;
-    expect_exclusion(&*file, &*bench.open(Create::Never)?)
+pub(super) fn locks_exclude_other_handles(fixture: &Fixture) -> Verdict {
+    let file = lockable(fixture)?;
+    expect_exclusion(&*file, &*fixture.open(Create::Never)?)
 }
 
-pub(super) fn readers_share_and_neighbours_pass(bench: &Bench) -> Verdict {
-    let (file, other) = (lockable(bench)?, bench.open(Create::Never)?);
+pub(super) fn readers_share_and_neighbours_pass(fixture: &Fixture) -> Verdict {
+    let (file, other) = (lockable(fixture)?, fixture.open(Create::Never)?);
     for rival in [&*file, &*other] {
         gets_past(&*file, Read, || Ok(()), Duration::MAX, || pass(rival, 0..30, Read))?;
         gets_past(&*file, Write, || Ok(()), Duration::MAX, || pass(rival, 20..u64::MAX, Write))?;
@@ -80,22 +80,22 @@ pub(super) fn readers_share_and_neighbours_pass(bench: &Bench) -> Verdict {
     Ok(())
 }
 
-pub(super) fn a_thread_may_lock_again(bench: &Bench) -> Verdict {
-    let (file, other) = (lockable(bench)?, bench.open(Create::Never)?);
+pub(super) fn a_thread_may_lock_again(fixture: &Fixture) -> Verdict {
+    let (file, other) = (lockable(fixture)?, fixture.open(Create::Never)?);
     let inner = || pass(&*file, 12..15, Write).and(pass(&*file, 0..30, Read)).and(file.write_at(10, b"own bytes"));
     let got_past = gets_past(&*file, Write, inner, INTRUDERS_CHANCE, || pass(&*other, 12..15, Read))?;
     expect(!got_past, "leaving an inner lock gave up the outer one")
 }
 
-pub(super) fn a_failure_under_a_lock_is_returned(bench: &Bench) -> Verdict {
-    let file = lockable(bench)?;
+pub(super) fn a_failure_under_a_lock_is_returned(fixture: &Fixture) -> Verdict {
+    let file = lockable(fixture)?;
     let outcome = file.with_lock(0..10, Write, &mut || Err(Error::new(ErrorKind::Quota, "on purpose")));
     expect_error("work that failed under a lock", outcome, ErrorKind::Quota)?;
-    Ok(pass(&*bench.open(Create::Never)?, 0..10, Write)?)
+    Ok(pass(&*fixture.open(Create::Never)?, 0..10, Write)?)
 }
 
-pub(super) fn writes_wait_for_locks(bench: &Bench) -> Verdict {
-    let (file, other) = (lockable(bench)?, bench.open(Create::Never)?);
+pub(super) fn writes_wait_for_locks(fixture: &Fixture) -> Verdict {
+    let (file, other) = (lockable(fixture)?, fixture.open(Create::Never)?);
     if !file.facts().writes_lock {
         return Err(Objection::Skipped("writes take no locks"));
     }

@@ -1,9 +1,9 @@
 //! The one behaviour suite for every driver, layer and plugin. A check that needs something which the driver does
 //! not claim is skipped, and says so.
 
-mod bench;
 mod extras;
 mod files;
+mod fixture;
 mod locks;
 mod transfers;
 
@@ -17,7 +17,7 @@ use adio_core::driver::Driver;
 use adio_core::hints::Hints;
 use adio_core::{Error, catch_panic};
 
-use self::bench::Bench;
+use self::fixture::Fixture;
 
 /// Why a check did not pass.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,7 +53,7 @@ pub type Verdict<T = ()> = Result<T, Objection>;
 pub struct Check {
     /// The promise, as an identifier.
     pub name: &'static str,
-    body: fn(&Bench) -> Verdict,
+    body: fn(&Fixture) -> Verdict,
 }
 
 macro_rules! checks {
@@ -100,12 +100,12 @@ impl Check {
     /// Runs the check on a new file in `folder`, which may start with a prefix if `driver` reads those, and then
     /// deletes the file.
     pub fn run(&self, driver: Arc<dyn Driver>, folder: &Path, hints: &Hints, limit: Duration) -> Verdict {
-        let (bench, body) = (Bench::new(driver, folder, hints), self.body);
+        let (fixture, body) = (Fixture::new(driver, folder, hints), self.body);
         let (sender, receiver) = mpsc::channel();
         let work = move || {
-            let verdict = catch_panic(|| Ok(body(&bench))).unwrap_or_else(|panic| Err(panic.into()));
+            let verdict = catch_panic(|| Ok(body(&fixture))).unwrap_or_else(|panic| Err(panic.into()));
             // A driver that cannot delete has its own check.
-            let _ = catch_panic(|| bench.delete());
+            let _ = catch_panic(|| fixture.delete());
             // After the limit, nobody listens.
             let _ = sender.send(verdict);
         };

@@ -6,11 +6,11 @@ use adio_core::Result;
 use adio_core::driver::{Create, Handle};
 
 use super::Verdict;
-use super::bench::{Bench, expect_equal, expect_read, pattern};
+use super::fixture::{Fixture, expect_equal, expect_read, pattern};
 
-pub(super) fn a_read_is_short_only_at_the_end(bench: &Bench) -> Verdict {
+pub(super) fn a_read_is_short_only_at_the_end(fixture: &Fixture) -> Verdict {
     let data = pattern(1, 10_000);
-    let file = bench.create(&data)?;
+    let file = fixture.create(&data)?;
     expect_read(&*file, 1, 9999, &data[1..])?;
     expect_read(&*file, 9990, 100, &data[9990..])?;
     expect_read(&*file, 10_000, 100, &[])?;
@@ -18,43 +18,43 @@ pub(super) fn a_read_is_short_only_at_the_end(bench: &Bench) -> Verdict {
     file.expect_content(&data)
 }
 
-pub(super) fn holes_read_as_zeros(bench: &Bench) -> Verdict {
+pub(super) fn holes_read_as_zeros(fixture: &Fixture) -> Verdict {
     const GAP: usize = 3_333_333;
-    let file = bench.create(b"head")?;
+    let file = fixture.create(b"head")?;
     file.write_at(4 + GAP as u64, b"tail")?;
     let model = [&b"head"[..], &vec![0; GAP], b"tail"].concat();
     file.expect_content(&model)?;
-    bench.expect_stored(file, &model)
+    fixture.expect_stored(file, &model)
 }
 
-pub(super) fn empty_transfers_change_nothing(bench: &Bench) -> Verdict {
-    let file = bench.create(b"kept")?;
+pub(super) fn empty_transfers_change_nothing(fixture: &Fixture) -> Verdict {
+    let file = fixture.create(b"kept")?;
     file.write_at(1000, &[])?;
     expect_read(&*file, 1, 0, &[])?;
-    bench.expect_stored(file, b"kept")
+    fixture.expect_stored(file, b"kept")
 }
 
 /// Longer than the most that stores commonly take in one call.
-pub(super) fn a_long_transfer_is_whole(bench: &Bench) -> Verdict {
+pub(super) fn a_long_transfer_is_whole(fixture: &Fixture) -> Verdict {
     let data = pattern(2, (17 << 20) + 5);
-    let file = bench.create(&data[..3])?;
+    let file = fixture.create(&data[..3])?;
     file.write_at(3, &data[3..])?;
-    bench.expect_stored(file, &data)
+    fixture.expect_stored(file, &data)
 }
 
-pub(super) fn offsets_have_64_bits(bench: &Bench) -> Verdict {
+pub(super) fn offsets_have_64_bits(fixture: &Fixture) -> Verdict {
     const FAR: u64 = 1 << 32;
-    let file = bench.create(b"near")?;
+    let file = fixture.create(b"near")?;
     file.write_at(FAR, b"far")?;
     file.close()?;
-    let file = bench.open(Create::Never)?;
+    let file = fixture.open(Create::Never)?;
     expect_equal("the size", file.size()?, FAR + 3)?;
     expect_read(&*file, FAR - 1, 9, b"\0far")?;
     expect_read(&*file, 0, 5, b"near\0")
 }
 
-pub(super) fn scattered_transfers_match_a_byte_array(bench: &Bench) -> Verdict {
-    let (file, mut model, mut random) = (bench.create(&[])?, Vec::new(), fastrand::Rng::with_seed(3));
+pub(super) fn scattered_transfers_match_a_byte_array(fixture: &Fixture) -> Verdict {
+    let (file, mut model, mut random) = (fixture.create(&[])?, Vec::new(), fastrand::Rng::with_seed(3));
     for step in 0..300 {
         // Just around multiples of powers of two, where blocks and stripes end.
         let offset = ((random.usize(..5) << random.usize(9..21)) + random.usize(..4)).saturating_sub(2);
@@ -69,7 +69,7 @@ pub(super) fn scattered_transfers_match_a_byte_array(bench: &Bench) -> Verdict {
             expect_read(&*file, offset as u64, end - offset, expected)?;
         }
     }
-    bench.expect_stored(file, &model)
+    fixture.expect_stored(file, &model)
 }
 
 /// Has each of the `writers`, on a thread of its own, write every so-manyth piece of `data`. Pieces share blocks.
@@ -87,18 +87,18 @@ fn interleave(writers: &[&dyn Handle], data: &[u8]) -> Result<()> {
     })
 }
 
-pub(super) fn threads_keep_to_their_own_bytes(bench: &Bench) -> Verdict {
-    let (file, data) = (bench.create(&[])?, pattern(4, 400_000));
+pub(super) fn threads_keep_to_their_own_bytes(fixture: &Fixture) -> Verdict {
+    let (file, data) = (fixture.create(&[])?, pattern(4, 400_000));
     interleave(&[&*file; 4], &data)?;
-    bench.expect_stored(file, &data)
+    fixture.expect_stored(file, &data)
 }
 
 /// Two handles stand for two ranks, which see each other's writes after sync, barrier, sync.
-pub(super) fn handles_keep_to_their_own_bytes(bench: &Bench) -> Verdict {
+pub(super) fn handles_keep_to_their_own_bytes(fixture: &Fixture) -> Verdict {
     let (stale, data) = (pattern(5, 100_000), pattern(6, 200_000));
-    let first = bench.create(&stale)?;
+    let first = fixture.create(&stale)?;
     first.sync()?;
-    let second = bench.open(Create::Never)?;
+    let second = fixture.open(Create::Never)?;
     second.expect_content(&stale)?;
     interleave(&[&*first, &*second], &data)?;
     [&first, &second, &first].into_iter().try_for_each(|file| file.sync())?;

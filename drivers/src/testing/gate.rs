@@ -11,12 +11,12 @@ use super::{Call, Interceptor};
 
 /// Stops calls of some kinds before they reach the driver.
 pub struct Gate {
-    state: Mutex<State>,
+    state: Mutex<GateState>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct GateState {
     kinds: Vec<Call>,
     arrivals: u64,
     /// The number and the bytes of each held call, oldest first.
@@ -26,7 +26,7 @@ struct State {
 impl Gate {
     /// A gate that holds calls of these `kinds`, which may be none at first.
     pub fn holding(kinds: &[Call]) -> Arc<Self> {
-        let state = Mutex::new(State { kinds: kinds.to_vec(), ..State::default() });
+        let state = Mutex::new(GateState { kinds: kinds.to_vec(), ..GateState::default() });
         Arc::new(Self { state, changed: Condvar::new() })
     }
 

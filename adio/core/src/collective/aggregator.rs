@@ -7,21 +7,21 @@ use super::Network;
 use super::arena::Arena;
 use super::exchange::{Chunk, Exchange};
 use super::network::NEVER;
-use super::visitors::Visitors;
+use super::remote_pieces::RemotePieces;
 use crate::access::Access;
 use crate::driver::Handle;
 use crate::hints::Hints;
 use crate::layout::{Footprint, Layout};
 use crate::memory::Buffer;
-use crate::sync::{Lane, Ticket};
+use crate::sync::{Ticket, WorkQueue};
 use crate::{Direction, Result, catch_panic, independent};
 
 pub(super) struct Aggregator<'a> {
     exchange: &'a Exchange<'a>,
     place: usize,
-    visitors: Option<Visitors<'a>>,
+    remote_pieces: Option<RemotePieces<'a>>,
     /// Where I/O waits for a network, workers do it, and this thread goes on with the exchange.
-    workers: Option<Lane>,
+    workers: Option<WorkQueue>,
     /// The rounds whose I/O has begun. Each ticket gives the offset at which the file ended, if it did.
     served: BTreeMap<u64, Ticket>,
     floor: u64,
@@ -34,15 +34,15 @@ impl<'a> Aggregator<'a> {
         exchange: &'a Exchange<'a>,
         place: usize,
         network: Option<&'a dyn Network>,
-        visitors: Vec<(usize, u64)>,
+        remote_pieces: Vec<(usize, u64)>,
     ) -> Self {
         let store = exchange.job.store;
         let is_near = store.facts().local || (store.cache().is_some() && exchange.direction == Direction::Write);
         Self {
             exchange,
             place,
-            visitors: network.map(|network| Visitors::new(exchange, network, place, visitors)),
-            workers: (!is_near).then(|| Lane::new(2)),
+            remote_pieces: network.map(|network| RemotePieces::new(exchange, network, place, remote_pieces)),
+            workers: (!is_near).then(|| WorkQueue::new(2)),
             served: BTreeMap::new(),
             floor: 0,
             outcome: Ok(()),
@@ -51,7 +51,7 @@ impl<'a> Aggregator<'a> {
     }
 
     pub(super) fn is_done(&self) -> bool {
-        self.floor == NEVER && self.visitors.iter().all(Visitors::is_done)
+        self.floor == NEVER && self.remote_pieces.iter().all(RemotePieces::is_done)
     }
 
     /// The first failure, and the lowest offset at which a read met the end of the file.
@@ -60,13 +60,13 @@ impl<'a> Aggregator<'a> {
     }
 
     pub(super) fn advance(&mut self) -> bool {
-        let Exchange { board, domains, node_rank, .. } = self.exchange;
+        let Exchange { memory, domains, node_rank, .. } = self.exchange;
         let limit = self.floor.saturating_add(self.exchange.depth());
-        let visited = self.visitors.as_mut().is_some_and(|visitors| visitors.advance(limit));
+        let visited = self.remote_pieces.as_mut().is_some_and(|remote_pieces| remote_pieces.advance(limit));
 
         // Read before the slots: whatever was claimed below this round is visible by then.
-        let unoffered = domains.round_from(board.least(|cursors| &cursors.offered), self.place);
-        let unoffered = unoffered.min(self.visitors.as_ref().map_or(NEVER, Visitors::first_unoffered));
+        let unoffered = domains.round_from(memory.least(|cursors| &cursors.offered), self.place);
+        let unoffered = unoffered.min(self.remote_pieces.as_ref().map_or(NEVER, RemotePieces::first_unoffered));
         let due = self.claimed_rounds().filter(|round| *round < unoffered && !self.served.contains_key(round)).min();
         if let Some(round) = due {
             self.serve(round);
@@ -75,7 +75,7 @@ impl<'a> Aggregator<'a> {
 
         let floor = self.claimed_rounds().fold(unoffered, u64::min);
         let has_risen = std::mem::replace(&mut self.floor, floor) != floor;
-        board.advance(&board.cursors(*node_rank).floor, floor);
+        memory.advance(&memory.cursors(*node_rank).floor, floor);
         visited || due.is_some() || released || has_risen
     }
 
@@ -85,7 +85,7 @@ impl<'a> Aggregator<'a> {
     }
 
     fn serve(&mut self, round: u64) {
-        let Exchange { job, board, direction, .. } = self.exchange;
+        let Exchange { job, memory, direction, .. } = self.exchange;
         let service = Service {
             store: job.store.clone(),
             arena: self.exchange.arena().clone(),
@@ -99,16 +99,16 @@ impl<'a> Aggregator<'a> {
             Some(workers) => workers.spawn(work),
             None => Ticket::finished(work()),
         };
-        let board = board.clone();
-        ticket.on_finish(move |_| board.bell().ring());
+        let memory = memory.clone();
+        ticket.on_finish(move |_| memory.events().notify());
         self.served.insert(round, ticket);
     }
 
     /// Frees the slots whose I/O has ended and whose bytes have been taken.
     fn release(&mut self) -> bool {
-        let Exchange { board, domains, .. } = self.exchange;
-        let untaken = domains.round_from(board.least(|cursors| &cursors.taken), self.place);
-        let untaken = untaken.min(self.visitors.as_ref().map_or(NEVER, Visitors::first_unanswered));
+        let Exchange { memory, domains, .. } = self.exchange;
+        let untaken = domains.round_from(memory.least(|cursors| &cursors.taken), self.place);
+        let untaken = untaken.min(self.remote_pieces.as_ref().map_or(NEVER, RemotePieces::first_unanswered));
         let mut released = false;
         for (round, ticket) in self.served.extract_if(..untaken, |_, ticket| ticket.is_finished()) {
             match ticket.wait() {

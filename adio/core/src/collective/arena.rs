@@ -54,10 +54,10 @@ impl Arena {
         self.segment.key()
     }
 
-    pub(super) fn slot(&self, index: usize) -> Slot<'_> {
+    pub(super) fn slot(&self, index: usize) -> ChunkBuffer<'_> {
         let start = index * self.capacity.slot_len();
         let data = start + self.capacity.data_offset();
-        Slot {
+        ChunkBuffer {
             state: self.segment.get(start),
             coverage: self.segment.slice(start + size_of::<SlotState>(), self.capacity.coverage_words()),
             bytes: self.segment.region().part(data..data + self.capacity.bytes),
@@ -67,7 +67,7 @@ impl Arena {
 
 /// The buffer of one chunk.
 #[derive(Clone, Copy)]
-pub(super) struct Slot<'a> {
+pub(super) struct ChunkBuffer<'a> {
     pub(super) state: &'a SlotState,
     pub(super) coverage: &'a [AtomicU64],
     pub(super) bytes: Region<'a>,

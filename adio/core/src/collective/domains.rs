@@ -18,7 +18,7 @@ pub struct Domains {
 pub struct Piece {
     /// The chunk's round.
     pub round: u64,
-    /// The chunk's aggregator, by its place in the roster.
+    /// The chunk's aggregator, by its place in the aggregators.
     pub aggregator: usize,
     /// Which of the access's data bytes.
     pub data: Range<u64>,

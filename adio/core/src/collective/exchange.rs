@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::aggregator::Aggregator;
-use super::arena::{Arena, Capacity, Slot};
+use super::arena::{Arena, Capacity, ChunkBuffer};
 use super::coverage::Coverage;
-use super::neighbour::Neighbour;
-use super::network::{Parcel, Tag, decode_round};
-use super::node::Board;
+use super::local_pieces::LocalPieces;
+use super::network::{Message, Tag, decode_round};
+use super::node::NodeMemory;
 use super::sender::Sender;
 use super::{Domains, Group, Network, Plan, Rounds};
 use crate::access::Access;
@@ -47,7 +47,7 @@ pub(super) struct Exchange<'a> {
     pub(super) direction: Direction,
     pub(super) rounds: Rounds,
     pub(super) domains: Domains,
-    pub(super) board: Board,
+    pub(super) memory: NodeMemory,
     pub(super) node_rank: usize,
     /// `None` on a node without aggregators.
     pub(super) arena: Option<Arc<Arena>>,
@@ -81,7 +81,7 @@ impl Group<'_> {
                     direction: access.direction,
                     rounds,
                     domains: job.plan.domains(access.direction, &bounds),
-                    board: self.node.board.clone(),
+                    memory: self.node.memory.clone(),
                     node_rank: self.node.rank(),
                     arena: self.node.arena.clone(),
                     grain_shift: grain_shift.min(rounds.chunk.trailing_zeros()),
@@ -97,7 +97,7 @@ impl Group<'_> {
         let (direction, file) =
             access.as_ref().map_or((Direction::Read, &nothing), |access| (access.direction, &access.file));
         let Rounds { depth, chunk, .. } = job.plan.rounds_for(direction);
-        let need = Capacity { slots: job.plan.roster.neighbours() * depth as usize, bytes: chunk as usize };
+        let need = Capacity { slots: job.plan.aggregators.on_this_node() * depth as usize, bytes: chunk as usize };
         let if_any = |word: u64| if file.is_empty() { 0 } else { word };
         // A minimum is the inverted maximum of inverted words.
         let mine = [
@@ -129,23 +129,24 @@ impl Group<'_> {
     }
 
     fn run(&mut self, exchange: &Exchange<'_>, access: &Access) -> Result<u64> {
-        let roster = &exchange.job.plan.roster;
+        let aggregators = &exchange.job.plan.aggregators;
         let pieces = exchange.domains.pieces(&access.file);
-        let (near, far) = pieces.into_iter().partition(|piece| roster.node_ranks[piece.aggregator].is_some());
-        let mut neighbour = Neighbour::new(exchange, access, near);
+        let (near, far) = pieces.into_iter().partition(|piece| aggregators.node_ranks[piece.aggregator].is_some());
+        let mut local_pieces = LocalPieces::new(exchange, access, near);
         let mut sender = self.network.map(|network| Sender::new(exchange, network, access, far));
         let first_rounds = sender.as_ref().map(Sender::first_rounds).unwrap_or_default();
-        let visitors = self.network.map(|network| self.introduce(network, first_rounds)).unwrap_or_default();
-        let place = roster.node_ranks.iter().position(|&node_rank| node_rank == Some(exchange.node_rank));
-        let mut aggregator = place.map(|place| Aggregator::new(exchange, place, self.network, visitors));
+        let remote_pieces = self.network.map(|network| self.introduce(network, first_rounds)).unwrap_or_default();
+        let place = aggregators.node_ranks.iter().position(|&node_rank| node_rank == Some(exchange.node_rank));
+        let mut aggregator = place.map(|place| Aggregator::new(exchange, place, self.network, remote_pieces));
 
-        self.waiter.until(exchange.board.bell(), || {
+        self.waiter.until(exchange.memory.events(), || {
             // Others wait for this rank's pieces, so they go before its own I/O.
             let advanced = sender.as_mut().is_some_and(Sender::advance)
-                | neighbour.advance()
+                | local_pieces.advance()
                 | aggregator.as_mut().is_some_and(Aggregator::advance);
-            let done =
-                neighbour.is_done() && sender.iter().all(Sender::is_done) && aggregator.iter().all(Aggregator::is_done);
+            let done = local_pieces.is_done()
+                && sender.iter().all(Sender::is_done)
+                && aggregator.iter().all(Aggregator::is_done);
             match (done, advanced) {
                 (true, _) => Step::Done(()),
                 (false, true) => Step::Advanced,
@@ -161,22 +162,23 @@ impl Group<'_> {
     /// Tells each aggregator of another node that this rank has pieces for it, and returns the ranks that said so
     /// here, each with its first round. Ranks with nothing to say to each other exchange nothing.
     fn introduce(&self, network: &dyn Network, first_rounds: Vec<(usize, u64)>) -> Vec<(usize, u64)> {
-        let hello = |(rank, round): (usize, u64)| Parcel::send(network, rank, Tag::Hello, round.to_le_bytes().to_vec());
+        let hello =
+            |(rank, round): (usize, u64)| Message::send(network, rank, Tag::Hello, round.to_le_bytes().to_vec());
         let mut hellos: Vec<_> = first_rounds.into_iter().map(hello).collect();
-        let mut all_heard = None;
-        let mut visitors = Vec::new();
-        self.waiter.until(self.node.board.bell(), || {
+        let mut all_announced = None;
+        let mut remote_pieces = Vec::new();
+        self.waiter.until(self.node.memory.events(), || {
             if let Some((rank, hello)) = network.try_receive(None, Tag::Hello) {
-                visitors.push((rank, decode_round(&hello)));
+                remote_pieces.push((rank, decode_round(&hello)));
                 return Step::Advanced;
             }
             hellos.retain_mut(|hello| hello.arrived().is_none());
             if !hellos.is_empty() {
                 return Step::Stalled;
             }
-            all_heard.get_or_insert_with(|| network.start_barrier()).test().map(drop).into()
+            all_announced.get_or_insert_with(|| network.start_barrier()).test().map(drop).into()
         });
-        visitors
+        remote_pieces
     }
 }
 
@@ -190,7 +192,7 @@ pub(super) struct Chunk {
 }
 
 impl Chunk {
-    pub(super) fn slot(self, arena: &Arena) -> Slot<'_> {
+    pub(super) fn slot(self, arena: &Arena) -> ChunkBuffer<'_> {
         arena.slot(self.slot)
     }
 
@@ -214,13 +216,13 @@ impl Exchange<'_> {
     }
 
     /// The node rank of an aggregator of this node.
-    pub(super) fn seat(&self, aggregator: usize) -> usize {
-        self.job.plan.roster.node_ranks[aggregator].expect("the aggregator is on this node")
+    pub(super) fn node_rank_of(&self, aggregator: usize) -> usize {
+        self.job.plan.aggregators.node_ranks[aggregator].expect("the aggregator is on this node")
     }
 
     /// A round of an aggregator of this node.
     pub(super) fn chunk(&self, round: u64, aggregator: usize) -> Chunk {
-        let slot = self.seat(aggregator) * self.depth() as usize + (round % self.depth()) as usize;
+        let slot = self.node_rank_of(aggregator) * self.depth() as usize + (round % self.depth()) as usize;
         Chunk { round, origin: self.domains.origin(round, aggregator), slot, grain_shift: self.grain_shift }
     }
 

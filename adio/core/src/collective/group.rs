@@ -39,8 +39,8 @@ impl Group<'_> {
         let mine = words.map(u64::to_le_bytes);
         let with_failure = failure.map(|failure| [mine.as_flattened(), &failure].concat());
         let mut first_failure = None;
-        self.node.gather(with_failure.as_deref().unwrap_or(mine.as_flattened()), self.waiter, |_, note| {
-            let (theirs, failure) = note.split_at(size_of_val(words).min(note.len()));
+        self.node.gather(with_failure.as_deref().unwrap_or(mine.as_flattened()), self.waiter, |_, contribution| {
+            let (theirs, failure) = contribution.split_at(size_of_val(words).min(contribution.len()));
             for (word, &theirs) in words.iter_mut().zip(theirs.as_chunks().0) {
                 *word = u64::from_le_bytes(theirs).max(*word);
             }

@@ -72,14 +72,14 @@ pub(super) fn decode_round(message: &[u8]) -> u64 {
 }
 
 /// A message with the bytes that it is sent from or received into, unless those are borrowed.
-pub(super) struct Parcel {
+pub(super) struct Message {
     message: Box<dyn InFlight>,
     pub(super) bytes: Vec<u8>,
 }
 
-impl Parcel {
+impl Message {
     pub(super) fn send(network: &dyn Network, to: usize, tag: Tag, mut bytes: Vec<u8>) -> Self {
-        // SAFETY: the parcel keeps the bytes, which do not move with it, and is dropped only after it has arrived.
+        // SAFETY: the message keeps the bytes, which do not move with it, and is dropped only after it has arrived.
         Self { message: unsafe { network.start_send(to, tag, bytes.as_mut_slice().into()) }, bytes }
     }
 
@@ -100,30 +100,30 @@ impl Parcel {
 /// Keeps what one rank has in flight within bounds, and reuses its staging buffers.
 pub(super) struct Budget {
     bytes_left: i64,
-    parcels_left: usize,
+    messages_left: usize,
     spares: Vec<Vec<u8>>,
 }
 
 impl Budget {
     pub(super) fn new(bytes: u64) -> Self {
-        Self { bytes_left: bytes as i64, parcels_left: 64, spares: Vec::new() }
+        Self { bytes_left: bytes as i64, messages_left: 64, spares: Vec::new() }
     }
 
-    /// The last parcel may overdraw the budget, so one of any size can always go.
+    /// The last message may overdraw the budget, so one of any size can always go.
     pub(super) fn has_room(&self) -> bool {
-        self.bytes_left > 0 && self.parcels_left > 0
+        self.bytes_left > 0 && self.messages_left > 0
     }
 
     pub(super) fn spend(&mut self, bytes: u64) {
         self.bytes_left -= bytes as i64;
-        self.parcels_left -= 1;
+        self.messages_left -= 1;
     }
 
-    pub(super) fn refund(&mut self, bytes: u64, parcel: Parcel) {
+    pub(super) fn refund(&mut self, bytes: u64, message: Message) {
         self.bytes_left += bytes as i64;
-        self.parcels_left += 1;
-        if parcel.bytes.capacity() > 0 && self.spares.len() < 4 {
-            self.spares.push(parcel.bytes);
+        self.messages_left += 1;
+        if message.bytes.capacity() > 0 && self.spares.len() < 4 {
+            self.spares.push(message.bytes);
         }
     }
 

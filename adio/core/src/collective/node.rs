@@ -5,29 +5,29 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 
 use super::arena::{Arena, Capacity};
 use crate::Result;
-use crate::sync::{Bell, Segment, SegmentKey, Shareable, Waiter};
+use crate::sync::{EventCount, Segment, SegmentKey, Shareable, Waiter};
 
-const NOTE_WORDS: usize = 126;
+const CONTRIBUTION_WORDS: usize = 126;
 const WORD: usize = size_of::<u64>();
 const COUNTERS: usize = 4;
 
 #[repr(C, align(64))]
-struct Commons {
-    bell: Bell,
+struct NodeHeader {
+    events: EventCount,
     counters: [AtomicU64; COUNTERS],
 }
 
 /// What one rank shows the others in a [`Node::gather`].
 #[repr(C, align(64))]
-struct Note {
-    meeting: AtomicU64,
+struct Contribution {
+    gather: AtomicU64,
     len: AtomicU64,
-    words: [AtomicU64; NOTE_WORDS],
+    words: [AtomicU64; CONTRIBUTION_WORDS],
 }
 
-impl Note {
+impl Contribution {
     fn write(&self, bytes: &[u8]) {
-        let bytes = &bytes[..bytes.len().min(NOTE_WORDS * WORD)];
+        let bytes = &bytes[..bytes.len().min(CONTRIBUTION_WORDS * WORD)];
         let (whole, rest) = bytes.as_chunks();
         let last = (!rest.is_empty()).then(|| std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0)));
         let words = whole.iter().copied().chain(last).map(u64::from_ne_bytes);
@@ -35,7 +35,7 @@ impl Note {
         self.len.store(bytes.len() as u64, Relaxed);
     }
 
-    fn read<'a>(&self, into: &'a mut [[u8; WORD]; NOTE_WORDS]) -> &'a [u8] {
+    fn read<'a>(&self, into: &'a mut [[u8; WORD]; CONTRIBUTION_WORDS]) -> &'a [u8] {
         let len = self.len.load(Relaxed) as usize;
         let cells = &self.words[..len.div_ceil(WORD)];
         into.iter_mut().zip(cells).for_each(|(word, cell)| *word = cell.load(Relaxed).to_ne_bytes());
@@ -55,51 +55,51 @@ pub(super) struct Cursors {
 }
 
 #[repr(C)]
-struct Seat {
+struct RankState {
     cursors: Cursors,
-    /// Two suffice: nobody enters the meeting after next while another rank still reads this one's notes.
-    notes: [Note; 2],
+    /// Two suffice: nobody enters the gather after next while another rank still reads this one's contributions.
+    contributions: [Contribution; 2],
 }
 
 // SAFETY: `repr(C)` and nothing but atomic integers.
-unsafe impl Shareable for Commons {}
-// SAFETY: as for `Commons`.
-unsafe impl Shareable for Seat {}
+unsafe impl Shareable for NodeHeader {}
+// SAFETY: as for `NodeHeader`.
+unsafe impl Shareable for RankState {}
 
 /// The memory that a node's ranks share for one file.
 #[derive(Clone)]
-pub(super) struct Board {
+pub(super) struct NodeMemory {
     segment: Arc<Segment>,
     size: usize,
 }
 
-impl Board {
+impl NodeMemory {
     fn len(size: usize) -> usize {
-        size_of::<Commons>() + size * size_of::<Seat>()
+        size_of::<NodeHeader>() + size * size_of::<RankState>()
     }
 
-    fn seats(&self) -> &[Seat] {
-        self.segment.slice(size_of::<Commons>(), self.size)
+    fn rank_states(&self) -> &[RankState] {
+        self.segment.slice(size_of::<NodeHeader>(), self.size)
     }
 
-    /// Rings after every change that another rank may be waiting for.
-    pub(super) fn bell(&self) -> &Bell {
-        &self.segment.get::<Commons>(0).bell
+    /// Is notified after every change that another rank may be waiting for.
+    pub(super) fn events(&self) -> &EventCount {
+        &self.segment.get::<NodeHeader>(0).events
     }
 
     pub(super) fn cursors(&self, node_rank: usize) -> &Cursors {
-        &self.seats()[node_rank].cursors
+        &self.rank_states()[node_rank].cursors
     }
 
     /// The least value of one cursor over the node's ranks.
     pub(super) fn least(&self, cursor: impl Fn(&Cursors) -> &AtomicU64) -> u64 {
-        self.seats().iter().map(|seat| cursor(&seat.cursors).load(SeqCst)).min().unwrap_or(u64::MAX)
+        self.rank_states().iter().map(|state| cursor(&state.cursors).load(SeqCst)).min().unwrap_or(u64::MAX)
     }
 
     pub(super) fn advance(&self, cursor: &AtomicU64, to: u64) {
         if cursor.load(SeqCst) != to {
             cursor.store(to, SeqCst);
-            self.bell().ring();
+            self.events().notify();
         }
     }
 }
@@ -111,36 +111,36 @@ impl std::ops::Deref for NodeCounters {
     type Target = [AtomicU64];
 
     fn deref(&self) -> &[AtomicU64] {
-        &self.0.get::<Commons>(0).counters
+        &self.0.get::<NodeHeader>(0).counters
     }
 }
 
 /// This process's membership of a node. Its `&mut` methods are collective over the node.
 pub struct Node {
-    pub(super) board: Board,
+    pub(super) memory: NodeMemory,
     pub(super) arena: Option<Arc<Arena>>,
     rank: usize,
-    meetings: u64,
+    gathers: u64,
 }
 
 impl Node {
     /// Founds a node of `size` ranks, as its rank 0.
     pub fn create(size: usize) -> Result<Self> {
-        Ok(Self::new(Segment::create(Board::len(size), size)?, 0, size))
+        Ok(Self::new(Segment::create(NodeMemory::len(size), size)?, 0, size))
     }
 
     /// Joins the node whose founder has this [`key`](Self::key).
     pub fn join(key: SegmentKey, rank: usize, size: usize) -> Result<Self> {
-        Ok(Self::new(Segment::attach(key, Board::len(size))?, rank, size))
+        Ok(Self::new(Segment::attach(key, NodeMemory::len(size))?, rank, size))
     }
 
     fn new(segment: Segment, rank: usize, size: usize) -> Self {
-        Self { board: Board { segment: Arc::new(segment), size }, arena: None, rank, meetings: 0 }
+        Self { memory: NodeMemory { segment: Arc::new(segment), size }, arena: None, rank, gathers: 0 }
     }
 
     /// What the other ranks need to join.
     pub fn key(&self) -> SegmentKey {
-        self.board.segment.key()
+        self.memory.segment.key()
     }
 
     /// This process's rank within the node.
@@ -150,30 +150,31 @@ impl Node {
 
     /// The number of ranks.
     pub fn size(&self) -> usize {
-        self.board.size
+        self.memory.size
     }
 
     /// A few counters that the ranks share.
     pub fn counters(&self) -> NodeCounters {
-        NodeCounters(self.board.segment.clone())
+        NodeCounters(self.memory.segment.clone())
     }
 
     /// Shows `mine`, cut to about a kilobyte, to every rank, and passes each rank's bytes to `read`, in rank order.
     pub fn gather(&mut self, mine: &[u8], waiter: Waiter, mut read: impl FnMut(usize, &[u8])) {
-        self.meetings += 1;
-        let notes = || self.board.seats().iter().map(|seat| &seat.notes[self.meetings as usize % 2]);
-        let own = notes().nth(self.rank).expect("the rank is within the node");
+        self.gathers += 1;
+        let contributions =
+            || self.memory.rank_states().iter().map(|state| &state.contributions[self.gathers as usize % 2]);
+        let own = contributions().nth(self.rank).expect("the rank is within the node");
         own.write(mine);
-        own.meeting.store(self.meetings, SeqCst);
-        let all_here = || notes().all(|note| note.meeting.load(SeqCst) == self.meetings);
+        own.gather.store(self.gathers, SeqCst);
+        let all_here = || contributions().all(|contribution| contribution.gather.load(SeqCst) == self.gathers);
         if all_here() {
             // Only the last to arrive needs to wake the others.
-            self.board.bell().ring();
+            self.memory.events().notify();
         } else {
-            waiter.until(self.board.bell(), || all_here().then_some(()).into());
+            waiter.until(self.memory.events(), || all_here().then_some(()).into());
         }
-        let mut room = [[0; WORD]; NOTE_WORDS];
-        notes().enumerate().for_each(|(rank, note)| read(rank, note.read(&mut room)));
+        let mut room = [[0; WORD]; CONTRIBUTION_WORDS];
+        contributions().enumerate().for_each(|(rank, contribution)| read(rank, contribution.read(&mut room)));
     }
 
     /// The bytes of the node's rank 0.
@@ -200,7 +201,7 @@ impl Node {
 
     /// Must come between the end of one exchange and the agreement that starts the next.
     pub(super) fn rewind(&mut self) {
-        let Cursors { offered, taken, floor } = self.board.cursors(self.rank);
+        let Cursors { offered, taken, floor } = self.memory.cursors(self.rank);
         [offered, taken, floor].iter().for_each(|cursor| cursor.store(0, SeqCst));
     }
 }

@@ -19,14 +19,14 @@ const CACHED_CHUNK: u64 = MIB / 2;
 
 /// The aggregators of a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Roster {
+pub struct Aggregators {
     /// Their ranks. Neighbours in this list are on different nodes where possible.
     pub ranks: Vec<usize>,
     /// For each, its rank within this process's node, if it is there. A node's aggregators are its first ranks.
     pub(super) node_ranks: Vec<Option<usize>>,
 }
 
-impl Roster {
+impl Aggregators {
     /// Chooses among `nodes`, each a list of ranks, as seen from the node `home`. `allowances` gives the most that
     /// each node may supply, where the user has said so.
     pub fn choose(
@@ -53,7 +53,7 @@ impl Roster {
     }
 
     /// The number of aggregators on this process's node.
-    pub(super) fn neighbours(&self) -> usize {
+    pub(super) fn on_this_node(&self) -> usize {
         self.node_ranks.iter().flatten().count()
     }
 }
@@ -122,7 +122,7 @@ fn round_down(value: u64, unit: u64) -> u64 {
 #[derive(Clone, Debug)]
 pub struct Plan {
     /// Who aggregates.
-    pub roster: Roster,
+    pub aggregators: Aggregators,
     /// In what rounds.
     pub rounds: Rounds,
     /// The number of ranks that take part.
@@ -142,7 +142,7 @@ impl Plan {
     /// The domains for a call whose accesses together lie in `bounds`.
     pub fn domains(&self, direction: Direction, bounds: &Range<u64>) -> Domains {
         let Rounds { chunk, block_chunks, follows_stripes, .. } = self.rounds_for(direction);
-        let aggregators = self.roster.ranks.len();
+        let aggregators = self.aggregators.ranks.len();
         // The choice may not depend on this rank's node, so few aggregators stand for "probably on one node".
         if self.has_owners || follows_stripes || aggregators <= AGGREGATORS_PER_NODE {
             Domains::dealt(chunk, block_chunks, aggregators)
@@ -202,17 +202,20 @@ mod tests {
 
     #[test]
     fn aggregators_spread_over_nodes_and_fit_the_targets() {
-        let choose = |facts: &Facts| Roster::choose(&nodes(3, 8), 1, None, &Hints::default(), facts);
+        let choose = |facts: &Facts| Aggregators::choose(&nodes(3, 8), 1, None, &Hints::default(), facts);
         assert_eq!(choose(&Facts::default()).ranks, [0, 8, 16, 1, 9, 17, 2, 10, 18, 3, 11, 19]);
         assert_eq!([5, 16, 24, 13].map(|targets| choose(&striped(MIB, targets)).ranks.len()), [10, 8, 12, 12]);
-        assert_eq!(choose(&striped(MIB, 16)).neighbours(), 3);
-        assert_eq!(Roster::choose(&nodes(2000, 50), 0, None, &Hints::default(), &Facts::default()).ranks.len(), 256);
+        assert_eq!(choose(&striped(MIB, 16)).on_this_node(), 3);
+        assert_eq!(
+            Aggregators::choose(&nodes(2000, 50), 0, None, &Hints::default(), &Facts::default()).ranks.len(),
+            256
+        );
     }
 
     #[test]
     fn hints_choose_the_aggregators() {
         let hints = Hints { cb_nodes: Some(Count(999)), ..Hints::default() };
-        let ranks = |allowances| Roster::choose(&nodes(2, 3), 0, allowances, &hints, &Facts::default()).ranks;
+        let ranks = |allowances| Aggregators::choose(&nodes(2, 3), 0, allowances, &hints, &Facts::default()).ranks;
         assert_eq!(ranks(None), [0, 3, 1, 4, 2, 5]);
         assert_eq!(ranks(Some(&[0, 2])), [3, 4]);
         assert_eq!(ranks(Some(&[0, 0])).len(), 6, "a list that matches no host is ignored");
@@ -224,9 +227,14 @@ mod tests {
         let wants = |run: u64, settings: &[(&str, &str)]| {
             let mut hints = Hints::default();
             settings.iter().for_each(|(key, value)| hints.set(key, value, Scope::Open).unwrap());
-            let roster = Roster::choose(&nodes(2, 1), 0, None, &hints, &facts);
-            let plan =
-                Plan { roster, rounds: Rounds::choose(&hints, &facts), ranks: 2, is_cached: false, has_owners: false };
+            let aggregators = Aggregators::choose(&nodes(2, 1), 0, None, &hints, &facts);
+            let plan = Plan {
+                aggregators,
+                rounds: Rounds::choose(&hints, &facts),
+                ranks: 2,
+                is_cached: false,
+                has_owners: false,
+            };
             let file = Footprint::new(&Layout::run(0, run).unwrap().repeated(9, 2 * run as i64).unwrap()).unwrap();
             [Direction::Read, Direction::Write]
                 .map(|direction| plan.wants_aggregation(direction, &file, &hints, &facts))
@@ -243,9 +251,9 @@ mod tests {
     #[test]
     fn a_cache_is_written_in_smaller_chunks_by_the_same_owners() {
         for facts in [Facts::default(), striped(3 * MIB, 4), striped(64 * MIB, 4)] {
-            let roster = Roster::choose(&nodes(3, 1), 0, None, &Hints::default(), &facts);
+            let aggregators = Aggregators::choose(&nodes(3, 1), 0, None, &Hints::default(), &facts);
             let rounds = Rounds::choose(&Hints::default(), &facts);
-            let plan = Plan { roster, rounds, ranks: 3, is_cached: true, has_owners: true };
+            let plan = Plan { aggregators, rounds, ranks: 3, is_cached: true, has_owners: true };
             assert!(plan.rounds_for(Direction::Write).chunk <= CACHED_CHUNK && rounds.chunk > CACHED_CHUNK);
             for byte in (0..300 * MIB).step_by(300_001) {
                 let file = Footprint::new(&Layout::run(byte as i64, 1).unwrap()).unwrap();

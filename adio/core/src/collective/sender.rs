@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::exchange::Exchange;
-use super::network::{Budget, NEVER, Parcel, encode_header};
+use super::network::{Budget, Message, NEVER, encode_header};
 use super::{Network, Piece, Tag};
 use crate::Direction;
 use crate::access::Access;
@@ -17,13 +17,13 @@ pub(super) struct Sender<'a> {
     /// Last first, each with the round of the next piece for the same aggregator.
     unsent: Vec<(Piece, u64)>,
     first_rounds: BTreeMap<usize, u64>,
-    flights: Vec<Flight>,
+    flights: Vec<SentPiece>,
     budget: Budget,
 }
 
-struct Flight {
-    header: Parcel,
-    data: Parcel,
+struct SentPiece {
+    header: Message,
+    data: Message,
     memory: Buffer,
 }
 
@@ -42,7 +42,15 @@ impl<'a> Sender<'a> {
         };
         let unsent = pieces.into_iter().rev().map(with_next).collect();
         let budget = Budget::new(exchange.rounds.buffer_size() / 2);
-        Self { network, aggregators: &plan.roster.ranks, access, unsent, first_rounds, flights: Vec::new(), budget }
+        Self {
+            network,
+            aggregators: &plan.aggregators.ranks,
+            access,
+            unsent,
+            first_rounds,
+            flights: Vec::new(),
+            budget,
+        }
     }
 
     /// The rank of each aggregator that will get a piece, and the round of the first.
@@ -56,8 +64,8 @@ impl<'a> Sender<'a> {
 
     pub(super) fn advance(&mut self) -> bool {
         let mut advanced = false;
-        let has_landed = |flight: &mut Flight| flight.data.arrived().is_some() && flight.header.arrived().is_some();
-        for Flight { mut data, memory, .. } in self.flights.extract_if(.., has_landed) {
+        let has_landed = |flight: &mut SentPiece| flight.data.arrived().is_some() && flight.header.arrived().is_some();
+        for SentPiece { mut data, memory, .. } in self.flights.extract_if(.., has_landed) {
             if self.access.direction == Direction::Read && !data.bytes.is_empty() {
                 let count = data.arrived().unwrap_or(0);
                 memory.part(0..count as u64).unpack(&data.bytes[..count]);
@@ -82,19 +90,21 @@ impl<'a> Sender<'a> {
         // a reply always finds its receive.
         let data = match (direction, memory.contiguous()) {
             // SAFETY: the program lends its buffer for the whole call, which outlasts the flight.
-            (Direction::Write, Some(bytes)) => Parcel::borrowing(unsafe { network.start_send(peer, Tag::Data, bytes) }),
+            (Direction::Write, Some(bytes)) => {
+                Message::borrowing(unsafe { network.start_send(peer, Tag::Data, bytes) })
+            }
             (Direction::Read, Some(bytes)) => {
                 // SAFETY: as for the send.
-                Parcel::borrowing(unsafe { network.start_receive(peer, Tag::Data, bytes) })
+                Message::borrowing(unsafe { network.start_receive(peer, Tag::Data, bytes) })
             }
             (Direction::Write, None) => {
                 let mut packed = self.budget.buffer(memory.len());
                 memory.pack(&mut packed);
-                Parcel::send(network, peer, Tag::Data, packed)
+                Message::send(network, peer, Tag::Data, packed)
             }
-            (Direction::Read, None) => Parcel::receive(network, peer, self.budget.buffer(memory.len())),
+            (Direction::Read, None) => Message::receive(network, peer, self.budget.buffer(memory.len())),
         };
-        let header = Parcel::send(network, peer, Tag::Header, encode_header(next_round, &file));
-        self.flights.push(Flight { header, data, memory });
+        let header = Message::send(network, peer, Tag::Header, encode_header(next_round, &file));
+        self.flights.push(SentPiece { header, data, memory });
     }
 }

@@ -1,31 +1,35 @@
 //! For each hint: the value in effect, the values asked for, and why they differ.
 
-use super::wish::Wish;
+use super::assignment::Assignment;
 use super::{Hint, Hints, Refusal, Scope, Setting, TABLE};
 
-/// Explains `wishes`, the weakest first, that were made at open (`Scope::Open`) or later. At open every hint gets a
+/// Explains `assignments`, the weakest first, that were made at open (`Scope::Open`) or later. At open every hint gets a
 /// line; later only those that were asked for.
-pub(super) fn lines(wishes: &[Wish], in_effect: &[Setting], when: Scope) -> Vec<String> {
+pub(super) fn lines(assignments: &[Assignment], in_effect: &[Setting], when: Scope) -> Vec<String> {
     let mut lines = Vec::new();
     for hint in TABLE {
         let value = in_effect.iter().find(|(key, _)| key == hint.name).map(|(_, value)| value.as_str());
         let mut remarks = Vec::new();
         let mut winner = None;
-        for wish in wishes.iter().rev().filter(|wish| Hint::named(&wish.key).is_some_and(|h| h.name == hint.name)) {
+        for assignment in assignments
+            .iter()
+            .rev()
+            .filter(|assignment| Hint::named(&assignment.key).is_some_and(|h| h.name == hint.name))
+        {
             let mut alone = Hints::default();
-            let asked = alone.set(&wish.key, &wish.value, Scope::Open).map(|()| (hint.get)(&alone));
+            let asked = alone.set(&assignment.key, &assignment.value, Scope::Open).map(|()| (hint.get)(&alone));
             let why = match (&asked, winner) {
-                (Err(refusal), _) => Some(refusal.reason(&wish.key)),
+                (Err(refusal), _) => Some(refusal.reason(&assignment.key)),
                 (Ok(asked), _) if asked.as_deref() == value => None,
-                _ if !hint.scope.allows(when) => Some(Refusal::TooLate.reason(&wish.key)),
+                _ if !hint.scope.allows(when) => Some(Refusal::TooLate.reason(&assignment.key)),
                 (Ok(_), Some(winner)) => Some(format!("{winner} overrides that")),
                 (Ok(None), None) => None,
                 (Ok(Some(_)), None) => Some(limit(hint.name).into()),
             };
-            winner = winner.or(asked.is_ok().then_some(&wish.origin));
+            winner = winner.or(asked.is_ok().then_some(&assignment.origin));
             remarks.push(match why {
-                Some(why) => format!("{} asked for {:.200}: {why}", wish.origin, wish.value),
-                None => format!("from {}", wish.origin),
+                Some(why) => format!("{} asked for {:.200}: {why}", assignment.origin, assignment.value),
+                None => format!("from {}", assignment.origin),
             });
         }
         let setting = format!("{} = {}", hint.name, value.unwrap_or("automatic"));
@@ -35,8 +39,12 @@ pub(super) fn lines(wishes: &[Wish], in_effect: &[Setting], when: Scope) -> Vec<
             lines.push(setting);
         }
     }
-    for wish in wishes.iter().filter(|wish| Hint::named(&wish.key).is_none()) {
-        lines.push(format!("# {} asked for {wish}: {}", wish.origin, Refusal::Unknown.reason(&wish.key)));
+    for assignment in assignments.iter().filter(|assignment| Hint::named(&assignment.key).is_none()) {
+        lines.push(format!(
+            "# {} asked for {assignment}: {}",
+            assignment.origin,
+            Refusal::Unknown.reason(&assignment.key)
+        ));
     }
     lines
 }
@@ -83,12 +91,12 @@ fn limit(name: &str) -> &'static str {
 
 #[cfg(test)]
 mod tests {
-    use super::super::wish::Origin;
+    use super::super::assignment::Origin;
     use super::*;
 
-    fn remarks(wishes: &[Wish], in_effect: &[(&str, &str)], when: Scope) -> Vec<String> {
+    fn remarks(assignments: &[Assignment], in_effect: &[(&str, &str)], when: Scope) -> Vec<String> {
         let in_effect: Vec<_> = in_effect.iter().map(|&(key, value)| (key.into(), value.into())).collect();
-        let lines = lines(wishes, &in_effect, when).into_iter().filter(|line| line.contains('#'));
+        let lines = lines(assignments, &in_effect, when).into_iter().filter(|line| line.contains('#'));
         lines.map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
     }
 
@@ -109,12 +117,12 @@ mod tests {
 
     #[test]
     fn each_difference_has_its_reason() {
-        let wishes = [
-            Wish::new("cb_nodes", "2", Origin::Line(std::path::Path::new("site").into(), 7)),
-            Wish::new("CB_NODES", "64", Origin::Program),
-            Wish::new("cb_buffer_size", "16M", Origin::Program),
-            Wish::new("e10_cache", "maybe", Origin::Program),
-            Wish::new("nc_x", "1", Origin::Program),
+        let assignments = [
+            Assignment::new("cb_nodes", "2", Origin::Line(std::path::Path::new("site").into(), 7)),
+            Assignment::new("CB_NODES", "64", Origin::Program),
+            Assignment::new("cb_buffer_size", "16M", Origin::Program),
+            Assignment::new("e10_cache", "maybe", Origin::Program),
+            Assignment::new("nc_x", "1", Origin::Program),
         ];
         let in_effect = [("adio_cache", "disable"), ("cb_buffer_size", "16777216"), ("cb_nodes", "4")];
         let expected = [
@@ -124,8 +132,8 @@ mod tests {
              site:7 asked for 2: the program overrides that",
             "# the program asked for nc_x=1: no such hint",
         ];
-        assert_eq!(remarks(&wishes, &in_effect, Scope::Open), expected);
+        assert_eq!(remarks(&assignments, &in_effect, Scope::Open), expected);
         let late = ["cb_nodes = 4 # the program asked for 64: it counts only at open"];
-        assert_eq!(remarks(&wishes[1..2], &in_effect, Scope::Always), late);
+        assert_eq!(remarks(&assignments[1..2], &in_effect, Scope::Always), late);
     }
 }

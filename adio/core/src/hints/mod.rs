@@ -1,6 +1,7 @@
 //! Hints: their table, their values, and where they come from.
 
 mod aliases;
+mod assignment;
 mod explain;
 mod names;
 mod paths;
@@ -9,7 +10,6 @@ mod sources;
 mod syntax;
 mod table;
 mod value;
-mod wish;
 
 pub use explain::{Withheld, withheld};
 pub use paths::expand_variables;

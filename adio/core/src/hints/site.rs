@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use parking_lot::Mutex;
 
-use super::wish::Wish;
+use super::assignment::Assignment;
 use super::{Hint, Hints, Scope, Setting, Sources, explain};
 use crate::log;
 
@@ -27,17 +27,18 @@ pub fn at_open(path: &Path, program: &[Setting]) -> Hints {
 /// Applies what the `program` passes with a new view or in `MPI_File_set_info`.
 pub fn update(hints: &mut Hints, path: &Path, program: &[Setting]) {
     warn_of_faults(path, program);
-    for wish in later_wishes(program) {
+    for assignment in later_assignments(program) {
         // Libraries pass their hints again with every view, so one that comes too late deserves no warning.
-        let _ = hints.set(&wish.key, &wish.value, Scope::Always);
+        let _ = hints.set(&assignment.key, &assignment.value, Scope::Always);
     }
 }
 
 /// The program's settings, and then the variables that override them.
-fn later_wishes(program: &[Setting]) -> Vec<Wish> {
+fn later_assignments(program: &[Setting]) -> Vec<Assignment> {
     let name = |key: &str| Hint::named(key).map(|hint| hint.name);
-    let overrides = SOURCES.variables.iter().filter(|wish| program.iter().any(|(key, _)| name(key) == name(&wish.key)));
-    Wish::all_of(program).chain(overrides.cloned()).collect()
+    let overrides =
+        SOURCES.variables.iter().filter(|assignment| program.iter().any(|(key, _)| name(key) == name(&assignment.key)));
+    Assignment::all_of(program).chain(overrides.cloned()).collect()
 }
 
 /// Shows, where the user has asked for that, what was wanted at the open of `path` and what is `in_effect`.
@@ -51,7 +52,7 @@ pub fn report(path: &Path, program: &[Setting], in_effect: impl FnOnce() -> Vec<
 pub fn report_update(path: &Path, program: &[Setting], in_effect: impl FnOnce() -> Vec<Setting>) {
     static LAST: Mutex<(PathBuf, Vec<String>)> = Mutex::new((PathBuf::new(), Vec::new()));
     if *REPORTING && !program.is_empty() {
-        let this = (path.to_owned(), explain::lines(&later_wishes(program), &in_effect(), Scope::Always));
+        let this = (path.to_owned(), explain::lines(&later_assignments(program), &in_effect(), Scope::Always));
         if std::mem::replace(&mut *LAST.lock(), this.clone()) != this {
             print(path, "new hints", &this.1);
         }
@@ -64,5 +65,7 @@ fn print(path: &Path, title: &str, lines: &[String]) {
 }
 
 fn warn_of_faults(path: &Path, program: &[Setting]) {
-    Wish::all_of(program).filter_map(|wish| wish.fault()).for_each(|fault| log::warn_once(path.display(), fault));
+    Assignment::all_of(program)
+        .filter_map(|assignment| assignment.fault())
+        .for_each(|fault| log::warn_once(path.display(), fault));
 }

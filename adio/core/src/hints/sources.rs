@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::assignment::{Assignment, Origin};
 use super::paths::Selector;
 use super::syntax::{self, Line};
-use super::wish::{Origin, Wish};
 use super::{Hints, Scope, Setting, explain};
 
 /// A variable with this name, followed by a key in capitals, sets that hint whatever the program says.
@@ -16,8 +16,8 @@ const ROMIO_DEFAULT_FILE: &str = "/etc/romio-hints";
 /// The hints files and variables, parsed.
 #[derive(Debug, Default)]
 pub struct Sources {
-    sections: Vec<(Selector, Vec<Wish>)>,
-    pub(super) variables: Vec<Wish>,
+    sections: Vec<(Selector, Vec<Assignment>)>,
+    pub(super) variables: Vec<Assignment>,
     warnings: Vec<String>,
 }
 
@@ -64,8 +64,8 @@ impl Sources {
                     }
                 }
                 Line::Setting(Ok((key, value))) => {
-                    let wish = self.checked(Wish::new(key, value, origin));
-                    section.iter_mut().for_each(|(_, wishes)| wishes.push(wish.clone()));
+                    let assignment = self.checked(Assignment::new(key, value, origin));
+                    section.iter_mut().for_each(|(_, assignments)| assignments.push(assignment.clone()));
                 }
                 Line::Setting(Err(cause)) => self.warnings.push(format!("{origin}: ignoring this line: {cause}")),
             }
@@ -75,14 +75,15 @@ impl Sources {
 
     fn add_variable(&mut self, name: &str, value: &str) {
         if let Some(key) = name.strip_prefix(VARIABLE_PREFIX).filter(|_| !value.is_empty()) {
-            let wish = self.checked(Wish::new(&key.to_ascii_lowercase(), value, Origin::Variable(name.into())));
-            self.variables.push(wish);
+            let assignment =
+                self.checked(Assignment::new(&key.to_ascii_lowercase(), value, Origin::Variable(name.into())));
+            self.variables.push(assignment);
         }
     }
 
-    fn checked(&mut self, wish: Wish) -> Wish {
-        self.warnings.extend(wish.fault().map(|fault| format!("{}: {fault}", wish.origin)));
-        wish
+    fn checked(&mut self, assignment: Assignment) -> Assignment {
+        self.warnings.extend(assignment.fault().map(|fault| format!("{}: {fault}", assignment.origin)));
+        assignment
     }
 
     /// One for each file, line and variable that is of no use.
@@ -92,37 +93,39 @@ impl Sources {
 
     /// The hints for opening the file called `name`.
     pub fn hints(&self, name: &Path, program: &[Setting]) -> Hints {
-        granted(&self.wishes(name, program))
+        granted(&self.assignments(name, program))
     }
 
     /// Each value of `adio_cache_path` that some file may get; `None` stands for the default.
     pub fn cache_paths(&self) -> BTreeSet<Option<String>> {
-        let path_with = |section: &[Wish]| {
+        let path_with = |section: &[Assignment]| {
             let general = self.sections.iter().filter(|(selector, _)| matches!(selector, Selector::All));
-            granted(general.flat_map(|(_, wishes)| wishes).chain(section).chain(&self.variables)).adio_cache_path
+            granted(general.flat_map(|(_, assignments)| assignments).chain(section).chain(&self.variables))
+                .adio_cache_path
         };
-        self.sections.iter().map(|(_, wishes)| path_with(wishes)).chain([path_with(&[])]).collect()
+        self.sections.iter().map(|(_, assignments)| path_with(assignments)).chain([path_with(&[])]).collect()
     }
 
     /// A line for each hint of the file called `name`: what is `in_effect`, who asked for what, and why those differ.
     pub fn explain(&self, name: &Path, program: &[Setting], in_effect: &[Setting]) -> Vec<String> {
-        explain::lines(&self.wishes(name, program), in_effect, Scope::Open)
+        explain::lines(&self.assignments(name, program), in_effect, Scope::Open)
     }
 
     /// Everything that is asked of a file, the weakest first.
-    fn wishes(&self, name: &Path, program: &[Setting]) -> Vec<Wish> {
+    fn assignments(&self, name: &Path, program: &[Setting]) -> Vec<Assignment> {
         let applies = Selector::matcher(name);
-        let files = self.sections.iter().filter(|(selector, _)| applies(selector)).flat_map(|(_, wishes)| wishes);
-        files.cloned().chain(Wish::all_of(program)).chain(self.variables.iter().cloned()).collect()
+        let files =
+            self.sections.iter().filter(|(selector, _)| applies(selector)).flat_map(|(_, assignments)| assignments);
+        files.cloned().chain(Assignment::all_of(program)).chain(self.variables.iter().cloned()).collect()
     }
 }
 
-/// The hints that `wishes`, the weakest first, lead to.
-fn granted<'a>(wishes: impl IntoIterator<Item = &'a Wish>) -> Hints {
+/// The hints that `assignments`, the weakest first, lead to.
+fn granted<'a>(assignments: impl IntoIterator<Item = &'a Assignment>) -> Hints {
     let mut hints = Hints::default();
-    for wish in wishes {
+    for assignment in assignments {
         // A refusal has had its warning, or deserves none.
-        let _ = hints.set(&wish.key, &wish.value, Scope::Open);
+        let _ = hints.set(&assignment.key, &assignment.value, Scope::Open);
     }
     hints
 }

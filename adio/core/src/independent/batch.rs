@@ -12,7 +12,7 @@ use crate::hints::Hints;
 use crate::layout::{Footprint, Layout};
 use crate::memory::Buffer;
 use crate::queue::Operation;
-use crate::sync::{Completer, Lane, Ticket};
+use crate::sync::{Completer, Ticket, WorkQueue};
 use crate::{Direction, MIB, Result, catch_panic};
 
 /// A batch spans no more of the file than this, so that its first transfer does not end much later than it would have.
@@ -25,13 +25,13 @@ pub struct Batcher {
     store: Arc<dyn Handle>,
     hints: Hints,
     waiting: Mutex<VecDeque<(Operation, Completer)>>,
-    lane: Lane,
+    workers: WorkQueue,
 }
 
 impl Batcher {
-    /// Makes its batches on `lane`.
-    pub fn new(store: Arc<dyn Handle>, hints: Hints, lane: Lane) -> Arc<Self> {
-        Arc::new(Self { store, hints, waiting: Mutex::default(), lane })
+    /// Makes its batches on `workers`.
+    pub fn new(store: Arc<dyn Handle>, hints: Hints, workers: WorkQueue) -> Arc<Self> {
+        Arc::new(Self { store, hints, waiting: Mutex::default(), workers })
     }
 
     /// Starts `operation`, which is not empty. The ticket's outcome is the one that it would have had alone.
@@ -41,19 +41,19 @@ impl Batcher {
     pub unsafe fn start(self: &Arc<Self>, operation: Operation) -> Ticket {
         let (ticket, completer) = Ticket::new();
         let mut waiting = self.waiting.lock();
-        // While anything waits, a job is due: one that leaves something behind hires the next.
+        // While anything waits, a job is due: one that leaves something behind schedules the next.
         let is_alone = waiting.is_empty();
         waiting.push_back((operation, completer));
         drop(waiting);
         if is_alone {
-            self.hire();
+            self.schedule();
         }
         ticket
     }
 
-    fn hire(self: &Arc<Self>) {
+    fn schedule(self: &Arc<Self>) {
         let batcher = self.clone();
-        self.lane.spawn(move || Ok(batcher.make_next() as u64));
+        self.workers.spawn(move || Ok(batcher.make_next() as u64));
     }
 
     /// Makes the next batch, and returns its number of operations.
@@ -64,7 +64,7 @@ impl Batcher {
         let has_more = !waiting.is_empty();
         drop(waiting);
         if has_more {
-            self.hire();
+            self.schedule();
         }
         let mut moved = (count > 1).then(|| self.make(&operations).ok()).flatten();
         for (operation, completer) in operations.iter().zip(completers) {

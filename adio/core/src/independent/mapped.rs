@@ -1,6 +1,6 @@
 //! Copying straight to and from the page cache, a window at a time.
 
-use super::{Transfer, in_pieces, span};
+use super::{Independent, in_pieces, span};
 use crate::access::Access;
 use crate::driver::Facts;
 use crate::layout::Footprint;
@@ -32,7 +32,7 @@ pub fn would_map(facts: &Facts, file: &Footprint) -> bool {
     pays && facts.local && !facts.writes_lock && file.is_ordered()
 }
 
-impl Transfer<'_> {
+impl Independent<'_> {
     pub(super) fn should_map(&self, access: &Access) -> bool {
         would_map(self.store.facts(), &access.file) && !(span(&access.file) <= SIEVED_SPAN && self.may_sieve(access))
     }

@@ -28,18 +28,18 @@ pub fn transfer(store: &dyn Handle, access: &Access, hints: &Hints) -> Result<u6
     if access.file.is_empty() {
         return Ok(0);
     }
-    let mut transfer = Transfer { store, hints, scratch: Vec::new() };
+    let mut transfer = Independent { store, hints, scratch: Vec::new() };
     if transfer.should_map(access) { transfer.mapped(access) } else { transfer.by_calls(access) }
 }
 
 /// What the pieces of one transfer share. Each route returns the data bytes that it moved.
-struct Transfer<'a> {
+struct Independent<'a> {
     store: &'a dyn Handle,
     hints: &'a Hints,
     scratch: Vec<u8>,
 }
 
-impl Transfer<'_> {
+impl Independent<'_> {
     fn by_calls(&mut self, access: &Access) -> Result<u64> {
         if self.may_sieve(access) { self.sieved(access) } else { self.plain(access) }
     }

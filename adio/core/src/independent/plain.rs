@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Transfer, in_pieces};
+use super::{Independent, in_pieces};
 use crate::access::Access;
 use crate::driver::Handle;
 use crate::layout::Footprint;
@@ -10,7 +10,7 @@ use crate::memory::Region;
 use crate::stats::Phase;
 use crate::{Direction, Result};
 
-impl Transfer<'_> {
+impl Independent<'_> {
     pub(super) fn plain(&mut self, access: &Access) -> Result<u64> {
         let store = self.store;
         if let Some(memory) = access.memory.contiguous() {

@@ -1,6 +1,6 @@
 //! Data sieving: one call for many runs and the holes between them.
 
-use super::{Transfer, in_pieces, span};
+use super::{Independent, in_pieces, span};
 use crate::access::Access;
 use crate::hints::Toggle;
 use crate::layout::Footprint;
@@ -11,7 +11,7 @@ use crate::{Direction, Result};
 const LOCAL_CALL: u64 = 4 << 10;
 const REMOTE_CALL: u64 = 256 << 10;
 
-impl Transfer<'_> {
+impl Independent<'_> {
     /// A sieved write rewrites its holes, which is safe only where every other writer waits for its lock.
     pub(super) fn may_sieve(&self, access: &Access) -> bool {
         access.file.run_count() > 1

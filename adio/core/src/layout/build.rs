@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Entry, Kind, Layout, MAX_DEPTH, Node, Summary};
+use super::{Layout, MAX_DEPTH, RunStart, Tree, TreeKind, TreeSummary};
 use crate::{Error, ErrorKind, Result};
 
 /// A part with no more runs than this joins its neighbours' index list, which is smaller and quicker than a tree.
@@ -73,7 +73,7 @@ impl Layout {
         let size = fit(i128::from(self.size) * i128::from(count))? as u64;
         let (count, stride, tile) = match self.kind() {
             None if stride == self.size as i64 => return Self::run(self.first, size),
-            Some(&Kind::Repeat { count: inner, stride: step, ref tile })
+            Some(&TreeKind::Repeat { count: inner, stride: step, ref tile })
                 if step.checked_mul(inner as i64) == Some(stride) =>
             {
                 (count * inner, step, tile.clone())
@@ -82,7 +82,7 @@ impl Layout {
         };
         let one = tile.summary();
         let reach = i128::from(count - 1) * i128::from(stride);
-        let summary = Summary {
+        let summary = TreeSummary {
             low: fit(i128::from(one.low) + reach.min(0))?,
             high: fit(i128::from(one.high) + reach.max(0))?,
             ordered: one.ordered && stride >= one.high,
@@ -90,7 +90,7 @@ impl Layout {
             runs: one.runs * count,
             depth: one.depth + 1,
         };
-        Self::with_node(self.first, size, summary, Kind::Repeat { count, stride, tile })
+        Self::with_node(self.first, size, summary, TreeKind::Repeat { count, stride, tile })
     }
 
     /// [`sequence`](Self::sequence) at any depth.
@@ -132,7 +132,7 @@ impl Layout {
         if parts.windows(2).all(repeats) {
             return head.tiled(parts.len() as u64, stride);
         }
-        let (mut size, mut summary) = (0, Summary::NOTHING);
+        let (mut size, mut summary) = (0, TreeSummary::NOTHING);
         let mut list = Vec::with_capacity(parts.len());
         for part in parts {
             let part = Self { first: 0, ..part }.shifted(fit(i128::from(part.first) - i128::from(first))?)?;
@@ -141,13 +141,13 @@ impl Layout {
             size = fit(i128::from(size) + i128::from(part.size))? as u64;
             list.push((before, part));
         }
-        Self::with_node(first, size, summary, Kind::List(list.into()))
+        Self::with_node(first, size, summary, TreeKind::List(list.into()))
     }
 
-    fn with_node(first: i64, size: u64, summary: Summary, kind: Kind) -> Result<Self> {
+    fn with_node(first: i64, size: u64, summary: TreeSummary, kind: TreeKind) -> Result<Self> {
         let span = fit(i128::from(summary.high) - i128::from(summary.low))?;
         let has_gaps = !summary.ordered || span as u64 != size;
-        Self { first: 0, size, node: has_gaps.then(|| Arc::new(Node { summary, kind })) }.shifted(first)
+        Self { first: 0, size, node: has_gaps.then(|| Arc::new(Tree { summary, kind })) }.shifted(first)
     }
 
     /// The layout of `data` alone. Whole subtrees are shared; the lists that `data` cuts are copied.
@@ -164,17 +164,17 @@ impl Layout {
         }
         let inner = match self.kind() {
             None => Self::run(data.start as i64, data.end - data.start)?,
-            Some(&Kind::Repeat { stride, ref tile, .. }) => {
+            Some(&TreeKind::Repeat { stride, ref tile, .. }) => {
                 Self::joined(super::seek::cut_tiles(tile.size, data).map(|(tiles, within)| {
                     tile.try_clip(within)?.tiled(tiles.end - tiles.start, stride)?.shifted(tiles.start as i64 * stride)
                 }))?
             }
-            Some(Kind::Runs(_)) => {
+            Some(TreeKind::Runs(_)) => {
                 let mut runs = RunList::default();
                 runs.extend(self, data)?;
                 return runs.finish();
             }
-            Some(Kind::List(parts)) => {
+            Some(TreeKind::List(parts)) => {
                 Self::joined(super::seek::cut_list(parts, data).map(|(part, within)| part.try_clip(within)))?
             }
         };
@@ -182,7 +182,7 @@ impl Layout {
     }
 }
 
-impl Summary {
+impl TreeSummary {
     /// The start of a list, whose first part lies at 0.
     const NOTHING: Self = Self { low: 0, high: 0, ordered: true, grain: 0, runs: 0, depth: 1 };
 
@@ -199,7 +199,7 @@ impl Summary {
 /// An index list in the making.
 #[derive(Default)]
 struct RunList {
-    entries: Vec<Entry>,
+    entries: Vec<RunStart>,
     size: u64,
     /// Just past the latest run.
     end: i64,
@@ -216,7 +216,7 @@ impl RunList {
     #[inline]
     fn push(&mut self, start: i64, len: u64) -> Result<()> {
         if self.entries.is_empty() || start != self.end {
-            self.entries.push(Entry { start, before: self.size });
+            self.entries.push(RunStart { start, before: self.size });
         }
         self.size = fit(i128::from(self.size) + i128::from(len))? as u64;
         self.end = fit(i128::from(start) + i128::from(len))?;
@@ -238,21 +238,21 @@ impl RunList {
         let Self { mut entries, size, .. } = self;
         let (first, count) = (entries[0].start, entries.len());
         entries.reserve_exact(1);
-        entries.push(Entry { start: first, before: size });
+        entries.push(RunStart { start: first, before: size });
         for entry in &mut entries {
             entry.start = fit(i128::from(entry.start) - i128::from(first))?;
         }
-        let Entry { start: stride, before: first_len } = entries[1];
-        let (mut summary, mut is_regular) = (Summary::NOTHING, true);
+        let RunStart { start: stride, before: first_len } = entries[1];
+        let (mut summary, mut is_regular) = (TreeSummary::NOTHING, true);
         for (index, pair) in entries.windows(2).enumerate() {
             let (start, len) = (pair[0].start, pair[1].before - pair[0].before);
             let high = fit(i128::from(start) + i128::from(len))?;
-            summary.append(Summary { low: start, high, grain: len | start as u64, ..Summary::of_run(len) });
+            summary.append(TreeSummary { low: start, high, grain: len | start as u64, ..TreeSummary::of_run(len) });
             is_regular &= len == first_len && stride.checked_mul(index as i64) == Some(start);
         }
         if is_regular {
             return Layout::run(first, first_len)?.tiled(count as u64, stride);
         }
-        Layout::with_node(first, size, summary, Kind::Runs(entries.into()))
+        Layout::with_node(first, size, summary, TreeKind::Runs(entries.into()))
     }
 }

@@ -37,35 +37,35 @@ pub struct Layout {
     first: i64,
     size: u64,
     /// `None` exactly when the layout is one run, or empty.
-    node: Option<Arc<Node>>,
+    node: Option<Arc<Tree>>,
 }
 
 #[derive(Debug)]
-struct Node {
-    summary: Summary,
-    kind: Kind,
+struct Tree {
+    summary: TreeSummary,
+    kind: TreeKind,
 }
 
 #[derive(Debug)]
-enum Kind {
+enum TreeKind {
     /// At least two tiles. The first starts at 0.
     Repeat { count: u64, stride: i64, tile: Layout },
     /// Plain runs, and a last entry that only ends the one before it.
-    Runs(Box<[Entry]>),
+    Runs(Box<[RunStart]>),
     /// Anything else: parts, each with the number of data bytes before it.
     List(Box<[(u64, Layout)]>),
 }
 
 /// A run in an index list. The next entry's `before` gives its length.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Entry {
+pub(crate) struct RunStart {
     pub(crate) start: i64,
     pub(crate) before: u64,
 }
 
 /// What is known of a tree without a walk.
 #[derive(Clone, Copy, Debug)]
-struct Summary {
+struct TreeSummary {
     low: i64,
     high: i64,
     /// Offsets only rise.
@@ -88,7 +88,7 @@ impl Layout {
 
     /// From the lowest offset to just past the highest.
     pub fn bounds(&self) -> Range<i64> {
-        let Summary { low, high, .. } = self.summary();
+        let TreeSummary { low, high, .. } = self.summary();
         low..high
     }
 
@@ -120,26 +120,26 @@ impl Layout {
     /// The layout as one strip from offset 0, if it is a repeated run.
     pub(crate) fn as_strip(&self) -> Option<Strip> {
         match self.kind()? {
-            &Kind::Repeat { count, stride, ref tile } if tile.is_one_run() => {
+            &TreeKind::Repeat { count, stride, ref tile } if tile.is_one_run() => {
                 Some(Strip { offset: 0, len: tile.size, stride, count })
             }
             _ => None,
         }
     }
 
-    fn kind(&self) -> Option<&Kind> {
+    fn kind(&self) -> Option<&TreeKind> {
         self.node.as_deref().map(|node| &node.kind)
     }
 
     /// The summary, in the layout's own offsets.
-    fn summary(&self) -> Summary {
-        let inner = self.node.as_ref().map_or(Summary::of_run(self.size), |node| node.summary);
+    fn summary(&self) -> TreeSummary {
+        let inner = self.node.as_ref().map_or(TreeSummary::of_run(self.size), |node| node.summary);
         let (low, high) = (inner.low + self.first, inner.high + self.first);
-        Summary { low, high, grain: inner.grain | self.first as u64, ..inner }
+        TreeSummary { low, high, grain: inner.grain | self.first as u64, ..inner }
     }
 }
 
-impl Summary {
+impl TreeSummary {
     fn of_run(len: u64) -> Self {
         Self { low: 0, high: len as i64, ordered: true, grain: len, runs: 1, depth: 0 }
     }

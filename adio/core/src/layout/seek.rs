@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Entry, Kind, Layout};
+use super::{Layout, RunStart, TreeKind};
 
 impl Layout {
     /// The offset of data byte `byte`, and how many bytes from there on are known to be adjacent.
@@ -12,16 +12,16 @@ impl Layout {
             origin += layout.first;
             match layout.kind() {
                 None => return (origin + byte as i64, layout.size - byte),
-                Some(Kind::Repeat { stride, tile, .. }) => {
+                Some(TreeKind::Repeat { stride, tile, .. }) => {
                     origin += (byte / tile.size) as i64 * stride;
                     (layout, byte) = (tile, byte % tile.size);
                 }
-                Some(Kind::Runs(entries)) => {
+                Some(TreeKind::Runs(entries)) => {
                     let index = entry_holding(entries, byte);
-                    let Entry { start, before } = entries[index];
+                    let RunStart { start, before } = entries[index];
                     return (origin + start + (byte - before) as i64, entries[index + 1].before - byte);
                 }
-                Some(Kind::List(parts)) => {
+                Some(TreeKind::List(parts)) => {
                     let (before, part) = &parts[part_holding(parts, byte)];
                     (layout, byte) = (part, byte - before);
                 }
@@ -40,19 +40,19 @@ impl Layout {
             offset -= layout.first;
             let Some(node) = &layout.node else { return bytes + offset as u64 };
             match &node.kind {
-                Kind::Repeat { stride, tile, .. } => {
+                TreeKind::Repeat { stride, tile, .. } => {
                     let high = tile.bounds().end;
                     let passed = if offset < high { 0 } else { (offset - high) / stride + 1 };
                     bytes += passed as u64 * tile.size;
                     (layout, offset) = (tile, offset - passed * stride);
                 }
-                Kind::Runs(entries) => {
+                TreeKind::Runs(entries) => {
                     let end = |at: usize| entries[at].start + (entries[at + 1].before - entries[at].before) as i64;
                     let index = first_where(entries.len() - 1, node.summary.ordered, |at| end(at) > offset);
-                    let Entry { start, before } = entries[index];
+                    let RunStart { start, before } = entries[index];
                     return bytes + before + (offset.max(start) - start) as u64;
                 }
-                Kind::List(parts) => {
+                TreeKind::List(parts) => {
                     let index = first_where(parts.len(), node.summary.ordered, |at| parts[at].1.bounds().end > offset);
                     bytes += parts[index].0;
                     layout = &parts[index].1;
@@ -73,7 +73,7 @@ fn first_where(count: usize, sorted: bool, test: impl Fn(usize) -> bool) -> usiz
     low
 }
 
-pub(super) fn entry_holding(entries: &[Entry], byte: u64) -> usize {
+pub(super) fn entry_holding(entries: &[RunStart], byte: u64) -> usize {
     entries.partition_point(|entry| entry.before <= byte) - 1
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::seek::{cut_list, cut_tiles, entry_holding};
-use super::{Entry, Kind, Layout};
+use super::{Layout, RunStart, TreeKind};
 
 /// Equally long runs at equal distances.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +29,7 @@ pub(crate) trait Visitor: Sized {
     fn strip(&mut self, strip: Strip);
 
     /// A stretch of an index list whose starts count from `origin`. The last entry only ends the one before it.
-    fn entries(&mut self, origin: i64, entries: &[Entry]) {
+    fn entries(&mut self, origin: i64, entries: &[RunStart]) {
         for pair in entries.windows(2) {
             self.strip(Strip::single(origin + pair[0].start, pair[1].before - pair[0].before));
         }
@@ -56,7 +56,7 @@ impl Layout {
         let origin = origin + self.first;
         match self.kind() {
             None => visitor.strip(Strip::single(origin + data.start as i64, data.end - data.start)),
-            Some(&Kind::Repeat { stride, ref tile, .. }) => {
+            Some(&TreeKind::Repeat { stride, ref tile, .. }) => {
                 for (tiles, within) in cut_tiles(tile.size, data) {
                     let origin = origin + tiles.start as i64 * stride;
                     match tiles.end - tiles.start {
@@ -65,8 +65,8 @@ impl Layout {
                     }
                 }
             }
-            Some(Kind::Runs(entries)) => walk_entries(origin, entries, data, visitor),
-            Some(Kind::List(parts)) => {
+            Some(TreeKind::Runs(entries)) => walk_entries(origin, entries, data, visitor),
+            Some(TreeKind::List(parts)) => {
                 for (part, within) in cut_list(parts, data) {
                     if within.end - within.start == part.size {
                         part.walk_whole(origin, visitor);
@@ -83,9 +83,9 @@ impl Layout {
         let origin = origin + self.first;
         match self.kind() {
             None => visitor.strip(Strip::single(origin, self.size)),
-            Some(&Kind::Repeat { count, stride, ref tile }) => tile.walk_tiles(origin, stride, count, visitor),
-            Some(Kind::Runs(entries)) => visitor.entries(origin, entries),
-            Some(Kind::List(parts)) => parts.iter().for_each(|(_, part)| part.walk_whole(origin, visitor)),
+            Some(&TreeKind::Repeat { count, stride, ref tile }) => tile.walk_tiles(origin, stride, count, visitor),
+            Some(TreeKind::Runs(entries)) => visitor.entries(origin, entries),
+            Some(TreeKind::List(parts)) => parts.iter().for_each(|(_, part)| part.walk_whole(origin, visitor)),
         }
     }
 
@@ -104,7 +104,7 @@ impl Layout {
     }
 }
 
-fn walk_entries(origin: i64, entries: &[Entry], data: Range<u64>, visitor: &mut impl Visitor) {
+fn walk_entries(origin: i64, entries: &[RunStart], data: Range<u64>, visitor: &mut impl Visitor) {
     let (head, tail) = (entry_holding(entries, data.start), entry_holding(entries, data.end - 1));
     let head_len = data.end.min(entries[head + 1].before) - data.start;
     visitor.strip(Strip::single(origin + entries[head].start + (data.start - entries[head].before) as i64, head_len));

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Kind, Layout, MAX_DEPTH, Node};
+use super::{Layout, MAX_DEPTH, Tree, TreeKind};
 use crate::{Error, ErrorKind, Result};
 
 const ROOT: u64 = 0;
@@ -48,7 +48,7 @@ fn damaged() -> Error {
 struct Writer<'a> {
     out: &'a mut Vec<u8>,
     /// Nodes count from 1; 0 stands for a plain run.
-    numbers: HashMap<*const Node, u64>,
+    numbers: HashMap<*const Tree, u64>,
 }
 
 impl Writer<'_> {
@@ -57,14 +57,14 @@ impl Writer<'_> {
             return;
         };
         match &node.kind {
-            Kind::Repeat { count, stride, tile } => {
+            TreeKind::Repeat { count, stride, tile } => {
                 self.define(tile);
                 self.unsigned(REPEAT);
                 self.mention(tile);
                 self.unsigned(*count);
                 self.signed(*stride);
             }
-            Kind::Runs(entries) => {
+            TreeKind::Runs(entries) => {
                 self.unsigned(RUNS);
                 self.unsigned(entries.len() as u64 - 1);
                 let mut end = 0;
@@ -75,7 +75,7 @@ impl Writer<'_> {
                     end = pair[0].start + len as i64;
                 }
             }
-            Kind::List(parts) => {
+            TreeKind::List(parts) => {
                 parts.iter().for_each(|(_, part)| self.define(part));
                 self.unsigned(LIST);
                 self.unsigned(parts.len() as u64);

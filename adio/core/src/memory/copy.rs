@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::kernels::{Axis, copy_grid, copy_run};
-use crate::layout::{Entry, Layout, Strip, Visitor};
+use crate::layout::{Layout, RunStart, Strip, Visitor};
 
 /// A tile of up to this many runs is copied a field at a time, as if from an array of structs.
 const MOST_FIELDS: usize = 16;
@@ -23,7 +23,7 @@ pub(super) fn address(base: *mut u8, offset: i64) -> *mut u8 {
 /// # Safety
 /// Those bytes are readable, as many are writable at `packed`, and the two do not overlap.
 pub(super) unsafe fn gather(layout: &Layout, data: Range<u64>, base: *mut u8, packed: *mut u8) {
-    layout.walk(0, data, &mut Copier::<true> { base, packed });
+    layout.walk(0, data, &mut RunCopier::<true> { base, packed });
 }
 
 /// The inverse of [`gather`]. Where runs overlap, any of them may win.
@@ -31,17 +31,17 @@ pub(super) unsafe fn gather(layout: &Layout, data: Range<u64>, base: *mut u8, pa
 /// # Safety
 /// Those bytes are writable, as many are readable at `packed`, and the two do not overlap.
 pub(super) unsafe fn scatter(layout: &Layout, data: Range<u64>, base: *mut u8, packed: *const u8) {
-    layout.walk(0, data, &mut Copier::<false> { base, packed: packed.cast_mut() });
+    layout.walk(0, data, &mut RunCopier::<false> { base, packed: packed.cast_mut() });
 }
 
 /// Exists only during [`gather`] and [`scatter`], whose callers answer for every run that it is shown.
-struct Copier<const GATHER: bool> {
+struct RunCopier<const GATHER: bool> {
     base: *mut u8,
     /// The next packed byte.
     packed: *mut u8,
 }
 
-impl<const GATHER: bool> Copier<GATHER> {
+impl<const GATHER: bool> RunCopier<GATHER> {
     /// Orders the two sides as source and target.
     fn oriented<T>(scattered: T, packed: T) -> (T, T) {
         if GATHER { (scattered, packed) } else { (packed, scattered) }
@@ -93,7 +93,7 @@ impl<const GATHER: bool> Copier<GATHER> {
     }
 }
 
-impl<const GATHER: bool> Visitor for Copier<GATHER> {
+impl<const GATHER: bool> Visitor for RunCopier<GATHER> {
     fn strip(&mut self, Strip { offset, len, stride, count }: Strip) {
         if count == 1 {
             return self.run(offset, len);
@@ -102,7 +102,7 @@ impl<const GATHER: bool> Visitor for Copier<GATHER> {
         self.advance(count * len);
     }
 
-    fn entries(&mut self, origin: i64, entries: &[Entry]) {
+    fn entries(&mut self, origin: i64, entries: &[RunStart]) {
         // A copy that nothing else can point to stays in registers.
         let mut local = Self { ..*self };
         for pair in entries.windows(2) {

@@ -14,7 +14,7 @@ mod trace;
 
 use std::path::Path;
 
-use output::{Destination, OUTPUTS};
+use output::{OUTPUTS, Sink};
 pub use recorder::{Recorder, Span};
 use summary::Summary;
 pub use tally::{CallKind, Event, Phase};
@@ -32,8 +32,8 @@ pub fn report(path: &Path, hints: &Hints, off: &[Withheld], ranks: &[Vec<u8>]) {
     let mut advice = advice::advise(&summary, hints);
     advice.retain(|advice| !off.iter().any(|feature| advice.contains(&format!("{}=", feature.hint))));
     match &OUTPUTS.stats {
-        Some(Destination::Terminal) => log::print_all(text::lines(path, &summary, off, &advice)),
-        Some(Destination::File(file)) => output::append(file, "", &json::line(path, hints, &summary, off, &advice)),
+        Some(Sink::Terminal) => log::print_all(text::lines(path, &summary, off, &advice)),
+        Some(Sink::File(file)) => output::append(file, "", &json::line(path, hints, &summary, off, &advice)),
         None => {}
     }
     trace::append(path, &traces);

@@ -8,29 +8,29 @@ use std::sync::LazyLock;
 use crate::hints::parse_switch;
 use crate::log;
 
-pub(super) enum Destination {
+pub(super) enum Sink {
     Terminal,
     File(PathBuf),
 }
 
 pub(super) struct Outputs {
-    pub stats: Option<Destination>,
+    pub stats: Option<Sink>,
     pub trace: Option<PathBuf>,
 }
 
 pub(super) static OUTPUTS: LazyLock<Outputs> = LazyLock::new(|| Outputs {
     stats: destination("ADIO_STATS"),
     trace: destination("ADIO_TRACE").map(|destination| match destination {
-        Destination::Terminal => anchored("adio-trace.json".into()),
-        Destination::File(file) => file,
+        Sink::Terminal => anchored("adio-trace.json".into()),
+        Sink::File(file) => file,
     }),
 });
 
-fn destination(variable: &str) -> Option<Destination> {
+fn destination(variable: &str) -> Option<Sink> {
     let value = std::env::var_os(variable).filter(|value| !value.is_empty())?;
     match value.to_str().and_then(parse_switch) {
-        Some(yes) => yes.then_some(Destination::Terminal),
-        None => Some(Destination::File(anchored(value.into()))),
+        Some(yes) => yes.then_some(Sink::Terminal),
+        None => Some(Sink::File(anchored(value.into()))),
     }
 }
 

@@ -19,11 +19,11 @@ pub struct Recorder(Option<Arc<Shared>>);
 struct Shared {
     rank: usize,
     opened: Instant,
-    state: Mutex<State>,
+    state: Mutex<Recording>,
 }
 
 #[derive(Debug, Default)]
-struct State {
+struct Recording {
     tally: Tally,
     clock: Clock,
     trace: Option<Trace>,
@@ -38,7 +38,7 @@ impl Recorder {
 
     /// On, whatever the environment says.
     pub fn on(rank: usize) -> Self {
-        let state = State { trace: OUTPUTS.trace.is_some().then(Trace::new), ..State::default() };
+        let state = Recording { trace: OUTPUTS.trace.is_some().then(Trace::new), ..Recording::default() };
         Self(Some(Arc::new(Shared { rank, opened: Instant::now(), state: Mutex::new(state) })))
     }
 

@@ -1,13 +1,15 @@
 //! How threads and the processes of a node wait for each other.
 
-mod bell;
-mod pool;
+mod event_count;
 mod segment;
 mod ticket;
 mod waiter;
+mod work_queue;
 
-pub use bell::Bell;
-pub use pool::Lane;
+pub use event_count::EventCount;
 pub use segment::{Segment, SegmentKey, Shareable};
 pub use ticket::{COMPLETIONS, Completer, Ticket};
 pub use waiter::{Step, Waiter};
+pub use work_queue::WorkQueue;
+#[doc(hidden)]
+pub use {EventCount as Bell, WorkQueue as Lane};

@@ -8,7 +8,7 @@ use std::io;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::SeqCst};
 
-use super::Bell;
+use super::EventCount;
 use crate::memory::Region;
 use crate::{Error, Result};
 
@@ -27,7 +27,7 @@ unsafe impl Shareable for AtomicU32 {}
 // SAFETY: an atomic integer.
 unsafe impl Shareable for AtomicU64 {}
 // SAFETY: two atomic integers in a `repr(C)` struct.
-unsafe impl Shareable for Bell {}
+unsafe impl Shareable for EventCount {}
 // SAFETY: nothing but shareable elements.
 unsafe impl<T: Shareable, const N: usize> Shareable for [T; N] {}
 

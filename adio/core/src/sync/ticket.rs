@@ -4,37 +4,37 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::Bell;
+use super::EventCount;
 use crate::{Error, ErrorKind, Result};
 
-/// Rings whenever a ticket of this process finishes, so that one wait can watch many tickets.
-pub static COMPLETIONS: Bell = Bell::new();
+/// Is notified whenever a ticket of this process finishes, so that one wait can watch many tickets.
+pub static COMPLETIONS: EventCount = EventCount::new();
 
 type Listener = Box<dyn FnOnce(&Result<u64>) + Send>;
 
 #[derive(Default)]
-struct State {
+struct Completion {
     outcome: OnceLock<Result<u64>>,
     listeners: Mutex<Vec<Listener>>,
 }
 
 /// A claim on an operation's outcome: a count of bytes, or an error. The outcome stays for every holder.
 #[derive(Clone)]
-pub struct Ticket(Arc<State>);
+pub struct Ticket(Arc<Completion>);
 
 /// The right to finish a [`Ticket`]. Dropping it unused fails the ticket, so that no wait lasts forever.
-pub struct Completer(Arc<State>);
+pub struct Completer(Arc<Completion>);
 
 impl Ticket {
     /// An unfinished ticket.
     pub fn new() -> (Self, Completer) {
-        let state = Arc::<State>::default();
+        let state = Arc::<Completion>::default();
         (Self(state.clone()), Completer(state))
     }
 
     /// A ticket for work that is done already.
     pub fn finished(outcome: Result<u64>) -> Self {
-        Self(Arc::new(State { outcome: outcome.into(), ..State::default() }))
+        Self(Arc::new(Completion { outcome: outcome.into(), ..Completion::default() }))
     }
 
     /// The outcome, once there is one. One atomic load: it never blocks.
@@ -75,7 +75,7 @@ impl Completer {
         let outcome = self.0.outcome.get_or_init(|| outcome);
         let listeners = std::mem::take(&mut *self.0.listeners.lock());
         listeners.into_iter().for_each(|listener| listener(outcome));
-        COMPLETIONS.ring();
+        COMPLETIONS.notify();
     }
 }
 

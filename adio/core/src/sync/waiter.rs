@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::Bell;
+use super::EventCount;
 
 /// A neighbour that is running answers sooner than a system call returns.
 const SPIN: Duration = Duration::from_micros(3);
@@ -25,12 +25,12 @@ impl<T> From<Option<T>> for Step<T> {
     }
 }
 
-/// A way to wait: stay awake for a moment, then sleep on a bell.
+/// A way to wait: stay awake for a moment, then sleep on an event count.
 #[derive(Clone, Copy, Debug)]
 pub struct Waiter {
     /// How long to yield the core rather than sleep.
     pub awake: Duration,
-    /// Lets the host MPI make progress. With it, sleep comes in naps; the bell still ends them at once.
+    /// Lets the host MPI make progress. With it, sleep comes in naps; an event still ends them at once.
     pub drive: Option<fn()>,
 }
 
@@ -39,10 +39,10 @@ impl Waiter {
     pub const WORKER: Self = Self { awake: Duration::from_micros(20), drive: None };
 
     /// Calls `step` until it is done.
-    pub fn until<T>(self, bell: &Bell, mut step: impl FnMut() -> Step<T>) -> T {
+    pub fn until<T>(self, events: &EventCount, mut step: impl FnMut() -> Step<T>) -> T {
         let mut stalled_since = None;
         loop {
-            let heard = bell.listen();
+            let seen = events.listen();
             match step() {
                 Step::Done(answer) => return answer,
                 Step::Advanced => stalled_since = None,
@@ -58,7 +58,7 @@ impl Waiter {
                     if stalled < self.awake {
                         std::thread::yield_now();
                     } else {
-                        bell.wait(heard, self.drive.map(|_| (stalled / 16).min(LONGEST_NAP)));
+                        events.wait(seen, self.drive.map(|_| (stalled / 16).min(LONGEST_NAP)));
                     }
                 }
             }

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use adio_core::access::Access;
-use adio_core::collective::{Group, Job, Network, Node, Plan, Roster, Rounds};
+use adio_core::collective::{Aggregators, Group, Job, Network, Node, Plan, Rounds};
 use adio_core::driver::{Facts, Handle, Stripes};
 use adio_core::hints::{Count, Hints, Size, Toggle};
 use adio_core::layout::{Footprint, Layout};
@@ -70,9 +70,9 @@ impl Cluster {
 
     fn call(&self, node: &mut Node, home: usize, end: &End, direction: Direction, file: &Layout) -> Transferred {
         let (hints, facts) = (&self.hints, &self.store.facts);
-        let roster = Roster::choose(&self.nodes, home, None, hints, facts);
+        let aggregators = Aggregators::choose(&self.nodes, home, None, hints, facts);
         let plan = Plan {
-            roster,
+            aggregators,
             rounds: Rounds::choose(hints, facts),
             ranks: self.nodes.concat().len(),
             is_cached: false,

@@ -5,7 +5,7 @@ use adio_core::hints::Hints;
 use adio_core::independent::Batcher;
 use adio_core::memory::Region;
 use adio_core::queue::Operation;
-use adio_core::sync::Lane;
+use adio_core::sync::WorkQueue;
 use adio_core::{Direction, ErrorKind, Result};
 
 use crate::model::noise;
@@ -13,9 +13,9 @@ use crate::store::{Call, Kind, Store};
 
 /// Queues a transfer for each of `ranges` before any can begin. The n-th uses the n-th hundred bytes of `memory`.
 fn queue(store: &Arc<Store>, direction: Direction, ranges: &[Range<u64>], memory: &mut [u8]) -> Vec<Result<u64>> {
-    let (lane, (go, gone)) = (Lane::new(1), mpsc::channel::<()>());
-    lane.spawn(move || Ok(gone.iter().count() as u64));
-    let batcher = Batcher::new(store.clone(), Hints::default(), lane);
+    let (workers, (go, gone)) = (WorkQueue::new(1), mpsc::channel::<()>());
+    workers.spawn(move || Ok(gone.iter().count() as u64));
+    let batcher = Batcher::new(store.clone(), Hints::default(), workers);
     // SAFETY: `memory` is borrowed until every ticket has finished.
     let start = |(range, memory): (&Range<u64>, &mut [u8])| unsafe {
         let memory = Region::from_raw(memory.as_mut_ptr(), (range.end - range.start) as usize);

@@ -2,10 +2,10 @@
 //!
 //! Each byte has one owner node. Blocking collective writes are cached there, and numbered. Any other access goes
 //! to the global file, after the owners have flushed every such write that it overlaps. Each node's first rank
-//! shows in the team's words how far its cache has been flushed, and sees there how far others need it to be.
+//! shows in the communicator's words how far its cache has been flushed, and sees there how far others need it to be.
 
-mod demand;
-mod herald;
+mod flush_server;
+mod remote_flush;
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -14,23 +14,23 @@ use std::sync::Arc;
 use adio_core::driver::Handle;
 use adio_core::hints::FlushPolicy;
 use adio_core::{Error, Result};
-use demand::Demand;
-use herald::Herald;
+use flush_server::FlushServer;
 use parking_lot::Mutex;
+use remote_flush::RemoteFlush;
 
+use crate::comm::CommLease;
 use crate::progress;
-use crate::team::Hired;
 
 /// Beyond this many, the oldest writes are remembered as one.
 const REMEMBERED_WRITES: usize = 64;
 
 pub(crate) struct Coherence {
-    team: Hired,
+    comm: CommLease,
     /// The first rank of each node that aggregates.
     owners: Vec<usize>,
     history: Mutex<History>,
     /// On the first rank of a node.
-    herald: Option<Arc<Herald>>,
+    flush_server: Option<Arc<FlushServer>>,
 }
 
 #[derive(Default)]
@@ -42,19 +42,19 @@ struct History {
 
 impl Coherence {
     pub(crate) fn new(
-        team: &Hired,
+        comm: &CommLease,
         aggregators: &[usize],
         store: &Arc<dyn Handle>,
         policy: FlushPolicy,
     ) -> Result<Self> {
-        let words = team.words().expect("coherence is for several nodes")?.own().clone();
+        let words = comm.words().expect("coherence is for several nodes")?.own().clone();
         let aggregates = |ranks: &&Vec<usize>| aggregators.contains(&ranks[0]);
-        let herald = || Herald::new(store.clone(), policy, words);
+        let flush_server = || FlushServer::new(store.clone(), policy, words);
         Ok(Self {
-            team: team.clone(),
-            owners: team.nodes.iter().filter(aggregates).map(|ranks| ranks[0]).collect(),
+            comm: comm.clone(),
+            owners: comm.nodes.iter().filter(aggregates).map(|ranks| ranks[0]).collect(),
             history: Mutex::default(),
-            herald: (team.place.node_rank == 0).then(herald),
+            flush_server: (comm.place.node_rank == 0).then(flush_server),
         })
     }
 
@@ -71,7 +71,7 @@ impl Coherence {
             *next = next.start.min(oldest.start)..next.end.max(oldest.end);
         }
         drop(history);
-        self.herald.iter().for_each(|herald| herald.follow(number));
+        self.flush_server.iter().for_each(|flush_server| flush_server.follow(number));
     }
 
     /// Where the cached writes end: the file is at least this long.
@@ -80,10 +80,10 @@ impl Coherence {
     }
 
     /// What it takes for the global file to hold every collective write that overlaps `range`, if anything.
-    pub(crate) fn demand(&self, range: &Range<u64>) -> Option<Demand> {
+    pub(crate) fn demand(&self, range: &Range<u64>) -> Option<RemoteFlush> {
         let overlaps = |(_, bounds): &&(u64, Range<u64>)| bounds.start < range.end && range.start < bounds.end;
         let number = self.history.lock().unflushed.iter().rfind(overlaps)?.0;
-        Some(Demand::new(&self.team, &self.owners, number))
+        Some(RemoteFlush::new(&self.comm, &self.owners, number))
     }
 
     /// Makes that demand, and waits. If there was one, `flushed` runs before any thread finds the writes gone.
@@ -100,12 +100,12 @@ impl Coherence {
     pub(crate) fn note_drained(&self) {
         let mut history = self.history.lock();
         history.unflushed.clear();
-        self.herald.iter().for_each(|herald| herald.note_flushed(history.writes));
+        self.flush_server.iter().for_each(|flush_server| flush_server.note_flushed(history.writes));
     }
 
     /// The `drained` outcome of this node's cache, or else the failure of an earlier flush that nobody was told of.
     pub(crate) fn recall_failure(&self, drained: Result<()>) -> Result<()> {
-        let earlier = self.herald.as_ref().and_then(|herald| herald.take_failure());
+        let earlier = self.flush_server.as_ref().and_then(|flush_server| flush_server.take_failure());
         let cured = |error: Error| {
             let cause = std::io::Error::from_raw_os_error(error.errno().unwrap_or(libc::EIO));
             error.reworded(format_args!("a flush failed ({cause}); it has since been tried again"))
@@ -113,8 +113,8 @@ impl Coherence {
         drained.and(earlier.map(cured).map_or(Ok(()), Err))
     }
 
-    /// Leaves the words to the team's next file.
+    /// Leaves the words to the communicator's next file.
     pub(crate) fn retire(&self) {
-        self.herald.iter().for_each(|herald| herald.retire());
+        self.flush_server.iter().for_each(|flush_server| flush_server.retire());
     }
 }

@@ -8,7 +8,7 @@ use adio_core::Result;
 use adio_core::layout::Shape;
 use parking_lot::Mutex;
 
-use super::handle::Handle;
+use super::handle::TypeHandle;
 use super::predefined;
 use super::signature::Signature;
 use super::typemap::shape_in_memory;
@@ -30,7 +30,7 @@ static KEY: LazyLock<Result<c_int>> = LazyLock::new(|| {
 /// Held to set the attribute, which is never replaced: that would free it under a reader.
 static SETTING: Mutex<()> = Mutex::new(());
 
-pub fn decoded(datatype: Handle) -> Result<Arc<Decoded>> {
+pub fn decoded(datatype: TypeHandle) -> Result<Arc<Decoded>> {
     let key = KEY.clone()?;
     if let Some(known) = attribute(datatype, key)? {
         return Ok(known);
@@ -48,7 +48,7 @@ pub fn decoded(datatype: Handle) -> Result<Arc<Decoded>> {
 }
 
 impl Signature {
-    pub fn of(datatype: Handle) -> Result<Self> {
+    pub fn of(datatype: TypeHandle) -> Result<Self> {
         if let Some(known) = predefined::lookup(datatype) {
             return Self::of_predefined(known);
         }
@@ -61,7 +61,7 @@ impl Signature {
     }
 }
 
-fn attribute(datatype: Handle, key: c_int) -> Result<Option<Arc<Decoded>>> {
+fn attribute(datatype: TypeHandle, key: c_int) -> Result<Option<Arc<Decoded>>> {
     let (mut value, mut found) = (ptr::null::<Decoded>(), 0);
     // SAFETY: the type is alive, and holds a reference to the value while we take another.
     unsafe {

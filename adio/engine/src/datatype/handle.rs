@@ -13,12 +13,12 @@ const _: () = assert!(size_of::<MPI_Aint>() == size_of::<i64>(), "adio needs 64-
 /// A live datatype.
 #[derive(Clone, Copy, Debug)]
 #[repr(transparent)]
-pub struct Handle(MPI_Datatype);
+pub struct TypeHandle(MPI_Datatype);
 
 // SAFETY: a handle is only a name, the same in every thread. Its users keep to the program's thread level.
-unsafe impl Send for Handle {}
+unsafe impl Send for TypeHandle {}
 // SAFETY: as above.
-unsafe impl Sync for Handle {}
+unsafe impl Sync for TypeHandle {}
 
 /// Which constructor made a type, and how many arguments of each kind it had.
 #[derive(Default)]
@@ -43,9 +43,9 @@ pub struct Contents {
 /// A reference to a type that is ours to free.
 #[derive(Debug)]
 #[repr(transparent)]
-pub struct Owned(Handle);
+pub struct Owned(TypeHandle);
 
-impl Handle {
+impl TypeHandle {
     /// Refuses a null type.
     ///
     /// # Safety
@@ -180,7 +180,7 @@ impl Handle {
 }
 
 impl Owned {
-    pub fn handle(&self) -> Handle {
+    pub fn handle(&self) -> TypeHandle {
         self.0
     }
 

@@ -14,7 +14,7 @@ mod walk;
 
 use adio_core::Result;
 use adio_core::layout::Shape;
-pub(crate) use handle::Handle;
+pub(crate) use handle::TypeHandle;
 pub(crate) use predefined::{Basic, Encoding, External};
 pub use retained::Retained;
 pub(crate) use signature::Signature;
@@ -29,7 +29,7 @@ use crate::ffi::MPI_Datatype;
 /// MPI is running, and `datatype` is null or a type that nobody frees during the call.
 pub unsafe fn shape_of(datatype: MPI_Datatype) -> Result<Shape> {
     // SAFETY: the caller's promise.
-    let datatype = unsafe { Handle::new(datatype) }?;
+    let datatype = unsafe { TypeHandle::new(datatype) }?;
     match predefined::lookup(datatype) {
         Some(known) => Ok(known.shape.clone()),
         None => Ok(cache::decoded(datatype)?.shape.clone()),

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use adio_core::layout::{Layout, Shape};
 use adio_core::{Error, ErrorKind, Result};
 
-use super::handle::{Contents, Handle};
+use super::handle::{Contents, TypeHandle};
 use crate::ffi::{self, MPI_Datatype};
 
 /// How a number is held in memory.
@@ -38,7 +38,7 @@ pub struct External {
 /// One entry of a type signature.
 #[derive(Clone, Copy, Debug)]
 pub struct Basic {
-    pub datatype: Handle,
+    pub datatype: TypeHandle,
     /// The bytes in memory.
     pub size: u64,
     /// `None` for a host's own extension.
@@ -86,7 +86,7 @@ static NAMED: LazyLock<Vec<(usize, Predefined)>> = LazyLock::new(|| {
         )
     };
     // SAFETY: a predefined type lives as long as MPI. The rows of types that this host lacks drop out here.
-    let live = |datatype| unsafe { Handle::new(datatype) }.ok();
+    let live = |datatype| unsafe { TypeHandle::new(datatype) }.ok();
     let basic = |datatype| {
         let BasicRow(_, external) = basics.iter().find(|row| row.0 == datatype)?;
         Basic::new(live(datatype)?, Some(*external)).ok().filter(|basic| basic.size > 0)
@@ -104,12 +104,12 @@ static NAMED: LazyLock<Vec<(usize, Predefined)>> = LazyLock::new(|| {
 });
 
 /// Recognises the standard's named types without a call to the host.
-pub fn lookup(datatype: Handle) -> Option<&'static Predefined> {
+pub fn lookup(datatype: TypeHandle) -> Option<&'static Predefined> {
     NAMED.binary_search_by_key(&datatype.id(), |(id, _)| *id).ok().map(|at| &NAMED[at].1)
 }
 
 /// Describes a predefined type that [`lookup`] does not know: a Fortran kind, or a host's own. `None` if it is derived.
-pub fn describe(datatype: Handle, contents: &Contents) -> Result<Option<Predefined>> {
+pub fn describe(datatype: TypeHandle, contents: &Contents) -> Result<Option<Predefined>> {
     let size = datatype.size()?;
     let external = match contents.integers[..] {
         _ if contents.combiner == ffi::COMBINER_NAMED && size == 0 => return marker(datatype).map(Some),
@@ -125,7 +125,7 @@ pub fn describe(datatype: Handle, contents: &Contents) -> Result<Option<Predefin
 }
 
 /// A named type without data is a bound marker of MPI-1, which Open MPI's header hides, or stands for a missing type.
-fn marker(datatype: Handle) -> Result<Predefined> {
+fn marker(datatype: TypeHandle) -> Result<Predefined> {
     match datatype.name().as_str() {
         "MPI_LB" => Predefined::new(datatype, Members::LowerMarker),
         "MPI_UB" => Predefined::new(datatype, Members::UpperMarker),
@@ -148,7 +148,7 @@ fn real_kind(precision: i32, range: i32, parts: u8, width: u64) -> External {
 }
 
 impl Basic {
-    fn new(datatype: Handle, external: Option<External>) -> Result<Self> {
+    fn new(datatype: TypeHandle, external: Option<External>) -> Result<Self> {
         Ok(Self { datatype, size: datatype.size()?, external })
     }
 }
@@ -164,7 +164,7 @@ impl Members {
 }
 
 impl Predefined {
-    fn new(datatype: Handle, members: Members) -> Result<Self> {
+    fn new(datatype: TypeHandle, members: Members) -> Result<Self> {
         let layout = match members {
             // The index is aligned as in a C struct, which leaves a hole in MPI_SHORT_INT.
             Members::Pair([value, index]) => {

@@ -2,7 +2,7 @@
 
 use adio_core::Result;
 
-use super::handle::{Handle, Owned};
+use super::handle::{Owned, TypeHandle};
 use crate::ffi::MPI_Datatype;
 
 /// Keeps a datatype alive. Dropping it calls MPI, so it must not end on a worker thread.
@@ -16,7 +16,7 @@ impl Retained {
     /// MPI is running, and `datatype` is null or a type that nobody frees during the call.
     pub unsafe fn new(datatype: MPI_Datatype) -> Result<Self> {
         // SAFETY: the caller's promise.
-        unsafe { Handle::new(datatype) }?.duplicate().map(Self)
+        unsafe { TypeHandle::new(datatype) }?.duplicate().map(Self)
     }
 
     /// A type equal to the original, valid as long as `self`.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use adio_core::Result;
 
 use super::constructor::Constructor;
-use super::handle::{Handle, too_large};
+use super::handle::{TypeHandle, too_large};
 use super::predefined::{Basic, Predefined};
 use super::walk::{self, OldTypes};
 
@@ -26,7 +26,7 @@ struct Pattern {
 }
 
 impl Signature {
-    pub(super) fn decode(datatype: Handle) -> Result<Self> {
+    pub(super) fn decode(datatype: TypeHandle) -> Result<Self> {
         walk::fold(datatype, Self::of_predefined, Self::of_derived)
     }
 
@@ -62,7 +62,7 @@ impl Signature {
         Self::sequence(leaf.members.basics().iter().filter(|basic| basic.size > 0).map(one).map(Ok))
     }
 
-    fn of_derived(_: Handle, constructor: Constructor<'_>, old: OldTypes<'_, Self>) -> Result<Self> {
+    fn of_derived(_: TypeHandle, constructor: Constructor<'_>, old: OldTypes<'_, Self>) -> Result<Self> {
         match constructor {
             Constructor::Strided { count, length, .. } => old.of(0).repeated(length)?.repeated(count),
             Constructor::Blocks { count, lengths, .. } => {

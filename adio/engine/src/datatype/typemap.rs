@@ -4,14 +4,14 @@ use adio_core::layout::{Layout, Shape};
 use adio_core::{Error, ErrorKind, Result};
 
 use super::constructor::{Constructor, Dimension, Unit};
-use super::handle::{Handle, too_large};
+use super::handle::{TypeHandle, too_large};
 use super::predefined::{Basic, Members, Predefined};
 use super::walk::{self, OldTypes};
 
 /// Decodes `datatype`. Its bounds are the host's, so that its rules of alignment hold.
-pub fn shape_in_memory(datatype: Handle) -> Result<Shape> {
+pub fn shape_in_memory(datatype: TypeHandle) -> Result<Shape> {
     let typemap = |Shape { layout, lower, extent }| Typemap { entries: layout.into(), lower, extent };
-    let derive = |datatype: Handle, constructor: Constructor<'_>, old: OldTypes<'_, Typemap>| {
+    let derive = |datatype: TypeHandle, constructor: Constructor<'_>, old: OldTypes<'_, Typemap>| {
         let layout = construct(constructor, &old)?.layout;
         let (ours, theirs) = (layout.size(), datatype.size()?);
         if ours != theirs {
@@ -27,28 +27,28 @@ pub fn shape_in_memory(datatype: Handle) -> Result<Shape> {
 /// Decodes `datatype` for a file in which basic types have the sizes that `size_of` gives, and no alignment.
 ///
 /// Displacements that count elements scale with them; those given in bytes stay as they are.
-pub fn shape_in_file(datatype: Handle, size_of: impl Fn(&Basic) -> Result<u64>) -> Result<Shape> {
+pub fn shape_in_file(datatype: TypeHandle, size_of: impl Fn(&Basic) -> Result<u64>) -> Result<Shape> {
     let leaf = |Predefined { members, .. }: &Predefined| {
         let markers = Markers {
             lower: matches!(members, Members::LowerMarker).then_some(0),
             upper: matches!(members, Members::UpperMarker).then_some(0),
         };
         let size = members.basics().iter().map(&size_of).sum::<Result<u64>>()?;
-        Entries { layout: Layout::run(0, size)?, markers }.bounded()
+        TypemapEntries { layout: Layout::run(0, size)?, markers }.bounded()
     };
     walk::fold(datatype, leaf, |_, constructor, old| construct(constructor, &old)?.bounded()).map(Shape::from)
 }
 
 /// A whole datatype.
 struct Typemap {
-    entries: Entries,
+    entries: TypemapEntries,
     lower: i64,
     extent: i64,
 }
 
 /// Some of a datatype's data and bound markers.
 #[derive(Clone)]
-struct Entries {
+struct TypemapEntries {
     layout: Layout,
     markers: Markers,
 }
@@ -60,7 +60,7 @@ struct Markers {
     upper: Option<i64>,
 }
 
-fn construct(constructor: Constructor<'_>, old: &OldTypes<'_, Typemap>) -> Result<Entries> {
+fn construct(constructor: Constructor<'_>, old: &OldTypes<'_, Typemap>) -> Result<TypemapEntries> {
     match constructor {
         Constructor::Strided { count: 0, .. } => Ok(Layout::EMPTY.into()),
         Constructor::Strided { count, length, stride, unit } => {
@@ -79,7 +79,7 @@ fn construct(constructor: Constructor<'_>, old: &OldTypes<'_, Typemap>) -> Resul
             Ok(Layout::of_runs((0..count).map(run))?.into())
         }
         Constructor::Blocks { count, lengths, displacements, unit } => {
-            Entries::sequence((0..count).filter(|&block| lengths.get(block) > 0).map(|block| {
+            TypemapEntries::sequence((0..count).filter(|&block| lengths.get(block) > 0).map(|block| {
                 let old = old.of(block);
                 old.block(lengths.get(block) as u64, old.bytes(displacements.get(block), unit)?)
             }))
@@ -95,7 +95,7 @@ fn construct(constructor: Constructor<'_>, old: &OldTypes<'_, Typemap>) -> Resul
 impl Typemap {
     /// Whether any number of elements in a row are one run, and nothing else.
     fn is_dense(&self) -> bool {
-        let Entries { layout, markers: Markers { lower, upper } } = &self.entries;
+        let TypemapEntries { layout, markers: Markers { lower, upper } } = &self.entries;
         layout.is_one_run() && layout.size() as i64 == self.extent && lower.or(*upper).is_none()
     }
 
@@ -107,7 +107,7 @@ impl Typemap {
     }
 
     /// `length` elements in a row, from the byte `offset` on.
-    fn block(&self, length: u64, offset: i64) -> Result<Entries> {
+    fn block(&self, length: u64, offset: i64) -> Result<TypemapEntries> {
         self.entries.repeated(length, self.extent)?.shifted(offset)
     }
 
@@ -117,11 +117,11 @@ impl Typemap {
         let bytes = |index| self.bytes(index, Unit::Extents);
         let whole = self.block(block_len, bytes(start)?)?.repeated(blocks, bytes(period)?);
         let last = (last_len > 0).then(|| self.block(last_len, bytes(size - last_len as i64)?));
-        Entries::sequence([whole].into_iter().chain(last))?.resized(0, bytes(size)?)?.bounded()
+        TypemapEntries::sequence([whole].into_iter().chain(last))?.resized(0, bytes(size)?)?.bounded()
     }
 }
 
-impl Entries {
+impl TypemapEntries {
     fn shifted(&self, by: i64) -> Result<Self> {
         Ok(Self { layout: self.layout.shifted(by)?, markers: self.markers.moved(by.into(), by.into())? })
     }
@@ -165,7 +165,7 @@ impl Markers {
     }
 }
 
-impl From<Layout> for Entries {
+impl From<Layout> for TypemapEntries {
     fn from(layout: Layout) -> Self {
         Self { layout, markers: Markers::default() }
     }

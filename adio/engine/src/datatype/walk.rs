@@ -6,7 +6,7 @@ use adio_core::layout::MAX_DEPTH;
 use adio_core::{Error, ErrorKind, Result};
 
 use super::constructor::Constructor;
-use super::handle::{Contents, Handle, Owned};
+use super::handle::{Contents, Owned, TypeHandle};
 use super::predefined::{self, Predefined};
 
 /// How many constructors deep a datatype may be.
@@ -38,7 +38,7 @@ impl<'a, T> OldTypes<'a, T> {
 
 /// A derived type whose old types are being visited.
 struct Unfinished {
-    datatype: Handle,
+    datatype: TypeHandle,
     contents: Contents,
     visited: usize,
     nesting: usize,
@@ -48,9 +48,9 @@ struct Unfinished {
 ///
 /// A handle that occurs many times is visited once.
 pub fn fold<T>(
-    root: Handle,
+    root: TypeHandle,
     mut leaf: impl FnMut(&Predefined) -> Result<T>,
-    mut derive: impl FnMut(Handle, Constructor<'_>, OldTypes<'_, T>) -> Result<T>,
+    mut derive: impl FnMut(TypeHandle, Constructor<'_>, OldTypes<'_, T>) -> Result<T>,
 ) -> Result<T> {
     let mut finished = Finished::new();
     let mut stack: Vec<Unfinished> = Vec::new();
@@ -91,7 +91,7 @@ pub fn fold<T>(
 }
 
 impl Unfinished {
-    fn next_unvisited<T>(&mut self, finished: &Finished<T>) -> Option<Handle> {
+    fn next_unvisited<T>(&mut self, finished: &Finished<T>) -> Option<TypeHandle> {
         loop {
             let old = self.contents.datatypes.get(self.visited)?.handle();
             let Some((_, nesting)) = finished.get(&old.id()) else { return Some(old) };

@@ -8,9 +8,9 @@ use adio_core::hints::Hints;
 use adio_core::{Result, catch_panic, independent};
 
 use super::File;
+use crate::comm::Word;
 use crate::host::Update;
 use crate::progress;
-use crate::team::Word;
 
 impl File {
     /// Whether the file is in atomic mode.
@@ -23,7 +23,7 @@ impl File {
         self.call(|| {
             self.insist_on_same("atomicity", Ok(atomic.into()))?;
             if atomic && self.facts.locks == LockScope::None {
-                self.team.words().transpose()?;
+                self.comm.words().transpose()?;
             }
             self.drain()?;
             self.is_atomic.store(atomic, SeqCst);
@@ -46,12 +46,12 @@ impl File {
 
     /// Where the file system's locks do not reach every rank, the ranks queue for the whole file.
     fn in_turn(&self, transfer: impl FnOnce() -> Result<u64>) -> Result<u64> {
-        let ticket = self.team.update(Word::NextTicket, Update::Add(1))?;
-        progress::poll_for(|| match self.team.update(Word::NowServing, Update::Read) {
+        let ticket = self.comm.update(Word::NextTicket, Update::Add(1))?;
+        progress::poll_for(|| match self.comm.update(Word::NowServing, Update::Read) {
             Ok(serving) if serving != ticket => None,
             answer => Some(answer),
         })?;
         let moved = transfer();
-        self.team.update(Word::NowServing, Update::Add(1)).and(moved)
+        self.comm.update(Word::NowServing, Update::Add(1)).and(moved)
     }
 }

@@ -16,16 +16,16 @@ use crate::request::Request;
 /// another rank until it has been started for every file.
 pub(crate) fn close_forgotten() -> Vec<Error> {
     let files = registry::remove_all();
-    files.iter().for_each(|file| file.withdraw_from_twins());
+    files.iter().for_each(|file| file.withdraw_from_other_opens());
     let mut outcomes: Vec<_> = files.iter().map(|file| file.settle().map_err(|error| error.at(&file.name))).collect();
     let await_other_ranks = || {
-        let barriers: Vec<_> = files.iter().filter_map(|file| Some(file.team.others()?.start_barrier())).collect();
+        let barriers: Vec<_> = files.iter().filter_map(|file| Some(file.comm.others()?.start_barrier())).collect();
         barriers.into_iter().for_each(|mut barrier| _ = progress::poll_for(|| barrier.test()));
     };
     await_other_ranks();
     outcomes.extend(files.iter().map(|file| file.call(|| file.release())));
     await_other_ranks();
-    outcomes.extend(files.iter().map(|file| file.delete_if_doomed().map(drop).map_err(|error| error.at(&file.name))));
+    outcomes.extend(files.iter().map(|file| file.delete_on_close().map(drop).map_err(|error| error.at(&file.name))));
     outcomes.into_iter().filter_map(Result::err).collect()
 }
 
@@ -35,7 +35,7 @@ impl File {
     pub fn sync(&self) -> Result<()> {
         self.call(|| {
             let settled = self.settle();
-            self.await_neighbours();
+            self.await_node();
             let synced = self.unite(catch_panic(|| self.store.sync()));
             self.note_stale();
             self.coherence.iter().filter(|_| synced.is_ok()).for_each(Coherence::note_drained);
@@ -69,14 +69,14 @@ impl File {
             if self.is_outlived() {
                 settled = settled.and(self.drain());
             }
-            self.withdraw_from_twins();
-            self.await_neighbours();
+            self.withdraw_from_other_opens();
+            self.await_node();
             let mut outcome = self.unite(settled.and(self.release()));
             if self.mode.contains(crate::Mode::DELETE_ON_CLOSE) {
-                outcome = outcome.and(self.on_first_rank(|| self.delete_if_doomed()).map(drop));
+                outcome = outcome.and(self.on_first_rank(|| self.delete_on_close()).map(drop));
             }
             self.report_stats();
-            self.team.dismiss();
+            self.comm.release();
             drop(registry::remove(self));
             outcome
         })
@@ -85,7 +85,7 @@ impl File {
     /// Collective. Returns when the global file holds all that any rank has written.
     pub(super) fn drain(&self) -> Result<()> {
         self.requests.await_all();
-        self.await_neighbours();
+        self.await_node();
         let flush = self.store.cache().map(|cache| cache.submit_range(0..u64::MAX));
         self.exchange_writes(flush.map_or(Ok(()), |flush| progress::wait_for(|| flush.outcome().cloned()).map(drop)))?;
         self.coherence.iter().for_each(Coherence::note_drained);
@@ -105,7 +105,7 @@ impl File {
     }
 
     /// A cache can be emptied only after the last of its node's ranks has written.
-    fn await_neighbours(&self) {
+    fn await_node(&self) {
         if self.is_cached {
             drop(self.unite(Ok(())));
         }
@@ -124,14 +124,14 @@ impl File {
         self.recall_failure(catch_panic(|| self.store.close()))
     }
 
-    fn delete_if_doomed(&self) -> Result<u64> {
-        self.doomed_name.as_ref().map_or(Ok(()), |name| self.driver.delete(name, &self.settings().hints)).map(|()| 0)
+    fn delete_on_close(&self) -> Result<u64> {
+        self.name_to_delete.as_ref().map_or(Ok(()), |name| self.driver.delete(name, &self.settings().hints)).map(|()| 0)
     }
 
     fn report_stats(&self) {
         if self.reports {
             let mine = self.stats.to_bytes();
-            let all = match self.team.others() {
+            let all = match self.comm.others() {
                 Some(peers) => peers.collect(mine),
                 None => Some(vec![mine]),
             };

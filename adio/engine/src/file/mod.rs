@@ -4,12 +4,12 @@ mod atomic;
 mod close;
 mod nonblocking;
 mod open;
+mod other_opens;
 mod pointers;
 mod registry;
 mod settings;
 mod size;
 mod transfer;
-mod twins;
 mod view;
 mod visibility;
 
@@ -23,7 +23,7 @@ use adio_core::hints::Hints;
 use adio_core::independent::Batcher;
 use adio_core::queue::Pump;
 use adio_core::stats::{Phase, Recorder};
-use adio_core::sync::{Lane, Ticket};
+use adio_core::sync::{Ticket, WorkQueue};
 use adio_core::{Direction, Error, ErrorKind, Result};
 use parking_lot::{Mutex, RwLock};
 
@@ -34,11 +34,11 @@ pub use view::Displacement;
 
 use crate::client_cache::Client;
 use crate::coherence::Coherence;
+use crate::comm::CommLease;
 use crate::ffi::MPI_Group;
-use crate::host::Ranks;
+use crate::host::RankGroup;
 use crate::payload::Staging;
-use crate::request::{Ledger, Request};
-use crate::team::Hired;
+use crate::request::{Request, Requests};
 use crate::{Mode, progress};
 
 /// A file that the ranks of a communicator have opened together. Its calls follow the MPI calls of the same
@@ -47,7 +47,7 @@ use crate::{Mode, progress};
 pub struct File {
     name: Arc<Path>,
     mode: Mode,
-    team: Hired,
+    comm: CommLease,
     driver: Arc<dyn Driver>,
     /// The driver's handle, with the cache if there is one.
     store: Arc<dyn Handle>,
@@ -65,7 +65,7 @@ pub struct File {
     /// The hints as they were asked for at the open.
     asked: Hints,
     /// On rank 0 of a file that is deleted on close: a name that survives a change of folder.
-    doomed_name: Option<PathBuf>,
+    name_to_delete: Option<PathBuf>,
     stats: Recorder,
     /// Whether rank 0 wants statistics.
     reports: bool,
@@ -79,18 +79,18 @@ pub struct File {
     is_atomic: AtomicBool,
     is_open: AtomicBool,
     /// Whether other opens of the file may have this one's cache flushed. A reader keeps that so.
-    serves_twins: RwLock<bool>,
+    serves_other_opens: RwLock<bool>,
 
-    requests: Ledger,
+    requests: Requests,
     split: Mutex<Option<(Direction, Request)>>,
     pump: Option<Pump>,
     /// Made on first use, with the hints of that time.
     batcher: Mutex<Option<Arc<Batcher>>>,
-    independent_lane: Lane,
+    independent_workers: WorkQueue,
     /// One at a time, so that nonblocking collectives get the node's buffers in call order.
-    collective_lane: Lane,
+    collective_workers: WorkQueue,
     last_collective: Mutex<Option<Ticket>>,
-    ranks: Ranks,
+    ranks: RankGroup,
 }
 
 impl File {
@@ -124,10 +124,10 @@ impl File {
     /// Runs a collective step of all ranks, after the nonblocking collectives that came before it.
     fn together<T>(&self, step: impl FnOnce(&mut Group<'_>) -> T) -> T {
         self.await_collectives();
-        self.team.together(step)
+        self.comm.together(step)
     }
 
-    /// Enters an operation in the file's ledger.
+    /// Enters an operation among the file's requests.
     fn request(&self, ticket: Ticket, staging: Option<Staging>) -> Request {
         self.requests.enter(Request::new(ticket, self.name.clone(), self.stats.clone(), staging))
     }
@@ -149,7 +149,7 @@ impl File {
 
     /// Collective: rank 0 does `work`, and every rank learns the outcome.
     fn on_first_rank(&self, work: impl FnOnce() -> Result<u64>) -> Result<u64> {
-        let outcome = if self.team.place.is_first() { adio_core::catch_panic(work) } else { Ok(0) };
+        let outcome = if self.comm.place.is_first() { adio_core::catch_panic(work) } else { Ok(0) };
         let mine = *outcome.as_ref().unwrap_or(&0);
         self.together(|group| group.agree(outcome.map(drop), [mine])).map(|[answer]| answer)
     }

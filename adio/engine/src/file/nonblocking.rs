@@ -7,12 +7,12 @@ use adio_core::access::Access;
 use adio_core::collective::Job;
 use adio_core::independent::Batcher;
 use adio_core::queue::Operation;
-use adio_core::sync::{Lane, Ticket, Waiter};
+use adio_core::sync::{Ticket, Waiter, WorkQueue};
 use adio_core::{Direction, Error, ErrorKind, Result, independent};
 
 use super::visibility::ANYWHERE;
 use super::{Call, File};
-use crate::progress::FOR_NEIGHBOURS;
+use crate::progress::FOR_NODE;
 use crate::request::Request;
 
 /// Up to this size, transfers gain from being made together, and one write into the local page cache takes less time
@@ -27,14 +27,14 @@ impl File {
     /// request has an outcome or the file has been synced or closed.
     pub unsafe fn start(&self, call: Call) -> Result<Request> {
         self.call(|| {
-            // SAFETY: by the caller's word; the ledger keeps the staging until the ticket has finished.
+            // SAFETY: by the caller's word; the file keeps the staging until the ticket has finished.
             let (access, staging) = unsafe { self.prepare(call, false) };
             let access = access.and_then(|access| self.await_owners(&access).map(|()| access));
             let access = if call.direction == Direction::Read { self.refresh().and(access) } else { access };
             let (ticket, bounds) = if self.is_atomic() {
                 // Locks may need MPI, which workers never call.
                 (Ticket::finished(self.transfer_atomically(&access?, &self.settings().hints)), 0..0)
-            } else if call.is_collective() && self.team.place.node_ranks > 1 {
+            } else if call.is_collective() && self.comm.place.node_ranks > 1 {
                 // A rank whose call is faulty still takes part, so that the others are not left waiting.
                 let ticket = self.start_together(access.clone());
                 (access.map(|_| ticket)?, ANYWHERE)
@@ -59,7 +59,7 @@ impl File {
         }
         // SAFETY: by the caller's word.
         let request = unsafe {
-            match self.team.place.nodes {
+            match self.comm.place.nodes {
                 1 if !self.is_atomic() => self.start(call)?,
                 // Exchanging across nodes gains more than overlapping would.
                 _ => self.request(Ticket::finished(Ok(self.transfer(call)?)), None),
@@ -93,25 +93,25 @@ impl File {
             (Some(_), None) if len <= SMALL && is_quick => Ticket::finished(work()()),
             // SAFETY: as for the pump.
             (Some(operation), None) if len <= SMALL => unsafe { self.batcher().start(operation) },
-            _ => self.independent_lane.spawn(work()),
+            _ => self.independent_workers.spawn(work()),
         }
     }
 
     fn batcher(&self) -> Arc<Batcher> {
         let new = || {
-            Batcher::new(self.unrouted_store().clone(), self.settings().hints.clone(), self.independent_lane.clone())
+            Batcher::new(self.unrouted_store().clone(), self.settings().hints.clone(), self.independent_workers.clone())
         };
         self.batcher.lock().get_or_insert_with(new).clone()
     }
 
     /// The plan stays within the node, whose ranks need no MPI to meet.
     fn start_together(&self, access: Result<Access>) -> Ticket {
-        let (team, store, settings) = (self.team.clone(), self.unrouted_store().clone(), self.settings());
-        let ticket = self.collective_lane.spawn(move || {
+        let (comm, store, settings) = (self.comm.clone(), self.unrouted_store().clone(), self.settings());
+        let ticket = self.collective_workers.spawn(move || {
             let job = Job { plan: &settings.node_plan, hints: &settings.hints, store: &store, least_size: 0 };
             let alone = |access: &Access| independent::transfer(&*store, access, job.hints);
-            let waiter = if Lane::is_worker() { Waiter::WORKER } else { FOR_NEIGHBOURS };
-            team.within_node(waiter, |group| group.transfer(job, access, alone)).moved
+            let waiter = if WorkQueue::is_worker() { Waiter::WORKER } else { FOR_NODE };
+            comm.within_node(waiter, |group| group.transfer(job, access, alone)).moved
         });
         *self.last_collective.lock() = Some(ticket.clone());
         ticket

@@ -8,31 +8,31 @@ use adio_core::driver::{Capabilities, Create, Driver, Facts, Handle, LockScope, 
 use adio_core::hints::{CacheMode, ClosePolicy, Count, Hints, Setting, site};
 use adio_core::queue::Pump;
 use adio_core::stats::{Phase, Recorder};
-use adio_core::sync::Lane;
+use adio_core::sync::WorkQueue;
 use adio_core::{Error, ErrorKind, Result, catch_panic, log};
 use parking_lot::Mutex;
 
 use super::settings::Settings;
-use super::{File, registry, same_everywhere, twins};
+use super::{File, other_opens, registry, same_everywhere};
 use crate::client_cache::Client;
 use crate::coherence::Coherence;
+use crate::comm::{self, CommLease};
 use crate::ffi::MPI_Comm;
-use crate::host::{self, Ranks};
-use crate::progress::FOR_NEIGHBOURS;
+use crate::host::{self, RankGroup};
+use crate::progress::FOR_NODE;
 use crate::survey::{Sharing, Survey, anchored};
-use crate::team::{self, Hired};
 use crate::{Mode, finalize};
 
 /// How many of a file's nonblocking independent transfers run at once.
 const WORKERS_PER_FILE: usize = 4;
 
 impl File {
-    /// Collective over `comm`. A refused open leaves no new file behind. The `driver` is kept until MPI ends.
+    /// Collective over `handle`. A refused open leaves no new file behind. The `driver` is kept until MPI ends.
     ///
     /// # Safety
-    /// MPI is running, and `comm` is null or a valid communicator.
+    /// MPI is running, and `handle` is null or a valid communicator.
     pub unsafe fn open(
-        comm: MPI_Comm,
+        handle: MPI_Comm,
         name: &Path,
         mode: Mode,
         hints: &[Setting],
@@ -41,11 +41,18 @@ impl File {
         let open = || {
             finalize::attach()?;
             // SAFETY: by the caller's word.
-            let team = unsafe { team::hire(comm) }?;
-            let stats = Recorder::for_file(team.peers.rank);
+            let comm = unsafe { comm::acquire(handle) }?;
+            let stats = Recorder::for_file(comm.mpi.rank);
             let _blocked = stats.span(Phase::Call);
-            let mut opening =
-                Opening { team: &team, name, mode, driver: &driver, stats: &stats, store: None, has_created: false };
+            let mut opening = CollectiveOpen {
+                comm: &comm,
+                name,
+                mode,
+                driver: &driver,
+                stats: &stats,
+                store: None,
+                has_created: false,
+            };
             let file = opening.run(hints).inspect_err(|_| opening.undo())?;
             if mode.contains(Mode::APPEND) {
                 file.seek_both_to_end().inspect_err(|_| drop(file.close()))?;
@@ -63,8 +70,8 @@ impl File {
     }
 }
 
-struct Opening<'a> {
-    team: &'a Hired,
+struct CollectiveOpen<'a> {
+    comm: &'a CommLease,
     name: &'a Path,
     mode: Mode,
     driver: &'a Arc<dyn Driver>,
@@ -83,17 +90,17 @@ struct Consensus {
     reports: bool,
 }
 
-impl Opening<'_> {
+impl CollectiveOpen<'_> {
     fn run(&mut self, program: &[Setting]) -> Result<Arc<File>> {
-        let team = self.team;
+        let comm = self.comm;
         let mode = self.mode.check().map(|()| self.mode.bits() as u64);
-        team.together(|group| same_everywhere(group, "the access mode", mode))?;
-        team.reset_words();
+        comm.together(|group| same_everywhere(group, "the access mode", mode))?;
+        comm.reset_words();
 
-        let asked = if team.place.is_first() { site::at_open(self.name, program) } else { Hints::default() };
-        let first = if team.place.is_first() { catch_panic(|| self.open_first(&asked)) } else { Ok(Vec::new()) };
-        let mut settled = team.together(|group| group.unite(first))?;
-        team.others().iter().for_each(|peers| peers.broadcast(0, &mut settled));
+        let asked = if comm.place.is_first() { site::at_open(self.name, program) } else { Hints::default() };
+        let first = if comm.place.is_first() { catch_panic(|| self.open_first(&asked)) } else { Ok(Vec::new()) };
+        let mut settled = comm.together(|group| group.unite(first))?;
+        comm.others().iter().for_each(|peers| peers.broadcast(0, &mut settled));
         let (&is_driver_asked_for, hints) = settled.split_last().expect("rank 0 has sent its hints");
         let mut hints = Hints::from_bytes(hints);
 
@@ -105,13 +112,13 @@ impl Opening<'_> {
         let store = self.layer(file, &hints, &sharing, capabilities);
         let has_cache = store.as_ref().is_ok_and(|store| store.cache().is_some());
         let is_remote = !store.as_ref().is_ok_and(|store| store.facts().local);
-        let mine = [has_cache, !has_cache, is_remote, team.place.is_first() && self.stats.is_on()].map(u64::from);
+        let mine = [has_cache, !has_cache, is_remote, comm.place.is_first() && self.stats.is_on()].map(u64::from);
         let outcome = store.as_ref().map(drop).map_err(Error::clone);
         let [is_cached, lacks_a_cache, is_remote, reports] =
-            team.together(|group| group.agree(outcome, mine))?.map(|any| any != 0);
+            comm.together(|group| group.agree(outcome, mine))?.map(|any| any != 0);
 
         let store = store?;
-        let locks = if capabilities.locks.spans(team.place.nodes) { capabilities.locks } else { LockScope::None };
+        let locks = if capabilities.locks.spans(comm.place.nodes) { capabilities.locks } else { LockScope::None };
         let facts = Facts { stripes: survey.stripes, locks, local: !is_remote, ..global_of(&store).facts().clone() };
         hints.adio_driver = Some(facts.driver.clone());
         finalize::await_at_end(self.driver);
@@ -128,7 +135,7 @@ impl Opening<'_> {
     /// whether they named the driver.
     fn open_first(&mut self, asked: &Hints) -> Result<Vec<u8>> {
         let mut hints = asked.clone();
-        if let (CacheMode::Enable, Some(Err(error))) = (hints.adio_cache, self.team.words()) {
+        if let (CacheMode::Enable, Some(Err(error))) = (hints.adio_cache, self.comm.words()) {
             self.refuse_cache(&mut hints, error);
         }
         // Nobody would wait for the flush at the end, or rank 0 would delete the file under other nodes' flushes.
@@ -146,7 +153,7 @@ impl Opening<'_> {
                 opened => opened,
             },
         }?;
-        if hints.adio_cache != CacheMode::Disable && twins::has_writer(file.facts()) {
+        if hints.adio_cache != CacheMode::Disable && other_opens::has_writer(file.facts()) {
             log::note(format_args!("{}: no cache for this open, since an earlier one may write", self.name.display()));
             hints.adio_cache = CacheMode::Disable;
         }
@@ -157,7 +164,7 @@ impl Opening<'_> {
     }
 
     fn refuse_cache(&self, hints: &mut Hints, cause: impl std::fmt::Display) {
-        if self.team.place.is_first() {
+        if self.comm.place.is_first() {
             log::warn_once(self.name.display(), format_args!("ignoring adio_cache=enable: {cause}"));
         }
         hints.adio_cache = CacheMode::Disable;
@@ -166,18 +173,18 @@ impl Opening<'_> {
     /// Collective. The other ranks open too, and all compare what they have found.
     fn open_all(&mut self, hints: &Hints) -> Result<(Arc<dyn Handle>, Survey, Sharing)> {
         let (mut file, mut survey) = self.open_and_survey(hints)?;
-        if !survey.has_one_inode && self.team.place.nodes > 1 && !survey.capabilities.coherent {
+        if !survey.has_one_inode && self.comm.place.nodes > 1 && !survey.capabilities.coherent {
             // Some node may remember the name's earlier file.
             drop(self.store.take().map(|file| file.close()));
             self.driver.refresh(self.name, hints);
             (file, survey) = self.open_and_survey(hints)?;
         }
         let sharing = match survey.has_one_inode {
-            true => Sharing::by_all(self.team),
-            false => Sharing::find(self.team, self.name, file.facts(), survey.capabilities.node_local),
+            true => Sharing::by_all(self.comm),
+            false => Sharing::find(self.comm, self.name, file.facts(), survey.capabilities.node_local),
         };
         if sharing.is_one_file {
-            survey.measure(self.team, &*file);
+            survey.measure(self.comm, &*file);
         }
         Ok((file, survey, sharing))
     }
@@ -185,7 +192,7 @@ impl Opening<'_> {
     fn open_and_survey(&mut self, hints: &Hints) -> Result<(Arc<dyn Handle>, Survey)> {
         let file = self.store.clone().map_or_else(|| self.open_handle(Create::Never, hints), Ok);
         self.store = file.clone().ok();
-        let survey = Survey::of(self.team, self.name, file.as_deref().map_err(Error::clone))?;
+        let survey = Survey::of(self.comm, self.name, file.as_deref().map_err(Error::clone))?;
         Ok((file?, survey))
     }
 
@@ -197,7 +204,7 @@ impl Opening<'_> {
         sharing: &Sharing,
         agreed: Capabilities,
     ) -> Result<Arc<dyn Handle>> {
-        let team = self.team;
+        let comm = self.comm;
         let mut layer = |invitation: &[u8]| {
             let options = self.options(Create::Never, hints, Place { invitation, ..sharing.place });
             let store = catch_panic(|| self.driver.layer(file.clone(), self.name, &options, agreed))?;
@@ -209,7 +216,7 @@ impl Opening<'_> {
         let led: Option<Result<Arc<dyn Handle>>> = (sharing.place.node_rank == 0).then(|| layer(&[]));
         let own = led.iter().flatten().find_map(|store| Some(store.cache()?.invitation())).unwrap_or_default();
         let mut invitation = Vec::new();
-        team.within_node(FOR_NEIGHBOURS, |group| {
+        comm.within_node(FOR_NODE, |group| {
             group.node.gather(&own, group.waiter, |rank, theirs| {
                 invitation.extend(theirs.iter().filter(|_| rank == sharing.leader))
             });
@@ -218,7 +225,7 @@ impl Opening<'_> {
     }
 
     fn open_handle(&self, create: Create, hints: &Hints) -> Result<Arc<dyn Handle>> {
-        let options = self.options(create, hints, self.team.place);
+        let options = self.options(create, hints, self.comm.place);
         let open = || self.driver.open_unlayered(self.name, &options);
         catch_panic(|| with_fresh_name(&**self.driver, self.name, hints, open))
     }
@@ -230,22 +237,23 @@ impl Opening<'_> {
 
     fn assemble(&self, store: Arc<dyn Handle>, consensus: Consensus, hints: Hints, asked: Hints) -> Result<Arc<File>> {
         let Consensus { facts, capabilities, is_one_file, is_cached, lacks_a_cache, reports } = consensus;
-        let (team, global) = (self.team, global_of(&store));
-        let settings = Settings::new(team, self.name, hints, &facts, is_cached, is_one_file);
-        let coherence = || Coherence::new(team, &settings.plan.roster.ranks, &store, settings.hints.adio_cache_flush);
-        let is_doomed = self.mode.contains(Mode::DELETE_ON_CLOSE) && team.place.is_first();
+        let (comm, global) = (self.comm, global_of(&store));
+        let settings = Settings::new(comm, self.name, hints, &facts, is_cached, is_one_file);
+        let coherence =
+            || Coherence::new(comm, &settings.plan.aggregators.ranks, &store, settings.hints.adio_cache_flush);
+        let deletes = self.mode.contains(Mode::DELETE_ON_CLOSE) && comm.place.is_first();
         let file = Arc::new(File {
             name: self.name.into(),
             mode: self.mode,
-            team: team.clone(),
+            comm: comm.clone(),
             driver: self.driver.clone(),
-            client: (!capabilities.coherent).then(|| Client::new(global.clone(), is_one_file.then(|| team.clone()))),
+            client: (!capabilities.coherent).then(|| Client::new(global.clone(), is_one_file.then(|| comm.clone()))),
             global,
             is_cached,
             lacks_a_cache,
             coherence: settings.plan.has_owners.then(coherence).transpose()?,
             asked,
-            doomed_name: is_doomed.then(|| anchored(self.name, &facts.driver)),
+            name_to_delete: deletes.then(|| anchored(self.name, &facts.driver)),
             facts,
             stats: self.stats.clone(),
             reports,
@@ -255,19 +263,19 @@ impl Opening<'_> {
             has_moved_shared: false.into(),
             is_atomic: false.into(),
             is_open: true.into(),
-            serves_twins: false.into(),
+            serves_other_opens: false.into(),
             requests: Default::default(),
             split: Mutex::default(),
             pump: store.queue().map(Pump::new),
             store,
             batcher: Mutex::default(),
-            independent_lane: Lane::new(WORKERS_PER_FILE),
-            collective_lane: Lane::new(1),
+            independent_workers: WorkQueue::new(WORKERS_PER_FILE),
+            collective_workers: WorkQueue::new(1),
             last_collective: Mutex::default(),
-            ranks: Ranks::of(team.peers),
+            ranks: RankGroup::of(comm.mpi),
         });
         registry::add(&file);
-        file.offer_to_twins();
+        file.offer_to_other_opens();
         Ok(file)
     }
 
@@ -283,8 +291,8 @@ impl Opening<'_> {
         });
         drop(store.map(|store| store.close()));
         drop(hints.filter(|_| is_untouched).map(|hints| self.driver.delete(self.name, &hints)));
-        drop(self.team.together(|group| group.unite(Ok(()))));
-        self.team.dismiss();
+        drop(self.comm.together(|group| group.unite(Ok(()))));
+        self.comm.release();
     }
 }
 

@@ -7,8 +7,8 @@ use adio_core::view::View;
 use adio_core::{Error, ErrorKind, Result};
 
 use super::{File, non_negative};
+use crate::comm::Word;
 use crate::host::Update;
-use crate::team::Word;
 
 /// Where in the view a transfer starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,14 +56,14 @@ impl File {
             let whence = self.mode.permits_random_access().and(whence);
             self.insist_on_same("whence", whence.clone().map(|whence| whence as u64))?;
             self.insist_on_same("the offset", Ok(offset as u64))?;
-            let target = || self.seek_target(offset, whence?, || self.team.update(Word::SharedPointer, Update::Read));
+            let target = || self.seek_target(offset, whence?, || self.comm.update(Word::SharedPointer, Update::Read));
             self.on_first_rank(|| self.move_shared(Update::Set(target()?))).map(drop)
         })
     }
 
     /// The shared pointer.
     pub fn shared_position(&self) -> Result<u64> {
-        self.call(|| self.team.update(Word::SharedPointer, Update::Read))
+        self.call(|| self.comm.update(Word::SharedPointer, Update::Read))
     }
 
     /// Collective.
@@ -102,8 +102,8 @@ impl File {
 
     /// Collective. The last rank knows the sum, so it moves the pointer for all.
     fn take_turn(&self, etypes: u64) -> Result<u64> {
-        let through_mine = self.team.others().map_or(etypes, |peers| peers.running_sum(etypes));
-        let is_last = self.team.peers.rank + 1 == self.team.peers.size;
+        let through_mine = self.comm.others().map_or(etypes, |peers| peers.running_sum(etypes));
+        let is_last = self.comm.mpi.rank + 1 == self.comm.mpi.size;
         let start = if is_last { self.move_shared(Update::Add(through_mine)) } else { Ok(0) };
         let mine = *start.as_ref().unwrap_or(&0);
         let [start] = self.together(|group| group.agree(start.map(drop), [mine]))?;
@@ -111,7 +111,7 @@ impl File {
     }
 
     fn move_shared(&self, update: Update) -> Result<u64> {
-        self.team.update(Word::SharedPointer, update).inspect(|_| self.has_moved_shared.store(true, SeqCst))
+        self.comm.update(Word::SharedPointer, update).inspect(|_| self.has_moved_shared.store(true, SeqCst))
     }
 
     fn seek_target(&self, offset: i64, whence: Whence, current: impl FnOnce() -> Result<u64>) -> Result<u64> {

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use adio_core::collective::{Network, Plan, Roster, Rounds};
+use adio_core::collective::{Aggregators, Network, Plan, Rounds};
 use adio_core::driver::Facts;
 use adio_core::hints::{
     self, CacheMode, ClientCache, Count, Hint, Hints, Scope, Setting, Size, Toggle, Withheld, site,
@@ -11,8 +11,8 @@ use adio_core::hints::{
 use adio_core::{Result, log};
 
 use super::File;
+use crate::comm::FileComm;
 use crate::host;
-use crate::team::Team;
 
 #[derive(Clone)]
 pub(super) struct Settings {
@@ -28,36 +28,36 @@ pub(super) struct Settings {
 impl Settings {
     /// Collective.
     pub(super) fn new(
-        team: &Team,
+        comm: &FileComm,
         name: &Path,
         mut hints: Hints,
         facts: &Facts,
         is_cached: bool,
         is_one_file: bool,
     ) -> Self {
-        let has_owners = is_cached && is_one_file && team.place.nodes > 1 && hints.adio_cache == CacheMode::Enable;
-        let mut allowances = hints.cb_config_list.as_ref().zip(team.others()).map(|(list, peers)| {
+        let has_owners = is_cached && is_one_file && comm.place.nodes > 1 && hints.adio_cache == CacheMode::Enable;
+        let mut allowances = hints.cb_config_list.as_ref().zip(comm.others()).map(|(list, peers)| {
             let by_rank = peers.gather(list.allowance(&host::processor_name()) as u64);
-            team.nodes.iter().map(|ranks| by_rank[ranks[0]] as usize).collect::<Vec<_>>()
+            comm.nodes.iter().map(|ranks| by_rank[ranks[0]] as usize).collect::<Vec<_>>()
         });
         if allowances.take_if(|allowances| allowances.iter().all(|&allowance| allowance == 0)).is_some() {
             hints.cb_config_list = None;
-            if team.place.is_first() {
+            if comm.place.is_first() {
                 log::warn_once(name.display(), "ignoring cb_config_list: it allows no host of this job to aggregate");
             }
         }
-        let (home, rounds) = (team.place.node, Rounds::choose(&hints, facts));
-        let roster = Roster::choose(&team.nodes, home, allowances.as_deref(), &hints, facts);
+        let (home, rounds) = (comm.place.node, Rounds::choose(&hints, facts));
+        let aggregators = Aggregators::choose(&comm.nodes, home, allowances.as_deref(), &hints, facts);
         let own_allowance = allowances.as_ref().map(|allowances| &allowances[home..=home]);
-        let node_roster = Roster::choose(&team.nodes[home..=home], 0, own_allowance, &hints, facts);
+        let node_aggregators = Aggregators::choose(&comm.nodes[home..=home], 0, own_allowance, &hints, facts);
         let mut settings = Self {
             hints,
             is_one_file,
-            plan: Plan { roster, rounds, ranks: team.peers.size, is_cached, has_owners },
+            plan: Plan { aggregators, rounds, ranks: comm.mpi.size, is_cached, has_owners },
             node_plan: Plan {
-                roster: node_roster,
+                aggregators: node_aggregators,
                 rounds,
-                ranks: team.place.node_ranks,
+                ranks: comm.place.node_ranks,
                 is_cached: is_cached && !has_owners,
                 has_owners: false,
             },
@@ -97,10 +97,10 @@ impl File {
     /// Collective.
     pub(super) fn update_hints(&self, program: &[Setting]) {
         let mut settings = Settings::clone(&self.settings());
-        if self.team.place.is_first() {
+        if self.comm.place.is_first() {
             site::update(&mut settings.hints, &self.name, program);
         }
-        if let Some(peers) = self.team.others() {
+        if let Some(peers) = self.comm.others() {
             let mut bytes = settings.hints.to_bytes();
             peers.broadcast(0, &mut bytes);
             settings.hints = Hints::from_bytes(&bytes);
@@ -113,13 +113,13 @@ impl File {
         }
         *self.settings.lock() = Arc::new(settings);
         *self.batcher.lock() = None;
-        if self.team.place.is_first() {
+        if self.comm.place.is_first() {
             site::report_update(&self.name, program, || self.hints_in_effect().settings());
         }
     }
 
     pub(super) fn report_hints(&self, program: &[Setting]) {
-        if self.team.place.is_first() {
+        if self.comm.place.is_first() {
             site::report(&self.name, program, || self.hints_in_effect().settings());
         }
     }
@@ -128,7 +128,7 @@ impl File {
         let settings = self.settings();
         let mut hints = settings.hints.clone();
         hints.cb_buffer_size = Some(Size(settings.plan.rounds.buffer_size()));
-        hints.cb_nodes = Some(Count(settings.plan.roster.ranks.len() as u64));
+        hints.cb_nodes = Some(Count(settings.plan.aggregators.ranks.len() as u64));
         hints.striping_unit = self.facts.stripes.map(|stripes| Size(stripes.size));
         hints.striping_factor = self.facts.stripes.map(|stripes| Count(stripes.count.into()));
         if hints.romio_ds_write == Toggle::Enable && !self.store.facts().writes_lock {

@@ -24,7 +24,7 @@ impl File {
     }
 
     pub(super) fn known_size(&self) -> Result<u64> {
-        self.await_twins(0..u64::MAX)?;
+        self.await_other_opens(0..u64::MAX)?;
         // In this order, a write that is flushed meanwhile is seen by one of the two.
         let cached_end = self.cached_end();
         if self.is_atomic() {
@@ -42,10 +42,10 @@ impl File {
     fn change_size(&self, size: i64, change: impl FnOnce(&dyn Handle, u64) -> Result<()>) -> Result<()> {
         self.call(|| {
             let permitted = self.mode.permits(Direction::Write).and(self.mode.permits_random_access());
-            let permitted = permitted.and_then(|()| self.await_twins(0..u64::MAX));
+            let permitted = permitted.and_then(|()| self.await_other_opens(0..u64::MAX));
             let size = self.insist_on_same("the size", permitted.and(non_negative("size", size)))?;
             self.drain()?;
-            let changed = if self.team.place.is_first() {
+            let changed = if self.comm.place.is_first() {
                 self.note_written(Direction::Write, ANYWHERE);
                 catch_panic(|| self.refresh().and_then(|()| change(&*self.store, size)))
             } else {

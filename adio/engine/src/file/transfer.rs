@@ -15,7 +15,7 @@ use super::visibility::ANYWHERE;
 use super::{File, Position};
 use crate::ffi::MPI_Datatype;
 use crate::payload::{self, Payload, Staging};
-use crate::progress::FOR_NEIGHBOURS;
+use crate::progress::FOR_NODE;
 
 /// A read or write, as the program describes it.
 #[derive(Clone, Copy, Debug)]
@@ -82,7 +82,7 @@ impl File {
             );
             // What a read finds in a hole depends on later bytes too.
             let Range { start, end } = file.bounds();
-            self.await_twins(start..if direction == Direction::Read && start < end { u64::MAX } else { end })?;
+            self.await_other_opens(start..if direction == Direction::Read && start < end { u64::MAX } else { end })?;
             Ok(Access { direction, file, memory: memory? })
         });
         (access, staging)
@@ -109,11 +109,11 @@ impl File {
             return self.unite(alone(&access));
         }
         let job = Job { plan: &settings.plan, hints, store: &self.store, least_size: self.cached_end() };
-        if self.is_cached && self.team.place.nodes > 1 && !job.plan.has_owners {
+        if self.is_cached && self.comm.place.nodes > 1 && !job.plan.has_owners {
             // A relaxed cache must hold its own ranks' writes, or they could not read them back.
             let access = self.unite(if direction == Direction::Read { self.refresh().and(access) } else { access });
             let job = Job { plan: &settings.node_plan, ..job };
-            let outcome = self.team.within_node(FOR_NEIGHBOURS, |group| group.transfer(job, access, alone));
+            let outcome = self.comm.within_node(FOR_NODE, |group| group.transfer(job, access, alone));
             self.note_written(direction, ANYWHERE);
             return self.unite(outcome.moved);
         }
@@ -121,10 +121,10 @@ impl File {
         let Outcome { moved, aggregated } = self.together(|group| group.transfer(job, access, alone));
         let Some(bounds) = aggregated.filter(|_| direction == Direction::Write) else { return moved };
         self.coherence.iter().for_each(|coherence| coherence.note_write(bounds.clone()));
-        if self.team.place.nodes == 1 {
+        if self.comm.place.nodes == 1 {
             self.note_written(direction, ANYWHERE);
         }
-        let published = self.after_exchange(|| job.plan.roster.ranks.contains(&self.team.peers.rank));
+        let published = self.after_exchange(|| job.plan.aggregators.ranks.contains(&self.comm.mpi.rank));
         moved.and_then(|moved| published.map(|()| moved))
     }
 

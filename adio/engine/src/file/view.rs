@@ -9,11 +9,11 @@ use adio_core::{Error, ErrorKind, Result, catch_panic};
 
 use super::{File, non_negative};
 use crate::Mode;
+use crate::comm::Word;
 use crate::datatype::Retained;
 use crate::ffi::{self, MPI_Datatype};
 use crate::host::Update;
 use crate::representation::Representation;
-use crate::team::Word;
 
 /// Where a view starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,11 +68,11 @@ impl File {
             let mut typed = self.check_displacement(displacement).and_then(build);
             let outcome = typed.as_ref().map(drop).map_err(Error::clone);
             let mine =
-                [self.has_moved_shared.load(SeqCst), self.team.place.is_first() && !hints.is_empty()].map(u64::from);
+                [self.has_moved_shared.load(SeqCst), self.comm.place.is_first() && !hints.is_empty()].map(u64::from);
             let [has_moved_shared, has_hints] = self.together(|group| group.agree(outcome, mine))?;
             let shared_position = match has_moved_shared {
                 0 => 0,
-                _ => self.on_first_rank(|| self.team.update(Word::SharedPointer, Update::Set(0)))?,
+                _ => self.on_first_rank(|| self.comm.update(Word::SharedPointer, Update::Set(0)))?,
             };
             if self.mode.contains(Mode::SEQUENTIAL) {
                 typed = self.unite(self.typed_view().view.byte_offset(shared_position).and_then(build));

@@ -48,7 +48,7 @@ impl File {
             return self.publish(overlaps).and(access);
         }
         // What a read finds in a hole depends on every later write.
-        if self.team.place.nodes > 1 && self.mode.permits(Direction::Write).is_ok() {
+        if self.comm.place.nodes > 1 && self.mode.permits(Direction::Write).is_ok() {
             let published = self.publish(|_| true);
             let mine = published.as_ref().is_ok_and(|&published| published).into();
             if self.together(|group| group.agree(published.map(drop), [mine]))? != [0] {
@@ -60,7 +60,7 @@ impl File {
 
     /// Collective. After aggregators have written for other nodes' ranks.
     pub(super) fn after_exchange(&self, is_aggregator: impl FnOnce() -> bool) -> Result<()> {
-        if self.client.is_none() || self.team.place.nodes == 1 {
+        if self.client.is_none() || self.comm.place.nodes == 1 {
             return Ok(());
         }
         let published = self.unite(if is_aggregator() { catch_panic(|| self.store.publish()) } else { Ok(()) });

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use super::message::Peers;
+use super::message::Comm;
 use crate::{ffi, runtime};
 
 static IS_ON_ONE_NODE: OnceLock<bool> = OnceLock::new();
@@ -22,7 +22,7 @@ pub(crate) fn is_on_one_node() -> bool {
 
 fn world_size() -> Option<usize> {
     // SAFETY: the communicator is predefined, and exists.
-    runtime::has_world().then(|| unsafe { Peers::borrow(ffi::COMM_WORLD) }.ok()).flatten().map(|world| world.size)
+    runtime::has_world().then(|| unsafe { Comm::borrow(ffi::COMM_WORLD) }.ok()).flatten().map(|world| world.size)
 }
 
 fn variable(name: &str) -> Option<usize> {

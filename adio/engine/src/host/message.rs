@@ -12,18 +12,18 @@ use crate::{progress, runtime};
 
 /// A valid intracommunicator. Those that the engine makes abort on an error, so their calls return none.
 #[derive(Clone, Copy)]
-pub(crate) struct Peers {
+pub(crate) struct Comm {
     raw: MPI_Comm,
     pub(crate) rank: usize,
     pub(crate) size: usize,
 }
 
 // SAFETY: a handle belongs to no thread; the program's thread level governs who calls with it.
-unsafe impl Send for Peers {}
+unsafe impl Send for Comm {}
 // SAFETY: as for `Send`.
-unsafe impl Sync for Peers {}
+unsafe impl Sync for Comm {}
 
-impl Peers {
+impl Comm {
     /// # Safety
     /// `raw` is null, or a communicator that outlives every use of the result.
     pub(crate) unsafe fn borrow(raw: MPI_Comm) -> Result<Self> {
@@ -134,7 +134,7 @@ impl Peers {
     }
 }
 
-impl Network for Peers {
+impl Network for Comm {
     fn rank(&self) -> usize {
         self.rank
     }

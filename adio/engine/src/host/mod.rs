@@ -11,14 +11,14 @@ mod words;
 use std::ptr::null_mut;
 
 pub(crate) use attribute::Attribute;
-pub(crate) use message::Peers;
-pub(crate) use ranks::Ranks;
+pub(crate) use message::Comm;
+pub(crate) use ranks::RankGroup;
 pub(crate) use words::{Fetch, RemoteWords, Update, Words};
 
 use crate::ffi;
 
 /// Collective. Words by messages where the host has a hook to answer them from, and otherwise in a window.
-pub(crate) fn remote_words(peers: Peers) -> adio_core::Result<Box<dyn RemoteWords>> {
+pub(crate) fn remote_words(peers: Comm) -> adio_core::Result<Box<dyn RemoteWords>> {
     Ok(match word_server::ServedWords::new(peers) {
         Some(served) => Box::new(served),
         None => Box::new(window::Window::create(peers)?),

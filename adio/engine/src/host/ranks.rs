@@ -2,18 +2,18 @@
 
 use adio_core::Result;
 
-use super::Peers;
+use super::Comm;
 use crate::ffi::{self, MPI_Group};
 
-pub(crate) struct Ranks(MPI_Group);
+pub(crate) struct RankGroup(MPI_Group);
 
 // SAFETY: a handle belongs to no thread; the program's thread level governs who calls with it.
-unsafe impl Send for Ranks {}
+unsafe impl Send for RankGroup {}
 // SAFETY: as for `Send`.
-unsafe impl Sync for Ranks {}
+unsafe impl Sync for RankGroup {}
 
-impl Ranks {
-    pub(crate) fn of(peers: Peers) -> Self {
+impl RankGroup {
+    pub(crate) fn of(peers: Comm) -> Self {
         let mut group = ffi::GROUP_NULL;
         // SAFETY: `peers` is valid, and `group` is writable.
         unsafe { ffi::PMPI_Comm_group(peers.raw(), &mut group) };

@@ -9,7 +9,7 @@ use adio_core::collective::InFlight;
 use adio_core::{Error, ErrorKind, Result};
 use parking_lot::{Mutex, MutexGuard};
 
-use super::message::{Message, Peers};
+use super::message::{Comm, Message};
 use super::words::{Fetch, RemoteWords, Update, Words};
 use crate::ffi::{self, MPI_Win};
 use crate::progress;
@@ -34,7 +34,7 @@ impl Accumulation {
 
 pub(crate) struct Window {
     raw: MPI_Win,
-    peers: Peers,
+    peers: Comm,
     own: Arc<Words>,
 }
 
@@ -45,7 +45,7 @@ unsafe impl Sync for Window {}
 
 impl Window {
     /// Collective. Fails, on all ranks, where the host has no one-sided communication between these ranks.
-    pub(crate) fn create(peers: Peers) -> Result<Self> {
+    pub(crate) fn create(peers: Comm) -> Result<Self> {
         let own = Arc::<Words>::default();
         let (base, bytes) = (own.as_ptr().cast_mut().cast(), size_of_val(&*own));
         let mut raw = ffi::WIN_NULL;
@@ -134,7 +134,7 @@ impl RemoteWords for Window {
 
 /// Collective. Lets a process make or free one window at a time, since Open MPI 5 corrupts its heap otherwise.
 /// Simply locking could deadlock: the ranks' threads arrive in any order.
-fn await_turn(peers: Peers) -> MutexGuard<'static, ()> {
+fn await_turn(peers: Comm) -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
     // Nobody takes the turn and then waits for a rank that is busy elsewhere.
     peers.reduce(&mut [0], ffi::BOR);

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use adio_core::collective::InFlight;
 use parking_lot::Mutex;
 
-use super::message::{Message, Peers};
+use super::message::{Comm, Message};
 use super::words::{Fetch, RemoteWords, Update, Words};
 use crate::ffi::{self, MPI_Request};
 use crate::progress;
@@ -22,20 +22,20 @@ const BETWEEN_LOOKS: Duration = Duration::from_micros(20);
 const ANSWERS_AT_A_TIME: usize = 1024;
 
 /// The reply's tag, the word, the kind of update and its operand.
-type Request = [u64; 4];
+type UpdateMessage = [u64; 4];
 
 /// Whoever holds this lock may be inside the host, so the hook only ever tries it, and re-enters nothing.
-static SERVER: Mutex<Server> = Mutex::new(Server { receives: Vec::new(), inboxes: Vec::new(), is_polled: false });
+static SERVER: Mutex<Server> = Mutex::new(Server { receives: Vec::new(), files: Vec::new(), is_polled: false });
 
 pub(crate) struct ServedWords {
-    peers: Peers,
+    peers: Comm,
     own: Arc<Words>,
     requests_sent: AtomicU32,
 }
 
 impl ServedWords {
     /// `None` on a host without a progress hook.
-    pub(crate) fn new(peers: Peers) -> Option<Self> {
+    pub(crate) fn new(peers: Comm) -> Option<Self> {
         progress::runs_in_host().then(|| Self { peers, own: Arc::default(), requests_sent: AtomicU32::new(0) })
     }
 }
@@ -66,7 +66,7 @@ impl RemoteWords for ServedWords {
 
     fn set_in_use(&self, is_in_use: bool) {
         let mut server = SERVER.lock();
-        match (server.inboxes.iter().position(|inbox| Arc::ptr_eq(&inbox.words, &self.own)), is_in_use) {
+        match (server.files.iter().position(|file| Arc::ptr_eq(&file.words, &self.own)), is_in_use) {
             (None, true) => server.open(self.peers, self.own.clone()),
             (Some(index), false) => server.close(index),
             _ => {}
@@ -89,7 +89,7 @@ struct WordMessage<const N: usize> {
 unsafe impl<const N: usize> Send for WordMessage<N> {}
 
 impl<const N: usize> WordMessage<N> {
-    fn send(peers: Peers, to: usize, tag: c_int, words: [u64; N]) -> Self {
+    fn send(peers: Comm, to: usize, tag: c_int, words: [u64; N]) -> Self {
         let words = Box::into_raw(Box::new(words));
         // SAFETY: the words are freed only after the message has ended.
         let message = Message::start(|request| unsafe {
@@ -98,7 +98,7 @@ impl<const N: usize> WordMessage<N> {
         Self { message, words, outcome: None }
     }
 
-    fn receive(peers: Peers, from: usize, tag: c_int) -> Self {
+    fn receive(peers: Comm, from: usize, tag: c_int) -> Self {
         let words = Box::into_raw(Box::new([0; N]));
         // SAFETY: as in `send`.
         let message = Message::start(|request| unsafe {
@@ -119,36 +119,36 @@ impl<const N: usize> WordMessage<N> {
 /// The words of this process's open files. One call of the host looks for requests to any of them.
 struct Server {
     receives: Vec<MPI_Request>,
-    inboxes: Vec<Inbox>,
+    files: Vec<ServedFile>,
     is_polled: bool,
 }
 
-struct Inbox {
-    peers: Peers,
+struct ServedFile {
+    peers: Comm,
     words: Arc<Words>,
-    /// A box, which MPI may fill while the inbox is open.
-    request: *mut Request,
+    /// A box, which MPI may fill while the file is open.
+    request: *mut UpdateMessage,
     replies: Vec<WordMessage<1>>,
 }
 
-// SAFETY: a request belongs to no thread, and nothing else refers to the inboxes' boxes.
+// SAFETY: a request belongs to no thread, and nothing else refers to the files' boxes.
 unsafe impl Send for Server {}
 
 impl Server {
-    fn open(&mut self, peers: Peers, words: Arc<Words>) {
-        let inbox = Inbox { peers, words, request: Box::into_raw(Box::default()), replies: Vec::new() };
-        self.receives.push(inbox.listen());
-        self.inboxes.push(inbox);
+    fn open(&mut self, peers: Comm, words: Arc<Words>) {
+        let file = ServedFile { peers, words, request: Box::into_raw(Box::default()), replies: Vec::new() };
+        self.receives.push(file.listen());
+        self.files.push(file);
         if !std::mem::replace(&mut self.is_polled, true) {
             let mut last_look = Instant::now();
             progress::repeat(move || {
                 let Some(mut server) = SERVER.try_lock() else { return false };
                 if last_look.elapsed() >= BETWEEN_LOOKS {
-                    // Bounded, so that busy neighbours cannot keep this rank from its own work.
+                    // Bounded, so that busy ranks cannot keep this rank from its own work.
                     _ = (0..ANSWERS_AT_A_TIME).all(|_| server.answer_one());
                     last_look = Instant::now();
                 }
-                server.is_polled = !server.inboxes.is_empty();
+                server.is_polled = !server.files.is_empty();
                 !server.is_polled
             });
         }
@@ -156,14 +156,14 @@ impl Server {
 
     /// Every rank has had its replies, so nothing here waits for one.
     fn close(&mut self, index: usize) {
-        let (mut receive, inbox) = (self.receives.swap_remove(index), self.inboxes.swap_remove(index));
+        let (mut receive, file) = (self.receives.swap_remove(index), self.files.swap_remove(index));
         // SAFETY: the receive is active, and its box is freed only after it has ended.
         unsafe {
             ffi::PMPI_Cancel(&mut receive);
             ffi::PMPI_Wait(&mut receive, ffi::STATUS_IGNORE);
-            drop(Box::from_raw(inbox.request));
+            drop(Box::from_raw(file.request));
         }
-        inbox.replies.into_iter().for_each(|mut reply| _ = progress::poll_for(|| reply.test()));
+        file.replies.into_iter().for_each(|mut reply| _ = progress::poll_for(|| reply.test()));
     }
 
     fn answer_one(&mut self) -> bool {
@@ -177,21 +177,22 @@ impl Server {
         if has_ended == 0 || index == ffi::UNDEFINED {
             return false;
         }
-        let inbox = &mut self.inboxes[index as usize];
+        let file = &mut self.files[index as usize];
         // SAFETY: the receive has ended, so MPI has finished with the box.
-        let [tag, word, kind, operand] = unsafe { *inbox.request };
+        let [tag, word, kind, operand] = unsafe { *file.request };
         let update = [Update::Read, Update::Add(operand), Update::Set(operand), Update::Raise(operand)][kind as usize];
-        let before = update.apply(&inbox.words[word as usize]);
-        inbox.replies.retain_mut(|reply| reply.test().is_none());
-        inbox.replies.push(WordMessage::send(inbox.peers, sender as usize, tag as c_int, [before]));
-        self.receives[index as usize] = inbox.listen();
+        let before = update.apply(&file.words[word as usize]);
+        file.replies.retain_mut(|reply| reply.test().is_none());
+        file.replies.push(WordMessage::send(file.peers, sender as usize, tag as c_int, [before]));
+        self.receives[index as usize] = file.listen();
         true
     }
 }
 
-impl Inbox {
+impl ServedFile {
     fn listen(&self) -> MPI_Request {
-        let (mut receive, into, count) = (ffi::REQUEST_NULL, self.request.cast(), Request::default().len() as c_int);
+        let (mut receive, into, count) =
+            (ffi::REQUEST_NULL, self.request.cast(), UpdateMessage::default().len() as c_int);
         // SAFETY: the box lives until the receive has ended or been cancelled.
         unsafe {
             ffi::PMPI_Irecv(into, count, ffi::UINT64_T, ffi::ANY_SOURCE, REQUEST_TAG, self.peers.raw(), &mut receive)

@@ -3,7 +3,7 @@
 use adio_core::memory::Buffer;
 use adio_core::{Error, ErrorKind, Result};
 
-use crate::datatype::{self, Basic, Handle, Signature};
+use crate::datatype::{self, Basic, Signature, TypeHandle};
 use crate::ffi::MPI_Datatype;
 
 pub struct Data {
@@ -15,7 +15,7 @@ pub struct Data {
 
 /// Consecutive elements of one basic type.
 #[derive(Clone, Copy)]
-pub struct Run<'a> {
+pub struct ScalarRun<'a> {
     pub basic: &'a Basic,
     pub count: u64,
     /// The bytes of one element in the file.
@@ -34,7 +34,7 @@ impl Data {
         // SAFETY: the caller's promise.
         let (handle, memory) = unsafe {
             let shape = datatype::shape_of(datatype)?;
-            (Handle::new(datatype)?, Buffer::new(base, shape.layout.repeated(count, shape.extent)?))
+            (TypeHandle::new(datatype)?, Buffer::new(base, shape.layout.repeated(count, shape.extent)?))
         };
         let signature = Signature::of(handle)?.repeated(count)?;
         let (mut file_sizes, mut file_len) = (Vec::new(), 0);
@@ -49,7 +49,7 @@ impl Data {
     }
 
     /// The whole elements in the first `file_len` bytes, in runs of at most `longest`.
-    pub fn runs(&self, mut file_len: u64, longest: u64) -> impl Iterator<Item = Run<'_>> {
+    pub fn runs(&self, mut file_len: u64, longest: u64) -> impl Iterator<Item = ScalarRun<'_>> {
         let pieces = self.signature.runs().flat_map(move |(basic, count)| {
             let known = self.file_sizes.iter().find(|(known, _)| known.datatype.id() == basic.datatype.id());
             let file_size = known.expect("the census names every basic type").1;
@@ -57,7 +57,7 @@ impl Data {
             std::iter::from_fn(move || {
                 let count = left.min(longest);
                 left -= count;
-                (count > 0).then_some(Run { basic, count, file_size })
+                (count > 0).then_some(ScalarRun { basic, count, file_size })
             })
         });
         pieces.map_while(move |mut run| {
@@ -97,7 +97,7 @@ impl Data {
     }
 }
 
-impl Run<'_> {
+impl ScalarRun<'_> {
     pub fn memory_len(&self) -> u64 {
         self.count * self.basic.size
     }

@@ -2,7 +2,7 @@
 
 use adio_core::{Error, ErrorKind, Result};
 
-use super::data::{Data, Run};
+use super::data::{Data, ScalarRun};
 use super::scalar::Scalar;
 use crate::datatype::Basic;
 
@@ -64,7 +64,7 @@ fn no_form(basic: &Basic) -> Error {
 }
 
 #[cold]
-fn out_of_range(run: &Run<'_>, place: &str, size: u64) -> Error {
+fn out_of_range(run: &ScalarRun<'_>, place: &str, size: u64) -> Error {
     let name = run.basic.datatype.name();
     Error::new(ErrorKind::Conversion, format_args!("a value of {name} is out of range for its {size} bytes {place}"))
 }

@@ -15,15 +15,15 @@ use parking_lot::RwLock;
 pub use registered::{Conversion, Conversions};
 use registered::{Registered, UserConverter};
 
-use crate::datatype::{self, Basic, Handle};
+use crate::datatype::{self, Basic, TypeHandle};
 use crate::ffi::{MPI_Datatype, MPI_MAX_DATAREP_STRING};
 
 /// The representation of a file view.
 #[derive(Clone, Debug, Default)]
-pub struct Representation(Kind);
+pub struct Representation(RepresentationKind);
 
 #[derive(Clone, Debug, Default)]
-enum Kind {
+enum RepresentationKind {
     #[default]
     Native,
     /// The same bytes as native.
@@ -59,23 +59,23 @@ impl Representation {
             return Err(Error::new(ErrorKind::DuplicateRepresentation, cause));
         }
         // SAFETY: the caller's promise.
-        registered.push(Self(Kind::Registered(Arc::new(unsafe { Registered::new(name, conversions) }?))));
+        registered.push(Self(RepresentationKind::Registered(Arc::new(unsafe { Registered::new(name, conversions) }?))));
         Ok(())
     }
 
     /// The name, as `MPI_File_get_view` returns it.
     pub fn name(&self) -> &str {
         match &self.0 {
-            Kind::Native => "native",
-            Kind::Internal => "internal",
-            Kind::External32 => "external32",
-            Kind::Registered(registered) => registered.name(),
+            RepresentationKind::Native => "native",
+            RepresentationKind::Internal => "internal",
+            RepresentationKind::External32 => "external32",
+            RepresentationKind::Registered(registered) => registered.name(),
         }
     }
 
     /// Whether data must pass through a [`Converter`].
     pub fn converts(&self) -> bool {
-        !matches!(self.0, Kind::Native | Kind::Internal)
+        !matches!(self.0, RepresentationKind::Native | RepresentationKind::Internal)
     }
 
     /// Where the data of `datatype` lies in a file.
@@ -88,7 +88,7 @@ impl Representation {
             return unsafe { datatype::shape_of(datatype) };
         }
         // SAFETY: the caller's promise.
-        datatype::shape_in_file(unsafe { Handle::new(datatype) }?, |basic| self.size_of(basic))
+        datatype::shape_in_file(unsafe { TypeHandle::new(datatype) }?, |basic| self.size_of(basic))
     }
 
     /// Prepares to convert `count` elements of `datatype` at `base`.
@@ -100,25 +100,29 @@ impl Representation {
         // SAFETY: the caller's promise.
         let data = unsafe { Data::new(base, count, datatype, |basic| self.size_of(basic)) }?;
         let method = match &self.0 {
-            Kind::Native | Kind::Internal => Method::Copy,
-            Kind::External32 => Method::External32,
+            RepresentationKind::Native | RepresentationKind::Internal => Method::Copy,
+            RepresentationKind::External32 => Method::External32,
             // SAFETY: the caller's promise.
-            Kind::Registered(registered) => Method::User(unsafe { UserConverter::new(registered, base, datatype) }?),
+            RepresentationKind::Registered(registered) => {
+                Method::User(unsafe { UserConverter::new(registered, base, datatype) }?)
+            }
         };
         Ok(Converter { data, method })
     }
 
     fn find(name: &str, registered: &[Self]) -> Option<Self> {
-        let mut standard = [Kind::Native, Kind::Internal, Kind::External32].into_iter().map(Self);
+        let mut standard = [RepresentationKind::Native, RepresentationKind::Internal, RepresentationKind::External32]
+            .into_iter()
+            .map(Self);
         let standard = standard.find(|known| known.name().eq_ignore_ascii_case(name));
         standard.or_else(|| registered.iter().find(|known| known.name() == name).cloned())
     }
 
     fn size_of(&self, basic: &Basic) -> Result<u64> {
         match &self.0 {
-            Kind::Native | Kind::Internal => Ok(basic.size),
-            Kind::External32 => external32::size_of(basic),
-            Kind::Registered(registered) => registered.size_of(basic),
+            RepresentationKind::Native | RepresentationKind::Internal => Ok(basic.size),
+            RepresentationKind::External32 => external32::size_of(basic),
+            RepresentationKind::Registered(registered) => registered.size_of(basic),
         }
     }
 }

@@ -10,16 +10,16 @@ use super::data::Data;
 use crate::datatype::{Basic, Retained};
 use crate::ffi::{MPI_Aint, MPI_Count, MPI_Datarep_extent_function, MPI_Datatype, MPI_Offset, MPI_SUCCESS};
 
-type Function<Count> =
+type ConversionFunction<Count> =
     unsafe extern "C" fn(*mut c_void, MPI_Datatype, Count, *mut c_void, MPI_Offset, *mut c_void) -> c_int;
 
 /// A conversion function.
 #[derive(Clone, Copy, Debug)]
 pub enum Conversion {
     /// An `MPI_Datarep_conversion_function`.
-    Int(Function<c_int>),
+    Int(ConversionFunction<c_int>),
     /// An `MPI_Datarep_conversion_function_c`.
-    Count(Function<MPI_Count>),
+    Count(ConversionFunction<MPI_Count>),
 }
 
 /// The arguments of `MPI_Register_datarep`.

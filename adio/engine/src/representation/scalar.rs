@@ -34,21 +34,21 @@ impl Scalar {
         self.convert(file, self.in_file(), memory, self.in_memory(), extended::from_binary128)
     }
 
-    fn in_memory(self) -> Word {
-        Word { width: self.memory_width, is_big_endian: cfg!(target_endian = "big") }
+    fn in_memory(self) -> ScalarWord {
+        ScalarWord { width: self.memory_width, is_big_endian: cfg!(target_endian = "big") }
     }
 
-    fn in_file(self) -> Word {
-        Word { width: self.file_width, is_big_endian: true }
+    fn in_file(self) -> ScalarWord {
+        ScalarWord { width: self.file_width, is_big_endian: true }
     }
 
     #[inline]
     fn convert(
         self,
         from: &[u8],
-        source: Word,
+        source: ScalarWord,
         into: &mut [u8],
-        target: Word,
+        target: ScalarWord,
         extended: impl Fn(u128) -> Option<u128>,
     ) -> Option<()> {
         let resize = |bits| match self.encoding {
@@ -70,12 +70,12 @@ impl Scalar {
 
 /// An integer of up to 16 bytes.
 #[derive(Clone, Copy)]
-struct Word {
+struct ScalarWord {
     width: usize,
     is_big_endian: bool,
 }
 
-impl Word {
+impl ScalarWord {
     fn load(self, bytes: &[u8]) -> u128 {
         let append = |bits: u128, &byte: &u8| bits << 8 | u128::from(byte);
         if self.is_big_endian { bytes.iter().fold(0, append) } else { bytes.iter().rfold(0, append) }

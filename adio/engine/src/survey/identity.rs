@@ -9,14 +9,14 @@ use std::sync::LazyLock;
 
 use adio_core::driver::{Facts, Place};
 
-use crate::progress::FOR_NEIGHBOURS;
-use crate::team::Team;
+use crate::comm::FileComm;
+use crate::progress::FOR_NODE;
 
 /// Who shares this rank's file.
 pub(crate) struct Sharing {
     /// This rank's place among them.
     pub(crate) place: Place<'static>,
-    /// The first of them on this node, by its rank within the team's node.
+    /// The first of them on this node, by its rank within the communicator's node.
     pub(crate) leader: usize,
     /// Whether that is every rank.
     pub(crate) is_one_file: bool,
@@ -25,13 +25,13 @@ pub(crate) struct Sharing {
 }
 
 impl Sharing {
-    pub(crate) fn by_all(team: &Team) -> Self {
-        Self { place: team.place, leader: 0, is_one_file: true, spans_nodes: team.place.nodes > 1 }
+    pub(crate) fn by_all(comm: &FileComm) -> Self {
+        Self { place: comm.place, leader: 0, is_one_file: true, spans_nodes: comm.place.nodes > 1 }
     }
 
     /// Collective, for ranks that do not all see one inode. On `node_local` storage, machines share nothing.
-    pub(crate) fn find(team: &Team, name: &Path, facts: &Facts, node_local: bool) -> Self {
-        let Some(peers) = team.others() else { return Self::by_all(team) };
+    pub(crate) fn find(comm: &FileComm, name: &Path, facts: &Facts, node_local: bool) -> Self {
+        let Some(peers) = comm.others() else { return Self::by_all(comm) };
         let inodes = peers.gather(hash((inode(facts, name), node_local.then(machine))));
         let devices = peers.gather(facts.inode.map_or(0, |(device, _)| device));
         let names = peers.gather(hash(anchored(name, &facts.driver)));
@@ -39,28 +39,28 @@ impl Sharing {
             node.iter().all(|&rank| (inodes[rank], devices[rank]) == (inodes[node[0]], devices[node[0]]))
         };
         // Some file systems give each client its own inode numbers.
-        if !node_local && names.iter().all(|&name| name == names[0]) && team.nodes.iter().all(is_one_on) {
-            return Self::by_all(team);
+        if !node_local && names.iter().all(|&name| name == names[0]) && comm.nodes.iter().all(is_one_on) {
+            return Self::by_all(comm);
         }
 
         let mut nodes_of = BTreeMap::<u64, Vec<usize>>::new();
-        for (node, ranks) in team.nodes.iter().enumerate() {
+        for (node, ranks) in comm.nodes.iter().enumerate() {
             ranks.iter().for_each(|&rank| nodes_of.entry(inodes[rank]).or_default().push(node));
         }
         nodes_of.values_mut().for_each(Vec::dedup);
-        let (me, home) = (peers.rank, &team.nodes[team.place.node]);
+        let (me, home) = (peers.rank, &comm.nodes[comm.place.node]);
         let shares = |&(_, &rank): &(usize, &usize)| (inodes[rank], devices[rank]) == (inodes[me], devices[me]);
-        let neighbours: Vec<_> = home.iter().enumerate().filter(shares).map(|(node_rank, _)| node_rank).collect();
+        let sharers: Vec<_> = home.iter().enumerate().filter(shares).map(|(node_rank, _)| node_rank).collect();
         let nodes = &nodes_of[&inodes[me]];
         let place = Place {
             nodes: nodes.len(),
-            node: nodes.partition_point(|&node| node < team.place.node),
-            node_ranks: neighbours.len(),
-            node_rank: neighbours.partition_point(|&node_rank| node_rank < team.place.node_rank),
+            node: nodes.partition_point(|&node| node < comm.place.node),
+            node_ranks: sharers.len(),
+            node_rank: sharers.partition_point(|&node_rank| node_rank < comm.place.node_rank),
             invitation: &[],
         };
         let spans_nodes = nodes_of.values().any(|nodes| nodes.len() > 1);
-        Self { place, leader: neighbours[0], is_one_file: false, spans_nodes }
+        Self { place, leader: sharers[0], is_one_file: false, spans_nodes }
     }
 }
 
@@ -70,9 +70,9 @@ pub(super) fn inode(facts: &Facts, name: &Path) -> u64 {
 }
 
 /// Collective over the node.
-pub(super) fn has_many_devices(team: &Team, facts: &Facts) -> bool {
+pub(super) fn has_many_devices(comm: &FileComm, facts: &Facts) -> bool {
     let device = facts.inode.map_or(0, |(device, _)| device);
-    let agreed = team.within_node(FOR_NEIGHBOURS, |group| group.agree(Ok(()), [device, !device]));
+    let agreed = comm.within_node(FOR_NODE, |group| group.agree(Ok(()), [device, !device]));
     agreed.is_ok_and(|[greatest, inverted_least]| greatest != !inverted_least)
 }
 

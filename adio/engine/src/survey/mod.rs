@@ -11,8 +11,8 @@ use adio_core::{Error, ErrorKind, Result};
 pub(crate) use identity::{Sharing, anchored};
 use parking_lot::Mutex;
 
+use crate::comm::FileComm;
 use crate::host;
-use crate::team::Team;
 
 /// What several nodes have agreed on of a mount, by its device and driver. An open by fewer nodes goes by that too.
 static MOUNTS: Mutex<BTreeMap<(u64, String), Capabilities>> = Mutex::new(BTreeMap::new());
@@ -30,14 +30,14 @@ pub(crate) struct Survey {
 
 impl Survey {
     /// Collective. Fails if any rank's open has.
-    pub(crate) fn of(team: &Team, name: &std::path::Path, file: Result<&dyn Handle>) -> Result<Self> {
+    pub(crate) fn of(comm: &FileComm, name: &std::path::Path, file: Result<&dyn Handle>) -> Result<Self> {
         let facts = file.as_ref().map(|file| file.facts().clone()).unwrap_or_default();
         let remembered = mount_of(&facts).and_then(|mount| MOUNTS.lock().get(&mount).copied());
         let own = remembered.or(file.as_ref().ok().map(|file| file.capabilities()));
         let weaknesses = own.map(Capabilities::weaknesses).unwrap_or_default().map(u64::from);
-        let stripes = facts.stripes.filter(|_| team.place.is_first());
+        let stripes = facts.stripes.filter(|_| comm.place.is_first());
         let (driver, inode) = (identity::hash(&facts.driver), identity::inode(&facts, name));
-        let (machine, has_many_devices) = (identity::machine(), identity::has_many_devices(team, &facts));
+        let (machine, has_many_devices) = (identity::machine(), identity::has_many_devices(comm, &facts));
         let mine = [
             driver,
             !driver,
@@ -48,12 +48,12 @@ impl Survey {
             has_many_devices.into(),
             stripes.map_or(0, |stripes| stripes.size),
             stripes.map_or(0, |stripes| stripes.count.into()),
-            (team.place.nodes > 1 || !host::job::is_on_one_node()).into(),
+            (comm.place.nodes > 1 || !host::job::is_on_one_node()).into(),
             remembered.is_none().into(),
         ];
         let mine: [u64; 17] = [&mine[..], &weaknesses].concat().try_into().expect("the lengths add up");
         let [driver, no_driver, inode, no_inode, machine, no_machine, rest @ ..] =
-            team.together(|group| group.agree(file.map(drop), mine))?;
+            comm.together(|group| group.agree(file.map(drop), mine))?;
         let [has_many_devices, size, count, spans_nodes, is_new, weaknesses @ ..] = rest;
         if driver != !no_driver {
             return Err(Error::new(
@@ -73,11 +73,11 @@ impl Survey {
     }
 
     /// Collective, for ranks that have one `file`. Finds out what its type does not tell, once for a mount.
-    pub(crate) fn measure(&mut self, team: &Team, file: &dyn Handle) {
-        if team.place.nodes == 1 || self.is_measured || self.capabilities.node_local {
+    pub(crate) fn measure(&mut self, comm: &FileComm, file: &dyn Handle) {
+        if comm.place.nodes == 1 || self.is_measured || self.capabilities.node_local {
             return;
         }
-        if self.capabilities.locks == LockScope::Node && lock_reach::spans_nodes(team, file) {
+        if self.capabilities.locks == LockScope::Node && lock_reach::spans_nodes(comm, file) {
             self.capabilities.locks = LockScope::Global;
         }
         MOUNTS.lock().extend(mount_of(file.facts()).map(|mount| (mount, self.capabilities)));

@@ -13,7 +13,7 @@ use adio_engine::representation::{Conversion, Conversions, Representation};
 use super::handlers;
 use crate::arguments::Out;
 use crate::boundary::{export_as, without_file};
-use crate::errors::Function;
+use crate::errors::HandlerFunction;
 use crate::{SUCCESS, host};
 
 /// Exports a routine and its profiling twin under the names that compilers give them, for `mpif.h` and `use mpi` if
@@ -50,7 +50,7 @@ type ExtentRoutine = unsafe extern "C" fn(&mut MPI_Fint, *mut MPI_Aint, *mut MPI
 
 export_fortran!("file_create_errhandler" "FILE_CREATE_ERRHANDLER"
     (routine: Option<HandlerRoutine>, handle: Out<MPI_Fint>, error: Out<MPI_Fint>) {
-        let create = || handlers::create(routine.map(Function::Fortran)).map(handler_to_fortran);
+        let create = || handlers::create(routine.map(HandlerFunction::Fortran)).map(handler_to_fortran);
         answer(error, without_file(handlers::CREATE, || handle.fill("error handler", create)));
     }
 );

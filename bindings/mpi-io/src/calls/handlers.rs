@@ -8,12 +8,12 @@ use parking_lot::Mutex;
 
 use crate::arguments::{Out, null_pointer};
 use crate::boundary::{export, on_file, without_file};
-use crate::errors::{CFunction, Function, Handler};
+use crate::errors::{CFunction, Handler, HandlerFunction};
 use crate::files;
 
 export! {
     fn MPI_File_create_errhandler(function: Option<CFunction>, handle: Out<MPI_Errhandler>) -> c_int {
-        without_file(CREATE, || handle.fill("error handler", || create(function.map(Function::C))))
+        without_file(CREATE, || handle.fill("error handler", || create(function.map(HandlerFunction::C))))
     }
 
     // A handler lasts as long as the process, so its state is never destroyed.
@@ -24,7 +24,7 @@ export! {
         state: *mut std::ffi::c_void,
         handle: Out<MPI_Errhandler>,
     ) -> c_int {
-        let function = function.map(|function| Function::WithState(function, state.expose_provenance()));
+        let function = function.map(|function| HandlerFunction::WithState(function, state.expose_provenance()));
         without_file("MPIX_File_create_errhandler_x", || handle.fill("error handler", || create(function)))
     }
 
@@ -55,7 +55,7 @@ export! {
 
 pub(super) const CREATE: &str = "MPI_File_create_errhandler";
 
-pub(super) fn create(function: Option<Function>) -> Result<MPI_Errhandler> {
+pub(super) fn create(function: Option<HandlerFunction>) -> Result<MPI_Errhandler> {
     Handler::Call(function.ok_or_else(|| null_pointer("function"))?).new_handle()
 }
 

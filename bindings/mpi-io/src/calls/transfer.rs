@@ -9,9 +9,9 @@ use adio_engine::ffi::{self, MPI_Datatype, MPI_Offset, MPI_Request};
 use adio_engine::{Call, Position, Request};
 
 use super::taking_part;
-use crate::arguments::{Out, Status};
+use crate::arguments::{Out, StatusOut};
 use crate::boundary::export_on_file;
-use crate::files::Entry;
+use crate::files::FileEntry;
 use crate::requests;
 
 const INDEPENDENT: bool = false;
@@ -47,7 +47,7 @@ macro_rules! transfers {
 }
 
 transfers! {
-    blocking(status: Status) {
+    blocking(status: StatusOut) {
         MPI_File_read_at            MPI_File_write_at:            At(offset), INDEPENDENT;
         MPI_File_read_at_all        MPI_File_write_at_all:        At(offset), COLLECTIVE;
         MPI_File_read               MPI_File_write:               Individual, INDEPENDENT;
@@ -72,7 +72,7 @@ transfers! {
 macro_rules! ends {
     ($($direction:ident: $($name:ident)+;)+) => {
         export_on_file! {$($(
-            fn $name(entry, _buffer: *mut c_void, status: Status) {
+            fn $name(entry, _buffer: *mut c_void, status: StatusOut) {
                 status.record(entry.file.end($direction))
             }
         )+)+}
@@ -90,12 +90,12 @@ export_on_file! {
     }
 }
 
-unsafe fn blocking(entry: &Entry, call: Call, status: Status) -> Result<()> {
+unsafe fn blocking(entry: &FileEntry, call: Call, status: StatusOut) -> Result<()> {
     // SAFETY: the caller vouches for the call.
     status.record(unsafe { entry.file.transfer(call) })
 }
 
-unsafe fn nonblocking(entry: &Arc<Entry>, call: Call, handle: Out<MPI_Request>) -> Result<()> {
+unsafe fn nonblocking(entry: &Arc<FileEntry>, call: Call, handle: Out<MPI_Request>) -> Result<()> {
     with_request(entry, handle, |is_refused| {
         let count = if is_refused { -1 } else { call.count };
         // SAFETY: the caller vouches for the call.
@@ -105,7 +105,7 @@ unsafe fn nonblocking(entry: &Arc<Entry>, call: Call, handle: Out<MPI_Request>) 
 
 /// Gives the program a handle for what `start` starts. That is told if the call is refused, and then has to fail.
 fn with_request(
-    entry: &Arc<Entry>,
+    entry: &Arc<FileEntry>,
     handle: Out<MPI_Request>,
     start: impl FnOnce(bool) -> Result<Request>,
 ) -> Result<()> {
@@ -118,7 +118,7 @@ fn with_request(
     Ok(())
 }
 
-unsafe fn begin(entry: &Entry, call: Call) -> Result<()> {
+unsafe fn begin(entry: &FileEntry, call: Call) -> Result<()> {
     // SAFETY: the caller vouches for the call.
     unsafe { entry.file.begin(call) }
 }

@@ -55,14 +55,14 @@ const LONGEST_TEXT: usize = 239;
 #[cfg(mpich)]
 fn with_text(class: c_int, call: &CString, text: CString) -> Option<c_int> {
     use std::ffi::c_char;
-    type Text = *const c_char;
-    type Create = unsafe extern "C" fn(c_int, c_int, Text, c_int, c_int, Text, Text, ...) -> c_int;
+    type CText = *const c_char;
+    type CreateCode = unsafe extern "C" fn(c_int, c_int, CText, c_int, c_int, CText, CText, ...) -> c_int;
 
     let create = host::find(c"MPIR_Err_create_code")?;
     let (earlier_code, fatal, line) = (crate::SUCCESS, 0, 0);
     // SAFETY: that is the function's type, and the format takes one string. It copies the strings.
     Some(unsafe {
-        let create: Create = std::mem::transmute(create);
+        let create: CreateCode = std::mem::transmute(create);
         create(earlier_code, fatal, call.as_ptr(), line, class, c"**io".as_ptr(), c"**io %s".as_ptr(), text.as_ptr())
     })
 }

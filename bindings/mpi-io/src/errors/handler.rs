@@ -18,7 +18,7 @@ pub type CFunction = unsafe extern "C-unwind" fn(*mut MPI_File, *mut c_int, ...)
 
 /// A function that the program wants called on errors.
 #[derive(Clone, Copy)]
-pub enum Function {
+pub enum HandlerFunction {
     C(CFunction),
     Fortran(unsafe extern "C" fn(*mut MPI_Fint, *mut MPI_Fint)),
     /// MPICH's form with a closure; the number is the address of its state.
@@ -26,7 +26,7 @@ pub enum Function {
     WithState(unsafe extern "C" fn(MPI_File, c_int, *mut std::ffi::c_void), usize),
 }
 
-impl Function {
+impl HandlerFunction {
     fn identity(self) -> (std::mem::Discriminant<Self>, usize, usize) {
         let (address, state) = match self {
             Self::C(function) => (function as usize, 0),
@@ -44,7 +44,7 @@ pub enum Handler {
     Return,
     Fatal,
     Abort,
-    Call(Function),
+    Call(HandlerFunction),
 }
 
 impl Handler {
@@ -85,10 +85,10 @@ impl Handler {
             match self {
                 Self::Return => {}
                 Self::Fatal | Self::Abort => abort(call, code),
-                Self::Call(Function::C(function)) => function(&mut handle, &mut code),
-                Self::Call(Function::Fortran(function)) => function(&mut number, &mut code),
+                Self::Call(HandlerFunction::C(function)) => function(&mut handle, &mut code),
+                Self::Call(HandlerFunction::Fortran(function)) => function(&mut number, &mut code),
                 #[cfg(host_has = "MPIX_File_create_errhandler_x")]
-                Self::Call(Function::WithState(function, state)) => {
+                Self::Call(HandlerFunction::WithState(function, state)) => {
                     function(handle, code, std::ptr::with_exposed_provenance_mut(state));
                 }
             }
@@ -97,7 +97,7 @@ impl Handler {
 }
 
 struct Registry {
-    functions: Vec<(Function, MPI_Errhandler)>,
+    functions: Vec<(HandlerFunction, MPI_Errhandler)>,
     /// MPI hands out a counted reference to a handler only through an object that has it set.
     carrier: Option<MPI_Comm>,
 }
@@ -108,7 +108,7 @@ unsafe impl Send for Registry {}
 static REGISTRY: Mutex<Registry> = Mutex::new(Registry { functions: Vec::new(), carrier: None });
 
 impl Registry {
-    fn handle_of(&mut self, function: Function) -> Result<MPI_Errhandler> {
+    fn handle_of(&mut self, function: HandlerFunction) -> Result<MPI_Errhandler> {
         extern "C" fn stand_in(_comm: *mut MPI_Comm, _code: *mut c_int) {}
 
         if let Some((_, handle)) = self.functions.iter().find(|(known, _)| known.identity() == function.identity()) {

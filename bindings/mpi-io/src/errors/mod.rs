@@ -5,4 +5,4 @@ mod fatal;
 mod handler;
 
 pub use code::code_of;
-pub use handler::{CFunction, Function, Handler};
+pub use handler::{CFunction, Handler, HandlerFunction};

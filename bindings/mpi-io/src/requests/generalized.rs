@@ -7,7 +7,7 @@ use adio_core::{Result, catch_panic};
 use adio_engine::ffi::{self, MPI_Request, MPI_Status, check};
 
 use crate::SUCCESS;
-use crate::arguments::Status;
+use crate::arguments::StatusOut;
 
 /// What the host asks of the work behind a request.
 pub trait Work: Send + Sync {
@@ -16,7 +16,7 @@ pub trait Work: Send + Sync {
     /// Returns when this work has ended and its request is complete.
     fn wait(&self);
     /// Fills the status of ended work. May be called many times.
-    fn query(self: &Arc<Self>, status: Status);
+    fn query(self: &Arc<Self>, status: StatusOut);
     /// The request's handle is about to become invalid.
     fn retire(&self);
 }
@@ -67,10 +67,10 @@ unsafe fn start_polled<W: Work>(state: *mut c_void, request: &mut MPI_Request) -
 }
 
 unsafe extern "C" fn query<W: Work>(state: *mut c_void, status: *mut MPI_Status) -> c_int {
-    // SAFETY: the request holds a reference, which this only borrows. `Status` is a transparent pointer.
+    // SAFETY: the request holds a reference, which this only borrows. `StatusOut` is a transparent pointer.
     let (work, status) = unsafe {
         let work = std::mem::ManuallyDrop::new(Arc::from_raw(state.cast::<W>()));
-        (work, std::mem::transmute::<*mut MPI_Status, Status>(status))
+        (work, std::mem::transmute::<*mut MPI_Status, StatusOut>(status))
     };
     callback(|| work.query(status))
 }

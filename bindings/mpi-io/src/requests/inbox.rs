@@ -8,13 +8,13 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 /// Unlike a channel, this never makes a reader wait for a writer that was preempted halfway. It is meant for a static:
 /// dropping it leaks its items.
 pub struct Inbox<T> {
-    newest: AtomicPtr<Node<T>>,
+    newest: AtomicPtr<Link<T>>,
     items: PhantomData<parking_lot::Mutex<T>>,
 }
 
-struct Node<T> {
+struct Link<T> {
     item: T,
-    older: *mut Node<T>,
+    older: *mut Link<T>,
 }
 
 impl<T> Inbox<T> {
@@ -23,7 +23,7 @@ impl<T> Inbox<T> {
     }
 
     pub fn post(&self, item: T) {
-        let node = Box::into_raw(Box::new(Node { item, older: ptr::null_mut() }));
+        let node = Box::into_raw(Box::new(Link { item, older: ptr::null_mut() }));
         let _always_succeeds = self.newest.fetch_update(Release, Relaxed, |older| {
             // SAFETY: no other thread knows the node yet.
             unsafe { (*node).older = older };

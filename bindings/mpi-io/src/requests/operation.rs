@@ -14,23 +14,23 @@ use rustc_hash::FxHashMap;
 use super::alive::{Alive, Key};
 use super::generalized::{self, Work};
 use super::inbox::Inbox;
-use crate::arguments::Status;
-use crate::files::Entry;
+use crate::arguments::StatusOut;
+use crate::files::FileEntry;
 use crate::host;
 
-pub(super) static ALIVE: Alive<Operation> = Alive::new();
+pub(super) static ALIVE: Alive<FileRequest> = Alive::new();
 /// Operations that have ended. The references are weak so that a worker never drops an operation, which may call MPI.
-static ENDED: Inbox<Weak<Operation>> = Inbox::new();
+static ENDED: Inbox<Weak<FileRequest>> = Inbox::new();
 
 thread_local! {
     /// The failed operations whose status the host has asked for in this thread's current call.
-    static FAILURES: RefCell<Vec<(Arc<Operation>, Error)>> = const { RefCell::new(Vec::new()) };
+    static FAILURES: RefCell<Vec<(Arc<FileRequest>, Error)>> = const { RefCell::new(Vec::new()) };
 }
 
 /// The engine's request, joined to the host's.
-pub struct Operation {
+pub struct FileRequest {
     pub(super) request: Request,
-    entry: Arc<Entry>,
+    entry: Arc<FileEntry>,
     key: OnceLock<Key>,
     completed: AtomicBool,
 }
@@ -46,10 +46,10 @@ pub fn check_room() -> Result<()> {
 }
 
 /// A handle for `request`, whose error will go to the handler of `entry`.
-pub fn start(entry: &Arc<Entry>, request: Request) -> Result<MPI_Request> {
+pub fn start(entry: &Arc<FileEntry>, request: Request) -> Result<MPI_Request> {
     // A program that frees its requests never polls.
     poll();
-    let operation = Operation { request, entry: entry.clone(), key: OnceLock::new(), completed: false.into() };
+    let operation = FileRequest { request, entry: entry.clone(), key: OnceLock::new(), completed: false.into() };
     let operation = Arc::new(operation);
     // Without a request, the program could not know when it has its buffer back.
     let handle = generalized::start(operation.clone()).inspect_err(|_| _ = operation.request.wait())?;
@@ -96,7 +96,7 @@ pub fn poll() {
 pub struct Failure {
     /// The place of its request among those of the call.
     pub index: usize,
-    operation: Arc<Operation>,
+    operation: Arc<FileRequest>,
     error: Error,
 }
 
@@ -125,7 +125,7 @@ pub fn observe(handles: &[MPI_Request], host_call: impl FnOnce() -> c_int) -> (c
     (code, handles.iter().enumerate().filter_map(locate).collect())
 }
 
-impl Operation {
+impl FileRequest {
     pub(super) fn has_ended(&self) -> bool {
         self.request.ticket().is_finished()
     }
@@ -144,7 +144,7 @@ impl Operation {
     }
 }
 
-impl Work for Operation {
+impl Work for FileRequest {
     #[inline]
     fn poll() {
         poll();
@@ -159,7 +159,7 @@ impl Work for Operation {
         self.complete();
     }
 
-    fn query(self: &Arc<Self>, status: Status) {
+    fn query(self: &Arc<Self>, status: StatusOut) {
         status.clear_envelope();
         // Only a freed request is complete before its operation has ended, and nobody reads its status.
         let outcome = if self.has_ended() { catch_panic(|| self.outcome()) } else { Ok(0) };

@@ -6,7 +6,7 @@ use adio_engine::ffi::{self, MPI_Request};
 use adio_engine::progress;
 
 use super::generalized::Work;
-use super::operation::{ALIVE, Operation};
+use super::operation::{ALIVE, FileRequest};
 
 /// Sleeps until every file request among `handles` is complete.
 pub fn sleep_until_all(handles: &[MPI_Request]) {
@@ -17,7 +17,7 @@ pub fn sleep_until_all(handles: &[MPI_Request]) {
 /// Sleeps until one of `handles` is complete, if all are file requests. Only the host can watch the other kinds.
 pub fn sleep_until_any(handles: &[MPI_Request]) {
     let active = handles.iter().filter(|&&handle| handle != ffi::REQUEST_NULL);
-    let running: Option<Vec<Arc<Operation>>> =
+    let running: Option<Vec<Arc<FileRequest>>> =
         ALIVE.with(|find| active.map(|&handle| find(handle).filter(|operation| !operation.has_ended())).collect());
     if let Some(running) = running.filter(|running| !running.is_empty()) {
         let _blocked = running[0].request.time_blocked();

@@ -18,17 +18,21 @@ struct Mirror;
 
 impl Driver for Mirror {
     fn open(&self, path: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
-        let twin = twin_of(path).map_err(|cause| Error::system("place the second copy", cause))?;
-        let names = match (is_missing(path), is_missing(&twin)) {
-            (true, false) if !options.write => vec![&*twin],
+        let second = second_copy_of(path).map_err(|cause| Error::system("place the second copy", cause))?;
+        let names = match (is_missing(path), is_missing(&second)) {
+            (true, false) if !options.write => vec![&*second],
             (false, true) if !options.write => vec![path],
-            (true, false) if options.create != Create::Exclusive => restore(&twin, path).map(|()| vec![path, &twin])?,
-            (false, true) if options.create != Create::Exclusive => restore(path, &twin).map(|()| vec![path, &twin])?,
+            (true, false) if options.create != Create::Exclusive => {
+                restore(&second, path).map(|()| vec![path, &second])?
+            }
+            (false, true) if options.create != Create::Exclusive => {
+                restore(path, &second).map(|()| vec![path, &second])?
+            }
             (true, false) => return Err(Error::new(ErrorKind::FileExists, "the file's second copy exists")),
-            _ => vec![path, &twin],
+            _ => vec![path, &second],
         };
         let open = |name: &Path| {
-            if name == twin && options.create != Create::Never {
+            if name == second && options.create != Create::Never {
                 make_folder_for(name).map_err(|cause| Error::system("make the second copy's folder", cause))?;
             }
             PosixFile::open("mirror", name, options)
@@ -43,20 +47,20 @@ impl Driver for Mirror {
     }
 
     fn delete(&self, path: &Path, hints: &Hints) -> Result<()> {
-        let twin = twin_of(path).map_err(|cause| Error::system("find the second copy", cause))?;
-        match (is_missing(path), is_missing(&twin)) {
+        let second = second_copy_of(path).map_err(|cause| Error::system("find the second copy", cause))?;
+        match (is_missing(path), is_missing(&second)) {
             (_, true) => Ufs.delete(path, hints),
-            (true, false) => Ufs.delete(&twin, hints),
-            (false, false) => Ufs.delete(path, hints).and_then(|()| Ufs.delete(&twin, hints)),
+            (true, false) => Ufs.delete(&second, hints),
+            (false, false) => Ufs.delete(path, hints).and_then(|()| Ufs.delete(&second, hints)),
         }
     }
 }
 
-fn twin_of(path: &Path) -> io::Result<PathBuf> {
+fn second_copy_of(path: &Path) -> io::Result<PathBuf> {
     let Some(root) = std::env::var_os("ADIO_MIRROR_ROOT").filter(|root| !root.is_empty()) else {
         return Ok(path.with_added_extension("mirror"));
     };
-    // Every way to spell the folder must lead to the same twin.
+    // Every way to spell the folder must lead to the same copy.
     let path = std::path::absolute(path)?;
     let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::IsADirectory)?;
     Ok(Path::new(&root).join(folder.canonicalize()?.iter().skip(1).collect::<PathBuf>()).join(name))
@@ -146,7 +150,7 @@ mod tests {
         let path = folder.path().join("data");
         let open = |write, create| Mirror.open(&path, &OpenOptions { write, ..OpenOptions::new(create, &hints) });
         open(true, Create::Exclusive).unwrap().write_at(0, b"kept").unwrap();
-        for lost in [path.clone(), twin_of(&path).unwrap()] {
+        for lost in [path.clone(), second_copy_of(&path).unwrap()] {
             fs::remove_file(&lost).unwrap();
             let mut found = [0; 4];
             open(false, Create::Never).unwrap().read_at(0, &mut found).unwrap();

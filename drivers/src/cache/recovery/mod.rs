@@ -13,9 +13,9 @@ use adio_core::{Error, Result};
 pub use super::advice::host;
 use super::folder::{self, CacheDir, Folder, JournalFile};
 use super::index::Index;
-use super::journal::{Journal, Kind, Unreadable, VERSION};
-use super::ledger::Ledger;
-use super::storage::Seam;
+use super::journal::{Journal, JournalKind, Unreadable, VERSION};
+use super::space_table::SpaceTable;
+use super::storage::FaultHook;
 use super::{kept, stamp};
 use orphan::Orphan;
 
@@ -95,15 +95,15 @@ pub struct Caches {
 impl Caches {
     /// The caches under `root`. If `only` names any global files or caches, just those.
     pub fn open(root: &Path, only: &[PathBuf]) -> Result<Self> {
-        Self::open_through(&Seam::default(), root, only)
+        Self::open_through(&FaultHook::default(), root, only)
     }
 
-    pub(super) fn open_through(seam: &Seam, root: &Path, only: &[PathBuf]) -> Result<Self> {
+    pub(super) fn open_through(faults: &FaultHook, root: &Path, only: &[PathBuf]) -> Result<Self> {
         let mut root = std::path::absolute(root).map_err(|cause| Error::system("find the caches", cause))?;
         if root.ends_with(folder::private_name()) && !root.join(folder::private_name()).exists() {
             root.pop();
         }
-        let folder = root.metadata().and_then(|_| Folder::open(&root, seam));
+        let folder = root.metadata().and_then(|_| Folder::open(&root, faults));
         let folder = folder.map_err(|cause| Error::system("look for caches", cause).at(&root))?;
         Ok(Self { root, folder, only: only.to_vec() })
     }
@@ -111,8 +111,8 @@ impl Caches {
     /// Describes each cache, and changes nothing. The data's checksums are not read.
     pub fn list(&self) -> Result<Vec<Entry>> {
         let describe = |Found { mut entry, dir, content, .. }| {
-            if let Some(objection) = content.and_then(|journal| orphan::objection(&dir, &journal)) {
-                entry.blame(Status::Stale, objection);
+            if let Some(staleness) = content.and_then(|journal| orphan::staleness(&dir, &journal)) {
+                entry.blame(Status::Stale, staleness);
             }
             entry
         };
@@ -181,9 +181,9 @@ impl Caches {
 
     /// Removes what a dead job left beside its caches, unless a live one uses it.
     fn tidy(&self) {
-        let ledger = Ledger::open(&self.root);
+        let space = SpaceTable::open(&self.root);
         if let Some(folder) = &self.folder {
-            ledger.iter().for_each(|ledger| kept::recount(folder, ledger));
+            space.iter().for_each(|space| kept::recount(folder, space));
             folder.tidy();
         }
     }
@@ -247,7 +247,7 @@ impl Found {
             Err(Unreadable::Damaged(part)) => {
                 entry.blame(Status::Damaged, format_args!("the journal's {part} is damaged"))
             }
-            Ok(journal) if journal.header.kind == Kind::Kept => entry.status = Status::Kept,
+            Ok(journal) if journal.header.kind == JournalKind::Kept => entry.status = Status::Kept,
             Ok(journal) => {
                 entry.status = if journal.records.is_empty() { Status::Empty } else { Status::Orphaned };
                 for bytes in &journal.damage {

@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use crate::BUILT_IN;
 use crate::cache::folder::{CacheDir, JournalFile};
 use crate::cache::index::Index;
-use crate::cache::journal::{Journal, State};
-use crate::cache::lease::{self, Verdict};
+use crate::cache::journal::{Journal, JournalState};
+use crate::cache::lease::{self, FileChange};
 use crate::cache::stamp::Stamp;
 use crate::posix::client;
 
@@ -24,7 +24,7 @@ const POLL: Duration = Duration::from_millis(100);
 
 /// Why only `--force` flushes an orphan.
 #[derive(Debug)]
-pub enum Objection {
+pub enum Staleness {
     Unreachable(io::Error),
     Replaced,
     Changed,
@@ -32,7 +32,7 @@ pub enum Objection {
     Opaque,
 }
 
-impl fmt::Display for Objection {
+impl fmt::Display for Staleness {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Unreachable(cause) => write!(f, "cannot find the file: {cause}; if it was moved, move it back"),
@@ -44,18 +44,18 @@ impl fmt::Display for Objection {
     }
 }
 
-pub fn objection(dir: &CacheDir, journal: &Journal) -> Option<Objection> {
+pub fn staleness(dir: &CacheDir, journal: &Journal) -> Option<Staleness> {
     let now = match Stamp::at(&journal.header.path) {
         Ok(now) => now,
-        Err(cause) => return Some(Objection::Unreachable(cause)),
+        Err(cause) => return Some(Staleness::Unreachable(cause)),
     };
     match lease::judge(&journal.state, &now) {
-        Verdict::Replaced => Some(Objection::Replaced),
-        _ if dir.is_superseded() => Some(Objection::Superseded),
-        Verdict::Changed => Some(Objection::Changed),
-        Verdict::Leased if has_foreign_bytes(dir, journal, now.size) => Some(Objection::Changed),
-        _ if !BUILT_IN.iter().any(|(name, _)| *name == journal.header.driver) => Some(Objection::Opaque),
-        Verdict::Leased | Verdict::Untouched => None,
+        FileChange::Replaced => Some(Staleness::Replaced),
+        _ if dir.is_superseded() => Some(Staleness::Superseded),
+        FileChange::Changed => Some(Staleness::Changed),
+        FileChange::Leased if has_foreign_bytes(dir, journal, now.size) => Some(Staleness::Changed),
+        _ if !BUILT_IN.iter().any(|(name, _)| *name == journal.header.driver) => Some(Staleness::Opaque),
+        FileChange::Leased | FileChange::Untouched => None,
     }
 }
 
@@ -96,7 +96,7 @@ pub struct Orphan {
     pub dir: CacheDir,
     pub file: JournalFile,
     pub journal: Journal,
-    state: Mutex<State>,
+    state: Mutex<JournalState>,
 }
 
 impl Orphan {
@@ -109,13 +109,13 @@ impl Orphan {
         self.journal.header.nodes > 1
     }
 
-    /// The objection that remains once the other nodes' recoveries have ended. `since` is when this one began.
-    pub fn lasting_objection(&self, since: Instant) -> Option<Objection> {
+    /// The staleness that remains once the other nodes' recoveries have ended. `since` is when this one began.
+    pub fn lasting_staleness(&self, since: Instant) -> Option<Staleness> {
         let stamp = || Stamp::at(&self.journal.header.path).ok();
         let (mut seen, mut moved) = (stamp(), Instant::now());
         loop {
-            match objection(&self.dir, &self.journal) {
-                Some(Objection::Changed)
+            match staleness(&self.dir, &self.journal) {
+                Some(Staleness::Changed)
                     if self.has_peers() && moved.elapsed() < STILLNESS && since.elapsed() < PATIENCE => {}
                 verdict => return verdict,
             }
@@ -129,15 +129,15 @@ impl Orphan {
     /// Records that the global file may be written as it is `now`, so that a recovery that is killed can be repeated.
     pub fn accept(&self, now: Stamp, is_forced: bool, is_alone: bool) -> io::Result<()> {
         let before = *self.state.lock();
-        let mut state = State::at_rest(before.tail, now);
+        let mut state = JournalState::at_rest(before.tail, now);
         if self.has_peers() {
             // Not before this job began: the orphans of earlier jobs must still see a change.
             let restore = now.modified.max(self.journal.header.created);
             let is_resumed = before.restore != 0 && !is_forced;
-            state = if is_resumed { before } else { State { restore, lease: before.lease, ..state } };
+            state = if is_resumed { before } else { JournalState { restore, lease: before.lease, ..state } };
         }
         if self.has_peers() || !is_alone {
-            state.frontier = State::NO_FRONTIER;
+            state.frontier = JournalState::NO_FRONTIER;
         }
         self.file.write_state(state)?;
         *self.state.lock() = state;
@@ -148,9 +148,9 @@ impl Orphan {
     pub fn is_overtaken(&self) -> bool {
         let verdict = Stamp::at(&self.journal.header.path).map(|now| lease::judge(&self.state.lock(), &now));
         match verdict {
-            Ok(Verdict::Untouched | Verdict::Leased) => false,
-            Ok(Verdict::Changed) => !self.has_peers(),
-            Ok(Verdict::Replaced) | Err(_) => true,
+            Ok(FileChange::Untouched | FileChange::Leased) => false,
+            Ok(FileChange::Changed) => !self.has_peers(),
+            Ok(FileChange::Replaced) | Err(_) => true,
         }
     }
 
@@ -166,7 +166,7 @@ impl Orphan {
 
     pub fn retire(&self) -> io::Result<()> {
         let tail = self.journal.records.last().map_or(self.journal.state.tail, |record| record.sequence + 1);
-        self.file.write_state(State { tail, ..*self.state.lock() })
+        self.file.write_state(JournalState { tail, ..*self.state.lock() })
     }
 
     /// The time of modification that the other nodes expect to find.

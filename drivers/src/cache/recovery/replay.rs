@@ -29,9 +29,9 @@ pub fn recover(orphans: Vec<(usize, Orphan)>, entries: &mut [Entry], force: bool
     let paths: Vec<_> = orphans.iter().map(|(_, orphan)| orphan.journal.header.path.clone()).collect();
     for (number, orphan) in orphans {
         let is_alone = paths.iter().filter(|&path| *path == orphan.journal.header.path).count() == 1;
-        match (!force).then(|| orphan.lasting_objection(began)).flatten() {
-            Some(objection) => {
-                entries[number].blame(Status::Stale, format_args!("{objection}; --force writes to it anyway"))
+        match (!force).then(|| orphan.lasting_staleness(began)).flatten() {
+            Some(staleness) => {
+                entries[number].blame(Status::Stale, format_args!("{staleness}; --force writes to it anyway"))
             }
             None => match admit(&orphan, force, is_alone) {
                 Ok(()) => admitted.push((number, Arc::new(orphan))),

@@ -151,6 +151,6 @@ fn a_rank_that_finds_another_ledger_does_not_join() {
         rig.driver().open(&rig.path("file"), &options).unwrap()
     };
     let first = open(0, &[]);
-    fs::remove_file(rig.ledger()).unwrap();
+    fs::remove_file(rig.space()).unwrap();
     assert!(open(1, &first.cache().unwrap().invitation()).cache().is_none());
 }

@@ -24,7 +24,7 @@ fn be_victim(life: impl FnOnce(Rig)) {
         }
         Ok(())
     });
-    let rig = Rig { seam: Seam(Some(tick.clone())), ..Rig::at(home.as_ref()) };
+    let rig = Rig { faults: FaultHook(Some(tick.clone())), ..Rig::at(home.as_ref()) };
     life(rig.over(Arc::new(move |_, _| tick(Direction::Write).map_err(|cause| Error::system("die", cause)))));
     std::process::exit(0);
 }

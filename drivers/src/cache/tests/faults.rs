@@ -128,7 +128,7 @@ fn every_call_to_the_store_may_fail() {
 #[test]
 fn every_call_to_the_cache_may_fail() {
     let arm = |rig: &Rig, fault: Arc<Countdown>| Rig {
-        seam: Seam(Some(Arc::new(move |_| fault.call(libc::EIO)))),
+        faults: FaultHook(Some(Arc::new(move |_| fault.call(libc::EIO)))),
         ..rig.clone()
     };
     // Only data that can no longer be read back is worth an error.
@@ -145,11 +145,11 @@ fn a_journal_that_can_be_neither_written_nor_removed_is_not_replayed() {
     let (rig, errno) = (Rig::new(&[]), Arc::new(AtomicI32::new(0)));
     fs::write(rig.path("file"), b"old").unwrap();
     let (gate, failure) = (crate::testing::Gate::holding(&[Call::Write]), errno.clone());
-    let seam = Seam(Some(Arc::new(move |direction| match failure.load(SeqCst) {
+    let faults = FaultHook(Some(Arc::new(move |direction| match failure.load(SeqCst) {
         errno if errno != 0 && direction == Direction::Write => Err(io::Error::from_raw_os_error(errno)),
         _ => Ok(()),
     })));
-    let file = Rig { seam, ..rig.over(gate.clone()) }.open("file");
+    let file = Rig { faults, ..rig.over(gate.clone()) }.open("file");
     file.write_at(0, b"one").unwrap();
     gate.wait_until_held(1);
     errno.store(libc::EROFS, SeqCst);

@@ -38,7 +38,7 @@ fn neighbours_merge_and_no_write_crosses_a_stripe() {
     let inner = rig.with(&[("adio_cache", "disable")]).over(writes.clone()).open("file");
     let facts = Facts { stripes: Some(Stripes { size: 3000, count: 2 }), ..inner.facts().clone() };
     let options = OpenOptions::new(Create::Never, &rig.hints);
-    let file = crate::cache::wrap(&rig.seam, Arc::new(Striped { facts, inner }), &rig.path("file"), &options);
+    let file = crate::cache::wrap(&rig.faults, Arc::new(Striped { facts, inner }), &rig.path("file"), &options);
     let mut model = Vec::new();
     for (turn, block) in (10..70).rev().chain([15, 80]).enumerate() {
         let data = pattern(turn, 100);

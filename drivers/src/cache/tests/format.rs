@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use crate::cache::index::Index;
-use crate::cache::journal::{Header, Journal, Kind, RING_AT, Record, STATE_AT, State};
+use crate::cache::journal::{Header, Journal, JournalKind, JournalState, RING_AT, Record, STATE_AT};
 use crate::cache::stamp::Stamp;
 
 /// Never regenerate this: journals of version 1 have to stay readable.
@@ -13,9 +13,9 @@ const RELEASED: &[u8] = include_bytes!("version-1.journal");
 fn released() -> Journal {
     let (driver, path) = ("ufs".into(), "/scratch/run/checkpoint".into());
     let header =
-        Header { kind: Kind::Pending, capacity: 8, nodes: 2, created: 1_700_000_000_000_000_001, driver, path };
+        Header { kind: JournalKind::Pending, capacity: 8, nodes: 2, created: 1_700_000_000_000_000_001, driver, path };
     let seen = Stamp { inode: 11, born: 12, size: 13, modified: 14, changed: 15 };
-    let state = State { tail: 6, lease: 21, frontier: 22, restore: 23, seen };
+    let state = JournalState { tail: 6, lease: 21, frontier: 22, restore: 23, seen };
     let record = |n: u64| Record {
         sequence: n,
         offset: n << 32,

@@ -25,7 +25,7 @@ use adio_core::{Error, Result};
 use tempfile::TempDir;
 
 use super::recovery::{Caches, Entry, Status};
-use super::storage::Seam;
+use super::storage::FaultHook;
 use super::{Cached, folder};
 use crate::posix::Ufs;
 use crate::testing::{Call, Intercepted, Interceptor};
@@ -39,7 +39,7 @@ const DEFERRED: (&str, &str) = ("adio_cache_close", "deferred");
 struct Rig {
     home: PathBuf,
     hints: Hints,
-    seam: Seam,
+    faults: FaultHook,
     store: Arc<dyn Interceptor>,
     nodes: usize,
     _cleaner: Option<Arc<TempDir>>,
@@ -56,8 +56,14 @@ impl Rig {
 
     fn at(home: &Path) -> Self {
         let store = Arc::new(|_, _| Ok(()));
-        let rig =
-            Self { home: home.into(), hints: Hints::default(), seam: Seam::default(), store, nodes: 1, _cleaner: None };
+        let rig = Self {
+            home: home.into(),
+            hints: Hints::default(),
+            faults: FaultHook::default(),
+            store,
+            nodes: 1,
+            _cleaner: None,
+        };
         rig.with(&[("adio_cache", "enable"), ("adio_cache_path", rig.root().to_str().unwrap())])
     }
 
@@ -88,7 +94,7 @@ impl Rig {
     }
 
     fn driver(&self) -> impl Driver {
-        Cached { inner: Arc::new(Intercepted::new(Arc::new(Ufs), self.store.clone())), seam: self.seam.clone() }
+        Cached { inner: Arc::new(Intercepted::new(Arc::new(Ufs), self.store.clone())), faults: self.faults.clone() }
     }
 
     fn try_open(&self, name: &str, node_ranks: usize) -> Result<Vec<Arc<dyn Handle>>> {
@@ -121,7 +127,7 @@ impl Rig {
     }
 
     fn caches(&self) -> Caches {
-        Caches::open_through(&self.seam, &self.root(), &[]).unwrap()
+        Caches::open_through(&self.faults, &self.root(), &[]).unwrap()
     }
 
     fn recover(&self, force: bool) -> Vec<Entry> {
@@ -139,10 +145,10 @@ impl Rig {
     #[track_caller]
     fn assert_tidy(&self) {
         assert_eq!(fs::read_dir(self.root()).unwrap().count(), 0, "{:?}", self.caches().list());
-        assert!(!self.ledger().exists());
+        assert!(!self.space().exists());
     }
 
-    fn ledger(&self) -> PathBuf {
+    fn space(&self) -> PathBuf {
         let root = self.root().metadata().unwrap();
         format!("/dev/shm/{}-v1-{:x}-{:x}", folder::private_name(), root.dev(), root.ino()).into()
     }

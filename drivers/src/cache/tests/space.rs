@@ -90,9 +90,9 @@ fn more_writes_than_the_journal_has_records() {
 
 #[test]
 fn the_space_of_a_dead_job_is_written_off() {
-    use crate::cache::ledger::Ledger;
+    use crate::cache::space_table::SpaceTable;
     let rig = Rig::new(&[]);
-    let (survivor, dead) = (Ledger::open(&rig.root()).unwrap(), Ledger::open(&rig.root()).unwrap());
+    let (survivor, dead) = (SpaceTable::open(&rig.root()).unwrap(), SpaceTable::open(&rig.root()).unwrap());
     let slot = survivor.claim().unwrap();
     assert!(dead.reserve(dead.claim().unwrap(), 100, 100));
     survivor.press(slot);

@@ -1,6 +1,6 @@
 //! The ranks that have a file open: their private communicator, their nodes, and the words that they share.
 
-mod roll;
+mod pool;
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
@@ -11,13 +11,13 @@ use adio_core::driver::Place;
 use adio_core::sync::Waiter;
 use adio_core::{Error, ErrorKind, Result, log};
 use parking_lot::Mutex;
-pub(crate) use roll::{Hired, disband_all, hire};
+pub(crate) use pool::{CommLease, acquire, free_all};
 
 use crate::ffi;
-use crate::host::{self, Peers, RemoteWords, Update};
-use crate::progress::{FOR_MESSAGES, FOR_NEIGHBOURS};
+use crate::host::{self, Comm, RemoteWords, Update};
+use crate::progress::{FOR_MESSAGES, FOR_NODE};
 
-/// The words that a team shares. The first three live on rank 0, the next in each node's shared memory, and the
+/// The words that a communicator shares. The first three live on rank 0, the next in each node's shared memory, and the
 /// others on each node's first rank.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Word {
@@ -31,30 +31,30 @@ pub(crate) enum Word {
     FlushErrno,
 }
 
-pub(crate) struct Team {
-    /// The same on every rank: teams that are disbanded in this order cannot deadlock.
+pub(crate) struct FileComm {
+    /// The same on every rank: communicators that are freed in this order cannot deadlock.
     id: u64,
     /// Collective calls on it are made by the thread that holds `node`.
-    pub(crate) peers: Peers,
+    pub(crate) mpi: Comm,
     /// The ranks of each node.
     pub(crate) nodes: Vec<Vec<usize>>,
     pub(crate) place: Place<'static>,
     node: Mutex<Node>,
     pub(crate) counters: NodeCounters,
-    /// Only a team of several nodes needs them.
+    /// Only a communicator of several nodes needs them.
     words: Option<Result<Box<dyn RemoteWords>>>,
-    is_disbanded: AtomicBool,
+    is_freed: AtomicBool,
 }
 
-impl Team {
+impl FileComm {
     /// Collective over the program's communicator.
-    fn form(program: Peers) -> Result<Self> {
+    fn form(program: Comm) -> Result<Self> {
         // One process sends nothing, and may open any number of files at once, from any thread.
         if program.size == 1 {
             return Ok(Self::new(RandomState::new().hash_one(0), program, vec![vec![0]], Node::create(1)?, None));
         }
         let peers = program.duplicate()?;
-        let (node, first_rank) = meet_neighbours(peers);
+        let (node, first_rank) = join_node(peers);
         let mut words = [RandomState::new().hash_one(0), node.is_err().into()];
         peers.maximum(&mut words);
         let (Ok(node), [id, 0]) = (node, words) else {
@@ -75,7 +75,7 @@ impl Team {
 
     fn new(
         id: u64,
-        peers: Peers,
+        peers: Comm,
         nodes: Vec<Vec<usize>>,
         node: Node,
         words: Option<Result<Box<dyn RemoteWords>>>,
@@ -84,14 +84,14 @@ impl Team {
         let place =
             Place { nodes: nodes.len(), node: home, node_ranks: node.size(), node_rank: node.rank(), invitation: &[] };
         let counters = node.counters();
-        Self { id, peers, nodes, place, node: Mutex::new(node), counters, words, is_disbanded: AtomicBool::new(false) }
+        Self { id, mpi: peers, nodes, place, node: Mutex::new(node), counters, words, is_freed: AtomicBool::new(false) }
     }
 
     /// Runs a collective step of all ranks, on one of the program's threads.
     pub(crate) fn together<T>(&self, step: impl FnOnce(&mut Group<'_>) -> T) -> T {
         match self.place.nodes {
-            1 => self.within_node(FOR_NEIGHBOURS, step),
-            _ => step(&mut Group { node: &mut self.node.lock(), network: Some(&self.peers), waiter: FOR_MESSAGES }),
+            1 => self.within_node(FOR_NODE, step),
+            _ => step(&mut Group { node: &mut self.node.lock(), network: Some(&self.mpi), waiter: FOR_MESSAGES }),
         }
     }
 
@@ -101,11 +101,11 @@ impl Team {
     }
 
     /// The private communicator, unless this process is alone.
-    pub(crate) fn others(&self) -> Option<Peers> {
-        (self.peers.size > 1).then_some(self.peers)
+    pub(crate) fn others(&self) -> Option<Comm> {
+        (self.mpi.size > 1).then_some(self.mpi)
     }
 
-    /// The way to the words of a team of several nodes.
+    /// The way to the words of a communicator of several nodes.
     pub(crate) fn words(&self) -> Option<Result<&dyn RemoteWords>> {
         let lacking = |error: &Error| {
             Error::new(
@@ -136,11 +136,11 @@ impl Team {
     }
 
     /// Collective. Not left to `Drop`, because a worker may hold the last reference.
-    fn disband(&self) {
-        if self.is_disbanded.swap(true, SeqCst) {
+    fn free(&self) {
+        if self.is_freed.swap(true, SeqCst) {
             return;
         }
-        // SAFETY: no file has the team any more, and the flag admits one call.
+        // SAFETY: no file has the communicator any more, and the flag admits one call.
         unsafe {
             self.words.iter().flatten().for_each(|words| words.free());
             self.others().into_iter().for_each(|peers| peers.free());
@@ -150,22 +150,22 @@ impl Team {
 
 /// Joins the node's shared memory, and returns its first rank. Where the ranks of a host cannot share memory,
 /// each is a node of its own.
-fn meet_neighbours(peers: Peers) -> (Result<Node>, u64) {
+fn join_node(peers: Comm) -> (Result<Node>, u64) {
     let alone = || (Node::create(1), peers.rank as u64);
-    let Ok(neighbours) = peers.on_this_node() else { return alone() };
-    let founded = (neighbours.rank == 0).then(|| Node::create(neighbours.size));
+    let Ok(node_comm) = peers.on_this_node() else { return alone() };
+    let founded = (node_comm.rank == 0).then(|| Node::create(node_comm.size));
     let mut words = match &founded {
         Some(Ok(node)) => [node.key()[0], node.key()[1], peers.rank as u64],
         Some(Err(_)) => [u64::MAX, 0, 0],
         None => [0; 3],
     };
-    neighbours.reduce(&mut words, ffi::BOR);
+    node_comm.reduce(&mut words, ffi::BOR);
     let [id, token, first_rank] = words;
-    let node = founded.unwrap_or_else(|| Node::join([id, token], neighbours.rank, neighbours.size));
+    let node = founded.unwrap_or_else(|| Node::join([id, token], node_comm.rank, node_comm.size));
     let mut failed = [node.is_err().into()];
-    neighbours.reduce(&mut failed, ffi::BOR);
+    node_comm.reduce(&mut failed, ffi::BOR);
     // SAFETY: nothing else has seen this communicator.
-    unsafe { neighbours.free() };
+    unsafe { node_comm.free() };
     if let Err(error) = &node {
         log::note(format_args!("the ranks of this host exchange messages instead: {error}"));
     }

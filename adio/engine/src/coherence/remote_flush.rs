@@ -4,27 +4,27 @@ use std::collections::VecDeque;
 
 use adio_core::{Error, Result};
 
+use crate::comm::{CommLease, Word};
 use crate::host::{Fetch, Update};
-use crate::team::{Hired, Word};
 
 /// A demand that all writes up to a number reach the global file.
-pub(crate) struct Demand {
-    team: Hired,
+pub(crate) struct RemoteFlush {
+    comm: CommLease,
     pub(super) number: u64,
     /// The words still to visit, each with its owner. The first is being fetched.
     visits: VecDeque<(usize, Word)>,
     fetch: Option<Fetch>,
 }
 
-impl Demand {
-    pub(super) fn new(team: &Hired, owners: &[usize], number: u64) -> Self {
+impl RemoteFlush {
+    pub(super) fn new(comm: &CommLease, owners: &[usize], number: u64) -> Self {
         let visits = owners.iter().map(|&owner| (owner, Word::FlushWanted)).collect();
-        Self { team: team.clone(), number, visits, fetch: None }
+        Self { comm: comm.clone(), number, visits, fetch: None }
     }
 
     /// The outcome, once there is one. Never blocks. Once it has been called, it must be called to the end.
     pub(crate) fn poll(&mut self) -> Option<Result<()>> {
-        let words = self.team.words().and_then(Result::ok).expect("coherence has remote words");
+        let words = self.comm.words().and_then(Result::ok).expect("coherence has remote words");
         // Each owner gets at most one look, so that a caller can rest in between.
         for _ in 0..self.visits.len() {
             let (owner, word) = self.visits[0];

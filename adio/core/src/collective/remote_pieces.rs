@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::exchange::{Chunk, Exchange};
-use super::network::{Budget, NEVER, Parcel, copy_packed, decode_header};
+use super::network::{Budget, Message, NEVER, copy_packed, decode_header};
 use super::{Network, Tag};
 use crate::Direction;
 use crate::layout::Footprint;
@@ -12,27 +12,27 @@ use crate::layout::Footprint;
 const PROBES_AT_A_TIME: usize = 64;
 
 /// One piece of another node's rank.
-struct Visit {
+struct RemotePiece {
     rank: usize,
     chunk: Chunk,
     file: Footprint,
 }
 
-pub(super) struct Visitors<'a> {
+pub(super) struct RemotePieces<'a> {
     exchange: &'a Exchange<'a>,
     network: &'a dyn Network,
     aggregator: usize,
     /// By round, the ranks whose next header is for that round.
     expected: BTreeMap<u64, VecDeque<usize>>,
     /// Writes whose bytes are on their way here.
-    arriving: Vec<(Visit, Parcel)>,
+    arriving: Vec<(RemotePiece, Message)>,
     /// By round, the reads that wait for their chunk. They are answered in that order, as their ranks expect.
-    unanswered: BTreeMap<u64, Vec<Visit>>,
-    replies: Vec<(u64, Parcel)>,
+    unanswered: BTreeMap<u64, Vec<RemotePiece>>,
+    replies: Vec<(u64, Message)>,
     budget: Budget,
 }
 
-impl<'a> Visitors<'a> {
+impl<'a> RemotePieces<'a> {
     pub(super) fn new(
         exchange: &'a Exchange<'a>,
         network: &'a dyn Network,
@@ -54,9 +54,9 @@ impl<'a> Visitors<'a> {
         }
     }
 
-    /// The first round that still lacks a visitor's bytes or request.
+    /// The first round that still lacks a remote rank's bytes or request.
     pub(super) fn first_unoffered(&self) -> u64 {
-        let arriving = self.arriving.iter().map(|(visit, _)| visit.chunk.round);
+        let arriving = self.arriving.iter().map(|(piece, _)| piece.chunk.round);
         self.expected.keys().next().copied().into_iter().chain(arriving).min().unwrap_or(NEVER)
     }
 
@@ -82,7 +82,7 @@ impl<'a> Visitors<'a> {
         for _ in 0..before.min(PROBES_AT_A_TIME) {
             let Some(rank) = self.budget.has_room().then(|| ranks.pop_front()).flatten() else { break };
             match self.network.try_receive(Some(rank), Tag::Header) {
-                Some((_, header)) => self.welcome(rank, round, &header),
+                Some((_, header)) => self.accept(rank, round, &header),
                 None => ranks.push_back(rank),
             }
         }
@@ -93,34 +93,34 @@ impl<'a> Visitors<'a> {
         admitted
     }
 
-    fn welcome(&mut self, rank: usize, round: u64, header: &[u8]) {
+    fn accept(&mut self, rank: usize, round: u64, header: &[u8]) {
         let (next_round, file) = decode_header(header);
         if next_round != NEVER {
             self.expected.entry(next_round).or_default().push_back(rank);
         }
         let file = file.expect("a layout decodes as it was encoded");
-        let visit = Visit { rank, chunk: self.exchange.chunk(round, self.aggregator), file };
-        self.exchange.claim(visit.chunk, &visit.file);
+        let piece = RemotePiece { rank, chunk: self.exchange.chunk(round, self.aggregator), file };
+        self.exchange.claim(piece.chunk, &piece.file);
         match self.exchange.direction {
-            Direction::Read => self.unanswered.entry(round).or_default().push(visit),
+            Direction::Read => self.unanswered.entry(round).or_default().push(piece),
             Direction::Write => {
-                self.budget.spend(visit.file.len());
-                let parcel = Parcel::receive(self.network, rank, self.budget.buffer(visit.file.len()));
-                self.arriving.push((visit, parcel));
+                self.budget.spend(piece.file.len());
+                let message = Message::receive(self.network, rank, self.budget.buffer(piece.file.len()));
+                self.arriving.push((piece, message));
             }
         }
     }
 
     fn unpack_arrivals(&mut self) -> bool {
         let mut unpacked = false;
-        for (Visit { chunk, file, .. }, mut parcel) in
-            self.arriving.extract_if(.., |(_, parcel)| parcel.arrived().is_some())
+        for (RemotePiece { chunk, file, .. }, mut message) in
+            self.arriving.extract_if(.., |(_, message)| message.arrived().is_some())
         {
             let (len, window) = (file.len(), chunk.slot(self.exchange.arena()).bytes);
             let _copying = self.exchange.time_copying();
             // SAFETY: the round counts as unoffered, so its slot is not being written out.
-            unsafe { copy_packed(Direction::Write, file, &mut parcel.bytes, window, chunk.origin) };
-            self.budget.refund(len, parcel);
+            unsafe { copy_packed(Direction::Write, file, &mut message.bytes, window, chunk.origin) };
+            self.budget.refund(len, message);
             unpacked = true;
         }
         unpacked
@@ -128,8 +128,8 @@ impl<'a> Visitors<'a> {
 
     fn answer(&mut self) -> bool {
         let mut advanced = false;
-        for (len, parcel) in self.replies.extract_if(.., |(_, parcel)| parcel.arrived().is_some()) {
-            self.budget.refund(len, parcel);
+        for (len, message) in self.replies.extract_if(.., |(_, message)| message.arrived().is_some()) {
+            self.budget.refund(len, message);
             advanced = true;
         }
         while self.budget.has_room() && self.reply_to_first().is_some() {
@@ -139,12 +139,12 @@ impl<'a> Visitors<'a> {
     }
 
     fn reply_to_first(&mut self) -> Option<()> {
-        let mut visits = self.unanswered.first_entry()?;
-        let slot = visits.get().last()?.chunk.slot(self.exchange.arena());
+        let mut pieces = self.unanswered.first_entry()?;
+        let slot = pieces.get().last()?.chunk.slot(self.exchange.arena());
         let valid_end = slot.state.valid_end()?;
-        let Visit { rank, chunk, file } = visits.get_mut().pop()?;
-        if visits.get().is_empty() {
-            visits.remove();
+        let RemotePiece { rank, chunk, file } = pieces.get_mut().pop()?;
+        if pieces.get().is_empty() {
+            pieces.remove();
         }
         let len = file.bytes_below(valid_end);
         let mut packed = self.budget.buffer(len);
@@ -152,7 +152,7 @@ impl<'a> Visitors<'a> {
         // SAFETY: the slot is filled, and only this thread can release it.
         unsafe { copy_packed(Direction::Read, file.part(0..len), &mut packed, slot.bytes, chunk.origin) };
         self.budget.spend(len);
-        self.replies.push((len, Parcel::send(self.network, rank, Tag::Data, packed)));
+        self.replies.push((len, Message::send(self.network, rank, Tag::Data, packed)));
         Some(())
     }
 }

@@ -21,36 +21,36 @@ pub(super) fn has_writer(facts: &Facts) -> bool {
 }
 
 impl File {
-    pub(super) fn offer_to_twins(&self) {
+    pub(super) fn offer_to_other_opens(&self) {
         if self.is_cached {
-            *self.serves_twins.write() = true;
+            *self.serves_other_opens.write() = true;
             CACHED.fetch_add(1, SeqCst);
         }
     }
 
     /// Must come before the other nodes may stop answering demands for a flush.
-    pub(super) fn withdraw_from_twins(&self) {
-        if std::mem::take(&mut *self.serves_twins.write()) {
+    pub(super) fn withdraw_from_other_opens(&self) {
+        if std::mem::take(&mut *self.serves_other_opens.write()) {
             CACHED.fetch_sub(1, SeqCst);
         }
     }
 
     /// Collective. Whether the cache must be empty before it is withdrawn, because some rank keeps the file open.
     pub(super) fn is_outlived(&self) -> bool {
-        let has_twin = || (!registry::other_opens(self).is_empty()).into();
-        self.is_cached && self.together(|group| group.agree(Ok(()), [has_twin()])).is_ok_and(|[any]| any != 0)
+        let has_other_open = || (!registry::other_opens(self).is_empty()).into();
+        self.is_cached && self.together(|group| group.agree(Ok(()), [has_other_open()])).is_ok_and(|[any]| any != 0)
     }
 
     /// Waits until the global file holds what was written to `range` through this file's other opens.
-    pub(super) fn await_twins(&self, range: Range<u64>) -> Result<()> {
+    pub(super) fn await_other_opens(&self, range: Range<u64>) -> Result<()> {
         if CACHED.load(SeqCst) == 0 || range.is_empty() {
             return Ok(());
         }
-        registry::other_opens(self).iter().try_for_each(|twin| twin.flush_for_twin(&range))
+        registry::other_opens(self).iter().try_for_each(|other| other.flush_for_other_open(&range))
     }
 
-    fn flush_for_twin(&self, range: &Range<u64>) -> Result<()> {
-        let serves = self.serves_twins.read();
+    fn flush_for_other_open(&self, range: &Range<u64>) -> Result<()> {
+        let serves = self.serves_other_opens.read();
         if !*serves {
             return Ok(());
         }

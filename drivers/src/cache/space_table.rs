@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
-use adio_core::sync::Bell;
+use adio_core::sync::EventCount;
 use memmap2::{MmapOptions, MmapRaw};
 
 use super::folder::{check_private, private_name};
@@ -19,25 +19,25 @@ use super::storage::LifeLock;
 const SLOTS: usize = 1000;
 
 #[repr(C)]
-struct Table {
+struct SpaceSlots {
     /// No slot from this one on has ever been taken.
     reach: AtomicU64,
     /// The space of kept caches, which have no owner.
     kept: AtomicU64,
-    slots: [Slot; SLOTS],
+    slots: [SpaceSlot; SLOTS],
 }
 
 /// One open file's entry.
 #[repr(C)]
-pub struct Slot {
+pub struct SpaceSlot {
     bytes: AtomicU64,
     /// How many times a writer has run out of room.
     pressure: AtomicU64,
     /// Wakes the file's flusher.
-    pub bell: Bell,
+    pub events: EventCount,
 }
 
-impl Slot {
+impl SpaceSlot {
     pub fn pressure(&self) -> u64 {
         self.pressure.load(SeqCst)
     }
@@ -48,18 +48,18 @@ impl Slot {
 
     fn press(&self) {
         self.pressure.fetch_add(1, SeqCst);
-        self.bell.ring();
+        self.events.notify();
     }
 }
 
 /// This process's access to the table. The last to drop it removes the table.
-pub struct Ledger {
+pub struct SpaceTable {
     path: PathBuf,
     file: File,
     memory: MmapRaw,
 }
 
-impl Ledger {
+impl SpaceTable {
     pub fn open(root: &Path) -> io::Result<Self> {
         let root = root.metadata()?;
         let path = format!("/dev/shm/{}-v1-{:x}-{:x}", private_name(), root.dev(), root.ino());
@@ -71,9 +71,9 @@ impl Ledger {
             check_private(&file, &path)?;
             if users(&file).share()? && file.metadata()?.nlink() > 0 {
                 // Reserved now, so that a full `/dev/shm` is an error here and not a signal later.
-                nix::fcntl::posix_fallocate(&file, 0, size_of::<Table>() as i64)
+                nix::fcntl::posix_fallocate(&file, 0, size_of::<SpaceSlots>() as i64)
                     .map_err(|cause| named(cause.into()))?;
-                let memory = MmapOptions::new().len(size_of::<Table>()).map_raw(&file)?;
+                let memory = MmapOptions::new().len(size_of::<SpaceSlots>()).map_raw(&file)?;
                 return Ok(Self { path: path.into(), file, memory });
             }
             // Its last user is removing it.
@@ -87,7 +87,7 @@ impl Ledger {
         self.file.metadata().map(|metadata| [metadata.dev(), metadata.ino()])
     }
 
-    /// Takes an empty slot, until this ledger is dropped.
+    /// Takes an empty slot, until this space table is dropped.
     pub fn claim(&self) -> io::Result<usize> {
         for index in 0..SLOTS {
             if self.owner(index).seize()? {
@@ -99,13 +99,13 @@ impl Ledger {
         Err(io::Error::other(format!("{SLOTS} files are cached already")))
     }
 
-    /// Empties a slot that this ledger has claimed.
+    /// Empties a slot that this space table has claimed.
     pub fn vacate(&self, index: usize) {
         self.slot(index).bytes.store(0, SeqCst);
         self.owner(index).release();
     }
 
-    pub fn slot(&self, index: usize) -> &Slot {
+    pub fn slot(&self, index: usize) -> &SpaceSlot {
         &self.table().slots[index]
     }
 
@@ -140,7 +140,7 @@ impl Ledger {
         }
     }
 
-    fn slots(&self) -> &[Slot] {
+    fn slots(&self) -> &[SpaceSlot] {
         &self.table().slots[..SLOTS.min(self.table().reach.load(SeqCst) as usize)]
     }
 
@@ -148,7 +148,7 @@ impl Ledger {
         LifeLock { file: &self.file, byte: 1 + index }
     }
 
-    fn table(&self) -> &Table {
+    fn table(&self) -> &SpaceSlots {
         // SAFETY: the mapping is page-aligned, as long as a table and lives as long as `self`. A table is made of
         // atomics alone, so any content is valid and other processes may change it.
         unsafe { &*self.memory.as_ptr().cast() }
@@ -159,7 +159,7 @@ fn users(file: &File) -> LifeLock<'_> {
     LifeLock { file, byte: 0 }
 }
 
-impl Drop for Ledger {
+impl Drop for SpaceTable {
     fn drop(&mut self) {
         let users = users(&self.file);
         users.release();

@@ -7,7 +7,7 @@ use super::exchange::{Chunk, Exchange};
 use crate::Direction;
 use crate::access::Access;
 
-pub(super) struct Neighbour<'a> {
+pub(super) struct LocalPieces<'a> {
     exchange: &'a Exchange<'a>,
     access: &'a Access,
     pieces: Vec<Piece>,
@@ -17,11 +17,11 @@ pub(super) struct Neighbour<'a> {
     taken: usize,
 }
 
-impl<'a> Neighbour<'a> {
+impl<'a> LocalPieces<'a> {
     pub(super) fn new(exchange: &'a Exchange<'a>, access: &'a Access, pieces: Vec<Piece>) -> Self {
-        let neighbour = Self { exchange, access, pieces, offered: 0, taken: 0 };
-        neighbour.publish();
-        neighbour
+        let local_pieces = Self { exchange, access, pieces, offered: 0, taken: 0 };
+        local_pieces.publish();
+        local_pieces
     }
 
     pub(super) fn is_done(&self) -> bool {
@@ -41,7 +41,7 @@ impl<'a> Neighbour<'a> {
     fn offer(&mut self) -> Option<()> {
         let exchange = self.exchange;
         let piece = self.pieces.get(self.offered)?;
-        let floor = exchange.board.cursors(exchange.seat(piece.aggregator)).floor.load(SeqCst);
+        let floor = exchange.memory.cursors(exchange.node_rank_of(piece.aggregator)).floor.load(SeqCst);
         if piece.round >= floor.saturating_add(exchange.depth()) {
             return None;
         }
@@ -73,10 +73,10 @@ impl<'a> Neighbour<'a> {
     }
 
     fn publish(&self) {
-        let Exchange { board, domains, node_rank, .. } = self.exchange;
+        let Exchange { memory, domains, node_rank, .. } = self.exchange;
         let turn = |count: usize| self.pieces.get(count).map_or(u64::MAX, |piece| domains.turn(piece));
-        board.cursors(*node_rank).offered.store(turn(self.offered), SeqCst);
-        board.cursors(*node_rank).taken.store(turn(self.taken), SeqCst);
-        board.bell().ring();
+        memory.cursors(*node_rank).offered.store(turn(self.offered), SeqCst);
+        memory.cursors(*node_rank).taken.store(turn(self.taken), SeqCst);
+        memory.events().notify();
     }
 }

@@ -4,48 +4,53 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
 /// An event count on a futex. A waiter [`listen`](Self::listen)s, checks its condition, then
-/// [`wait`](Self::wait)s; any [`ring`](Self::ring) after the listen ends the wait.
+/// [`wait`](Self::wait)s; any [`notify`](Self::notify) after the listen ends the wait.
 #[derive(Debug, Default)]
 #[repr(C)]
-pub struct Bell {
-    rings: AtomicU32,
+pub struct EventCount {
+    count: AtomicU32,
     sleepers: AtomicU32,
 }
 
-impl Bell {
-    /// A bell that has never rung.
+impl EventCount {
+    /// A count of no events.
     pub const fn new() -> Self {
-        Self { rings: AtomicU32::new(0), sleepers: AtomicU32::new(0) }
+        Self { count: AtomicU32::new(0), sleepers: AtomicU32::new(0) }
     }
 
     /// Wakes every waiter. Makes no system call while nobody sleeps.
-    pub fn ring(&self) {
-        self.rings.fetch_add(1, SeqCst);
+    pub fn notify(&self) {
+        self.count.fetch_add(1, SeqCst);
         if self.sleepers.load(SeqCst) != 0 {
             self.futex(libc::FUTEX_WAKE, i32::MAX as u32, None);
         }
     }
 
-    /// The token for [`wait`](Self::wait).
-    pub fn listen(&self) -> u32 {
-        self.rings.load(SeqCst)
+    #[doc(hidden)]
+    pub fn ring(&self) {
+        self.notify();
     }
 
-    /// Sleeps unless the bell has rung since `heard`. May return early.
-    pub fn wait(&self, heard: u32, limit: Option<Duration>) {
+    /// The token for [`wait`](Self::wait).
+    pub fn listen(&self) -> u32 {
+        self.count.load(SeqCst)
+    }
+
+    /// Sleeps unless there has been an event since `seen`. May return early.
+    pub fn wait(&self, seen: u32, limit: Option<Duration>) {
         self.sleepers.fetch_add(1, SeqCst);
-        self.futex(libc::FUTEX_WAIT, heard, limit);
+        self.futex(libc::FUTEX_WAIT, seen, limit);
         self.sleepers.fetch_sub(1, SeqCst);
     }
 
-    /// Sleeps until `check` has an answer. Whoever changes the answer must ring afterwards.
+    /// Sleeps until `check` has an answer. Whoever changes the answer must notify afterwards.
     pub fn wait_for<T>(&self, mut check: impl FnMut() -> Option<T>) -> T {
         loop {
-            let heard = self.listen();
+            let seen = self.listen();
             if let Some(answer) = check() {
                 return answer;
             }
-            self.wait(heard, None);
+            self.wait(seen, None);
         }
     }
 
@@ -53,6 +58,6 @@ impl Bell {
         let limit = limit.map(|limit| *nix::sys::time::TimeSpec::from(limit).as_ref());
         let limit: *const libc::timespec = limit.as_ref().map_or(std::ptr::null(), std::ptr::from_ref);
         // SAFETY: the word and the time limit outlive the call, and the kernel only reads them.
-        unsafe { libc::syscall(libc::SYS_futex, self.rings.as_ptr(), operation, value, limit) };
+        unsafe { libc::syscall(libc::SYS_futex, self.count.as_ptr(), operation, value, limit) };
     }
 }

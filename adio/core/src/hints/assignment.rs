@@ -24,13 +24,13 @@ impl fmt::Display for Origin {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Wish {
+pub(super) struct Assignment {
     pub key: String,
     pub value: String,
     pub origin: Origin,
 }
 
-impl Wish {
+impl Assignment {
     pub fn new(key: &str, value: &str, origin: Origin) -> Self {
         Self { key: key.trim().into(), value: value.trim().into(), origin }
     }
@@ -50,7 +50,7 @@ impl Wish {
     }
 }
 
-impl fmt::Display for Wish {
+impl fmt::Display for Assignment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:.80}={:.200}", self.key, self.value)
     }

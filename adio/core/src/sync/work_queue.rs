@@ -17,26 +17,26 @@ const IDLE_LIFETIME: Duration = Duration::from_secs(10);
 /// Room for walking a layout of the greatest depth.
 const STACK_BYTES: usize = 8 << 20;
 
-type Job = Box<dyn FnOnce() + Send>;
+type Task = Box<dyn FnOnce() + Send>;
 
-/// Without capacity, a send succeeds only while a worker waits for it: no lane ever queues behind another.
-static HANDOVER: LazyLock<(Sender<Lane>, Receiver<Lane>)> = LazyLock::new(|| crossbeam_channel::bounded(0));
+/// Without capacity, a send succeeds only while a worker waits for it: no queue ever waits behind another.
+static HANDOVER: LazyLock<(Sender<WorkQueue>, Receiver<WorkQueue>)> = LazyLock::new(|| crossbeam_channel::bounded(0));
 
 thread_local! {
     static IS_WORKER: Cell<bool> = const { Cell::new(false) };
 }
 
-/// A queue of jobs that start in order, on at most so many threads at a time. Lanes never hold each other back.
+/// A queue of jobs that start in order, on at most so many threads at a time. Queues never hold each other back.
 #[derive(Clone)]
-pub struct Lane(Arc<Mutex<Backlog>>);
+pub struct WorkQueue(Arc<Mutex<Backlog>>);
 
 struct Backlog {
-    jobs: VecDeque<Job>,
+    jobs: VecDeque<Task>,
     vacancies: usize,
 }
 
-impl Lane {
-    /// A lane that runs up to `width` jobs at once.
+impl WorkQueue {
+    /// A queue that runs up to `width` jobs at once.
     pub fn new(width: usize) -> Self {
         Self(Arc::new(Mutex::new(Backlog { jobs: VecDeque::new(), vacancies: width.max(1) })))
     }
@@ -49,7 +49,7 @@ impl Lane {
         if backlog.vacancies > 0 {
             backlog.vacancies -= 1;
             drop(backlog);
-            self.hire();
+            self.find_worker();
         }
         ticket
     }
@@ -59,9 +59,9 @@ impl Lane {
         IS_WORKER.get()
     }
 
-    fn hire(&self) {
-        if let Err(TrySendError::Full(lane) | TrySendError::Disconnected(lane)) = HANDOVER.0.try_send(self.clone())
-            && start_worker(lane).is_err()
+    fn find_worker(&self) {
+        if let Err(TrySendError::Full(queue) | TrySendError::Disconnected(queue)) = HANDOVER.0.try_send(self.clone())
+            && start_worker(queue).is_err()
         {
             // Out of threads: better late than never.
             self.drain();
@@ -74,7 +74,7 @@ impl Lane {
         }
     }
 
-    fn next_or_leave(&self) -> Option<Job> {
+    fn next_or_leave(&self) -> Option<Task> {
         let mut backlog = self.0.lock();
         let job = backlog.jobs.pop_front();
         backlog.vacancies += usize::from(job.is_none());
@@ -83,7 +83,7 @@ impl Lane {
 }
 
 /// Starts a thread that leaves the program's signals to the program's threads.
-fn start_worker(first: Lane) -> std::io::Result<()> {
+fn start_worker(first: WorkQueue) -> std::io::Result<()> {
     let mut blocked = SigSet::all();
     [Signal::SIGBUS, Signal::SIGSEGV, Signal::SIGFPE, Signal::SIGILL].into_iter().for_each(|own| blocked.remove(own));
     let before = blocked.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
@@ -92,7 +92,7 @@ fn start_worker(first: Lane) -> std::io::Result<()> {
         never_preempt();
         std::iter::once(first)
             .chain(std::iter::from_fn(|| HANDOVER.1.recv_timeout(IDLE_LIFETIME).ok()))
-            .for_each(|lane| lane.drain());
+            .for_each(|queue| queue.drain());
     });
     // Restoring a mask that was valid cannot fail.
     let _ = before.thread_set_mask();

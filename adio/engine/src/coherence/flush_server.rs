@@ -6,35 +6,35 @@ use std::time::Duration;
 
 use adio_core::driver::Handle;
 use adio_core::hints::FlushPolicy;
-use adio_core::sync::Lane;
+use adio_core::sync::WorkQueue;
 use adio_core::{Error, Result};
 use parking_lot::Mutex;
 
+use crate::comm::Word;
 use crate::host::Words;
-use crate::team::Word;
 
-/// A remote update rings no bell, so a cache that flushes only on demand has to look.
+/// A remote update wakes nobody, so a cache that flushes only on demand has to look.
 const DEMAND_POLL: Duration = Duration::from_millis(2);
 
-pub(super) struct Herald {
+pub(super) struct FlushServer {
     store: Arc<dyn Handle>,
     policy: FlushPolicy,
     words: Arc<Words>,
-    state: Mutex<HeraldState>,
-    lane: Lane,
+    state: Mutex<FlushServerState>,
+    workers: WorkQueue,
 }
 
 #[derive(Default)]
-struct HeraldState {
+struct FlushServerState {
     latest: u64,
     is_working: bool,
     is_retired: bool,
     failure: Option<Error>,
 }
 
-impl Herald {
+impl FlushServer {
     pub(super) fn new(store: Arc<dyn Handle>, policy: FlushPolicy, words: Arc<Words>) -> Arc<Self> {
-        Arc::new(Self { store, policy, words, state: Mutex::default(), lane: Lane::new(1) })
+        Arc::new(Self { store, policy, words, state: Mutex::default(), workers: WorkQueue::new(1) })
     }
 
     /// The cache has been drained by other means.
@@ -46,7 +46,7 @@ impl Herald {
         self.state.lock().failure.take()
     }
 
-    /// Leaves the words to the team's next file.
+    /// Leaves the words to the communicator's next file.
     pub(super) fn retire(&self) {
         self.state.lock().is_retired = true;
     }
@@ -60,8 +60,8 @@ impl Herald {
         state.latest = number;
         if !std::mem::replace(&mut state.is_working, true) {
             drop(state);
-            let herald = self.clone();
-            self.lane.spawn(move || Ok(herald.work()));
+            let flush_server = self.clone();
+            self.workers.spawn(move || Ok(flush_server.work()));
         }
     }
 
@@ -76,7 +76,7 @@ impl Herald {
                 return answered;
             }
             // On the program's own thread, for want of another, waiting for a demand would never end.
-            let is_wanted = !Lane::is_worker()
+            let is_wanted = !WorkQueue::is_worker()
                 || self.policy == FlushPolicy::Immediate
                 || self.word(Word::FlushWanted).load(SeqCst) > answered;
             let flush = match self.store.cache() {

@@ -12,13 +12,13 @@ use adio_core::{ErrorKind, Result};
 
 use super::{Objection, Verdict};
 
-pub(super) struct Bench {
+pub(super) struct Fixture {
     driver: Arc<dyn Driver>,
     name: PathBuf,
     hints: Hints,
 }
 
-impl Bench {
+impl Fixture {
     pub(super) fn new(driver: Arc<dyn Driver>, folder: &Path, hints: &Hints) -> Self {
         static RUNS: AtomicU64 = AtomicU64::new(0);
         // Several nodes may check one folder at once.

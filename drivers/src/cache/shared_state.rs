@@ -3,17 +3,17 @@
 use std::ops::Deref;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::SeqCst};
 
-use adio_core::sync::{Bell, Segment, Shareable};
+use adio_core::sync::{EventCount, Segment, Shareable};
 use adio_core::{Error, ErrorKind, Result};
 
-use super::journal::{MAX_LOGS, Record, State};
+use super::journal::{JournalState, MAX_LOGS, Record};
 
 /// The most writes that wait for their flush.
 pub const RING: usize = 1 << 16;
 
 /// Records are numbered in the order of their writes. Always `freed <= tail <= head`.
 #[repr(C)]
-pub struct Board {
+pub struct SharedState {
     /// The next record's number.
     pub head: Counter,
     /// The records below are in the global file, and must no longer be read from the cache.
@@ -22,12 +22,12 @@ pub struct Board {
     pub freed: Counter,
     /// Somebody waits for the records below.
     pub wanted: Counter,
-    /// Rings when `tail` or `freed` moves, a flush fails or the cache ends.
-    pub progress: Bell,
+    /// Is notified when `tail` or `freed` moves, a flush fails or the cache ends.
+    pub progress: EventCount,
 
     /// Guards the journal, `head`, `state` and the failure.
     pub lock: Lock,
-    pub state: Words<{ State::WORDS }>,
+    pub state: SharedWords<{ JournalState::WORDS }>,
     /// Changes to the global file that go past the cache: those under way, and all that ever began.
     pub passing: Counter,
     pub passes: Counter,
@@ -35,7 +35,7 @@ pub struct Board {
     /// Flushes that have failed, and how many of those the program has heard of.
     pub failures: Counter,
     pub reported: Counter,
-    pub last_failure: Text<1024>,
+    pub last_failure: SharedBytes<1024>,
     /// After a failure, nothing is flushed until somebody asks again.
     pub stalled: Flag,
 
@@ -46,27 +46,27 @@ pub struct Board {
     /// The flusher is gone.
     pub ended: Flag,
     /// The error of a deferred close, until somebody takes it.
-    pub close_failure: Text<1024>,
+    pub close_failure: SharedBytes<1024>,
 
     /// Settings, which the first rank stores before it invites the others.
     pub limit: Counter,
-    pub ledger: Words<2>,
+    pub space: SharedWords<2>,
     pub slot: Counter,
     /// Flushing starts without being asked for.
     pub is_eager: Flag,
-    pub root: Text<4096>,
-    pub name: Text<64>,
+    pub root: SharedBytes<4096>,
+    pub name: SharedBytes<64>,
 
     pub logs: [LogEnd; MAX_LOGS],
     /// Deals the writers that find every data file busy.
     pub turn: Counter,
-    pub ring: [Words<{ Record::WORDS }>; RING],
+    pub ring: [SharedWords<{ Record::WORDS }>; RING],
 }
 
-// SAFETY: the board and all of its parts are `repr(C)` or transparent, and made of atomics alone.
-unsafe impl Shareable for Board {}
+// SAFETY: the shared state and all of its parts are `repr(C)` or transparent, and made of atomics alone.
+unsafe impl Shareable for SharedState {}
 
-impl Board {
+impl SharedState {
     /// The record with that number. It is garbage unless `tail` is still at most `sequence` afterwards.
     pub fn record(&self, sequence: u64) -> Record {
         Record::from_words(self.ring[sequence as usize % RING].get())
@@ -83,12 +83,12 @@ impl Board {
     }
 }
 
-/// A board and the memory that it lies in.
-pub struct SharedBoard(Segment);
+/// A shared state and the memory that it lies in.
+pub struct SharedSegment(Segment);
 
-impl SharedBoard {
+impl SharedSegment {
     pub fn create(processes: usize) -> Result<Self> {
-        Segment::create(size_of::<Board>(), processes).map(Self)
+        Segment::create(size_of::<SharedState>(), processes).map(Self)
     }
 
     pub fn invitation(&self) -> Vec<u8> {
@@ -99,14 +99,14 @@ impl SharedBoard {
         let ([id, token], []) = invitation.as_chunks() else {
             return Err(Error::new(ErrorKind::Internal, "the invitation to the cache is garbled"));
         };
-        Segment::attach([*id, *token].map(u64::from_le_bytes), size_of::<Board>()).map(Self)
+        Segment::attach([*id, *token].map(u64::from_le_bytes), size_of::<SharedState>()).map(Self)
     }
 }
 
-impl Deref for SharedBoard {
-    type Target = Board;
+impl Deref for SharedSegment {
+    type Target = SharedState;
 
-    fn deref(&self) -> &Board {
+    fn deref(&self) -> &SharedState {
         self.0.get(0)
     }
 }
@@ -160,9 +160,9 @@ impl Flag {
 }
 
 #[repr(transparent)]
-pub struct Words<const N: usize>([Counter; N]);
+pub struct SharedWords<const N: usize>([Counter; N]);
 
-impl<const N: usize> Words<N> {
+impl<const N: usize> SharedWords<N> {
     pub fn get(&self) -> [u64; N] {
         self.0.each_ref().map(Counter::get)
     }
@@ -174,12 +174,12 @@ impl<const N: usize> Words<N> {
 
 /// Up to `N` bytes; the rest is cut off.
 #[repr(C)]
-pub struct Text<const N: usize> {
+pub struct SharedBytes<const N: usize> {
     len: AtomicU64,
     bytes: [AtomicU8; N],
 }
 
-impl<const N: usize> Text<N> {
+impl<const N: usize> SharedBytes<N> {
     pub fn get(&self) -> Vec<u8> {
         self.start(self.len.load(SeqCst))
     }
@@ -207,7 +207,7 @@ impl<const N: usize> Text<N> {
 #[repr(C)]
 pub struct Lock {
     held: Flag,
-    released: Bell,
+    released: EventCount,
 }
 
 pub struct Held<'a>(&'a Lock);
@@ -225,6 +225,6 @@ impl Lock {
 impl Drop for Held<'_> {
     fn drop(&mut self) {
         self.0.held.set(false);
-        self.0.released.ring();
+        self.0.released.notify();
     }
 }
