@@ -27,9 +27,9 @@ impl Agreed {
         is_writable: bool,
     ) -> Arc<dyn Handle> {
         let mut facts = Facts { driver: driver.to_owned(), ..inner.facts().clone() };
-        facts.local &= capabilities.mappable;
         facts.writes_lock &= capabilities.locks == LockScope::Global;
-        if capabilities.coherent && facts == *inner.facts() {
+        let speed = |store: Capabilities| (store.mappable, store.cheap_calls, store.late_errors);
+        if capabilities.coherent && speed(capabilities) == speed(inner.capabilities()) && facts == *inner.facts() {
             return inner;
         }
         Arc::new(Self { inner, facts, capabilities, is_writable })
@@ -63,6 +63,6 @@ impl Handle for Agreed {
     }
 
     fn map(&self, range: Range<u64>, intent: Direction) -> Option<Box<dyn Mapping>> {
-        self.facts.local.then(|| self.inner.map(range, intent)).flatten()
+        self.capabilities.mappable.then(|| self.inner.map(range, intent)).flatten()
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use adio_core::Result;
-use adio_core::driver::{Capabilities, Driver, Facts, Handle, OpenOptions};
+use adio_core::driver::{Capabilities, Driver, Handle, OpenOptions};
 use adio_core::hints::Hints;
 use adio_core::queue::{Pump, Queue};
 
@@ -18,10 +18,8 @@ pub struct Aio;
 impl Driver for Aio {
     fn open(&self, path: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
         let file = PosixFile::open("aio", path, options)?;
-        // A local file would be mapped, past the queue.
-        let facts = Facts { local: false, ..file.facts().clone() };
         let aio = AioFile::new(file.descriptor().clone());
-        Ok(Arc::new(AioHandle { blocking: Pump::new(aio.queue()), aio, file, facts }))
+        Ok(Arc::new(AioHandle { blocking: Pump::new(aio.queue()), aio, file }))
     }
 
     fn delete(&self, path: &Path, hints: &Hints) -> Result<()> {
@@ -31,22 +29,16 @@ impl Driver for Aio {
 
 struct AioHandle {
     file: PosixFile,
-    facts: Facts,
     aio: Arc<AioFile>,
     blocking: Pump,
 }
 
 impl Handle for AioHandle {
-    forward!(file: sync, publish, refresh, size, resize, allocate, with_lock, is_locked, close);
+    forward!(file: facts, sync, publish, refresh, size, resize, allocate, with_lock, is_locked, close);
 
+    /// A mapping would pass the queue by.
     fn capabilities(&self) -> Capabilities {
-        let mut capabilities = self.file.capabilities();
-        capabilities.mappable = false;
-        capabilities
-    }
-
-    fn facts(&self) -> &Facts {
-        &self.facts
+        self.file.capabilities().by_slow_calls()
     }
 
     fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<usize> {

@@ -29,7 +29,6 @@ impl Locking {
     pub(crate) fn new(inner: Arc<dyn Handle>, guarded: LockedCalls, span_job: bool) -> Self {
         let mut facts = inner.facts().clone();
         facts.writes_lock = span_job;
-        facts.local &= guarded == LockedCalls::Writes;
         Self { inner, facts, guarded }
     }
 
@@ -60,9 +59,8 @@ impl Handle for Locking {
     forward!(inner: sync, publish, refresh, with_lock, is_locked, close);
 
     fn capabilities(&self) -> Capabilities {
-        let mut capabilities = self.inner.capabilities();
-        capabilities.mappable &= self.guarded == LockedCalls::Writes;
-        capabilities
+        let inner = self.inner.capabilities();
+        if self.guarded == LockedCalls::Everything { inner.by_slow_calls() } else { inner }
     }
 
     fn facts(&self) -> &Facts {

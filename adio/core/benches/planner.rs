@@ -49,7 +49,12 @@ fn row(name: &str, ranks: usize, pattern: fn(u64, u64) -> Result<Layout>) -> Res
     let (hints, facts) = (Hints::default(), Facts::default());
     let opening = Instant::now();
     let aggregators = Aggregators::choose(&nodes, 0, None, &hints, &facts);
-    let plan = Plan { aggregators, rounds: Rounds::choose(&hints, &facts), ranks, is_cached: false, has_owners: false };
+    let plan = Plan {
+        aggregators,
+        rounds: Rounds::choose(&hints, &facts, adio_core::driver::Capabilities::implied_by(&facts)),
+        ranks,
+        placement: adio_core::route::Placement::Uncached,
+    };
     let open = opening.elapsed().as_micros();
 
     let (mut worst, mut runs) = ([0; 5], 0);

@@ -232,16 +232,20 @@ pub struct Facts {
     pub locks: LockScope,
     /// Every write through this handle takes a lock, so a locked read-modify-write harms no neighbour.
     pub writes_lock: bool,
-    /// The file lives in this machine's page cache: small calls are cheap, and [`Handle::map`] is worth trying.
+    /// The file lives in this machine's page cache. Only the default [`Handle::capabilities`] go by this.
     pub local: bool,
 }
 
-/// What a store can do. The ranks of a file compare theirs, and go by the weakest.
+/// What a store can do, one thing in each field. The ranks of a file compare theirs, and go by the weakest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Capabilities {
     /// [`Handle::map`] is worth trying.
     pub mappable: bool,
+    /// A call costs no more than copying a few pages.
+    pub cheap_calls: bool,
+    /// A write that has returned may still fail, which only a sync or close reveals.
+    pub late_errors: bool,
     /// The file lies on this machine's own storage.
     pub node_local: bool,
     /// A write that has returned shows on every node, without [`Handle::publish`] and [`Handle::refresh`].
@@ -250,13 +254,24 @@ pub struct Capabilities {
     pub needs_locks: bool,
     /// Whom [`Handle::with_lock`] excludes.
     pub locks: LockScope,
+    /// The size of call that the store prefers; at least 1.
+    pub block_size: u64,
 }
 
 impl Capabilities {
     /// All that follows from `facts`. Whatever they leave open is taken at its weakest.
     pub fn implied_by(facts: &Facts) -> Self {
         let Facts { local, locks, .. } = *facts;
-        Self { mappable: local, node_local: local, coherent: local, needs_locks: false, locks }
+        Self {
+            mappable: local,
+            cheap_calls: local,
+            late_errors: !local,
+            node_local: local,
+            coherent: local,
+            needs_locks: false,
+            locks,
+            block_size: 1,
+        }
     }
 
     /// The same store for a job whose every process uses this node's client.
@@ -266,22 +281,35 @@ impl Capabilities {
         Self { coherent: true, locks, ..self }
     }
 
-    /// A bit for each weakness, so that the union of the ranks' bits describes the weakest.
-    #[doc(hidden)]
-    pub fn weaknesses(self) -> [bool; 6] {
-        let Self { mappable, node_local, coherent, needs_locks, locks } = self;
-        [!mappable, !node_local, !coherent, needs_locks, locks < LockScope::Global, locks < LockScope::Node]
+    /// The same store behind a layer that has to see every transfer, and makes each take longer.
+    #[must_use]
+    pub fn by_slow_calls(self) -> Self {
+        Self { mappable: false, cheap_calls: false, ..self }
     }
 
-    /// The inverse of [`weaknesses`](Self::weaknesses).
+    /// Words that grow with weakness, so that their maximum over the ranks describes the weakest.
     #[doc(hidden)]
-    pub fn with_weaknesses([unmappable, remote, incoherent, needs_locks, narrow_locks, no_locks]: [bool; 6]) -> Self {
-        let locks = match (no_locks, narrow_locks) {
-            (true, _) => LockScope::None,
-            (false, true) => LockScope::Node,
-            (false, false) => LockScope::Global,
-        };
-        Self { mappable: !unmappable, node_local: !remote, coherent: !incoherent, needs_locks, locks }
+    pub fn to_weaknesses(self) -> [u64; 8] {
+        let Self { mappable, cheap_calls, late_errors, node_local, coherent, needs_locks, locks, block_size } = self;
+        let [a, b, c, d, e, f] =
+            [!mappable, !cheap_calls, late_errors, !node_local, !coherent, needs_locks].map(u64::from);
+        [a, b, c, d, e, f, LockScope::Global as u64 - locks as u64, block_size]
+    }
+
+    /// The inverse of [`to_weaknesses`](Self::to_weaknesses).
+    #[doc(hidden)]
+    pub fn from_weaknesses([flags @ .., locks, block_size]: [u64; 8]) -> Self {
+        let [unmappable, dear_calls, late_errors, remote, incoherent, needs_locks] = flags.map(|flag| flag != 0);
+        Self {
+            mappable: !unmappable,
+            cheap_calls: !dear_calls,
+            late_errors,
+            node_local: !remote,
+            coherent: !incoherent,
+            needs_locks,
+            locks: [LockScope::Global, LockScope::Node].get(locks as usize).copied().unwrap_or(LockScope::None),
+            block_size,
+        }
     }
 }
 

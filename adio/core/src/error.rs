@@ -5,20 +5,20 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, io};
 
+use serde::{Deserialize, Serialize};
+
+use crate::wire;
+
 /// The result of anything that adio does.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 macro_rules! error_kinds {
     ($($name:ident $class:literal,)*) => {
         /// What went wrong, as an MPI error class.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
         #[non_exhaustive]
         pub enum ErrorKind {
             $(#[doc = concat!("`", $class, "`")] $name,)*
-        }
-
-        impl ErrorKind {
-            const ALL: &[Self] = &[$(Self::$name),*];
         }
     };
 }
@@ -136,21 +136,19 @@ impl Error {
         text
     }
 
-    /// The class, `errno` and cause as bytes, for another process.
+    /// The class, `errno` and cause in under a kilobyte, for another process.
     #[doc(hidden)]
     pub fn to_bytes(&self) -> Vec<u8> {
-        let errno = self.errno.and_then(|errno| u8::try_from(errno).ok()).unwrap_or(0);
-        [&[self.kind as u8, errno], self.cause.as_bytes()].concat()
+        const LONGEST_CAUSE: usize = 768;
+        wire::encode(&(self.kind, self.errno, &self.cause[..self.cause.floor_char_boundary(LONGEST_CAUSE)]))
     }
 
-    /// The inverse of [`to_bytes`](Self::to_bytes); the cause may have been cut short.
+    /// The inverse of [`to_bytes`](Self::to_bytes).
     #[doc(hidden)]
     pub fn from_bytes(bytes: &[u8]) -> Self {
-        let [kind, errno, cause @ ..] = bytes else {
-            return Self::new(ErrorKind::Internal, "another process failed without a reason");
-        };
-        let kind = ErrorKind::ALL.get(usize::from(*kind)).copied().unwrap_or(ErrorKind::Internal);
-        Self { errno: (*errno != 0).then_some(i32::from(*errno)), ..Self::new(kind, String::from_utf8_lossy(cause)) }
+        let garbled = (ErrorKind::Internal, None, "another process failed without a reason");
+        let (kind, errno, cause) = wire::decode(bytes).unwrap_or(garbled);
+        Self { errno, ..Self::new(kind, cause) }
     }
 }
 
@@ -194,6 +192,13 @@ mod tests {
         let back = Error::from_bytes(&full_disk().to_bytes());
         assert_eq!((back.kind(), back.errno()), (ErrorKind::NoSpace, Some(libc::ENOSPC)));
         assert_eq!(back.cause(), full_disk().cause());
+    }
+
+    #[test]
+    fn a_long_cause_is_cut_for_the_trip() {
+        let bytes = full_disk().reworded("é".repeat(5000)).to_bytes();
+        let back = Error::from_bytes(&bytes);
+        assert!(bytes.len() < 800 && back.kind() == ErrorKind::NoSpace && back.cause().starts_with("éé"), "{back}");
     }
 
     #[test]

@@ -10,10 +10,12 @@ pub mod layout;
 pub mod log;
 pub mod memory;
 pub mod queue;
+pub mod route;
 pub mod stats;
 mod switch;
 pub mod sync;
 pub mod view;
+pub mod wire;
 
 pub use error::{Error, ErrorKind, Result, catch_panic};
 

@@ -1,8 +1,6 @@
 //! The MPI half of the ADIO layer: open files, datatypes, agreement between ranks, requests and progress.
 //! It knows no concrete driver.
 
-mod client_cache;
-mod coherence;
 mod comm;
 pub mod datatype;
 pub mod ffi;
@@ -15,6 +13,8 @@ pub mod progress;
 pub mod representation;
 mod request;
 pub mod runtime;
+mod settings;
+mod storage;
 mod survey;
 
 pub use ffi::HOST;

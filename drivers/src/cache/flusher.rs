@@ -187,7 +187,8 @@ impl Worker {
         let _flushing = stats.span(Phase::Flush);
         self.copier.copy(&index)?;
         // A network file system may find itself full only now, and drop what it had accepted.
-        if !self.global.facts().local {
+        let store = self.global.capabilities();
+        if store.late_errors || !store.coherent {
             self.global.sync().map_err(briefly)?;
         }
         stats.count(Event::FlushedByte, index.bytes());

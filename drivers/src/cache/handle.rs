@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use adio_core::driver::{Cache, Facts, Handle};
+use adio_core::driver::{Cache, Capabilities, Facts, Handle};
 use adio_core::hints::{Hints, Size};
 use adio_core::stats::Event;
 use adio_core::sync::{Ticket, WorkQueue};
@@ -40,7 +40,7 @@ pub struct CachedFile {
 
 impl CachedFile {
     pub fn new(global: Arc<dyn Handle>, node: Arc<NodeCache>, closer: Closer) -> Self {
-        let facts = Facts { local: false, writes_lock: false, ..global.facts().clone() };
+        let facts = Facts { writes_lock: false, ..global.facts().clone() };
         Self {
             global,
             facts,
@@ -86,7 +86,11 @@ impl CachedFile {
 }
 
 impl Handle for CachedFile {
-    forward!(global: capabilities, refresh);
+    forward!(global: refresh);
+
+    fn capabilities(&self) -> Capabilities {
+        self.global.capabilities().by_slow_calls()
+    }
 
     fn facts(&self) -> &Facts {
         &self.facts

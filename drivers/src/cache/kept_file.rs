@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use adio_core::driver::{Facts, Handle};
+use adio_core::driver::{Capabilities, Handle};
 use adio_core::stats::{Event, Recorder};
 use adio_core::{Direction, Result, log};
 use parking_lot::Mutex;
@@ -22,7 +22,6 @@ use crate::forward::forward;
 /// A global file with a kept cache in front of its reads.
 pub struct KeptFile {
     global: Arc<dyn Handle>,
-    facts: Facts,
     stats: Recorder,
     watch: File,
     seal: Stamp,
@@ -57,8 +56,7 @@ impl KeptFile {
             folder.caches_like(seal.inode, path).unwrap_or_default().into_iter().filter_map(load).collect();
         let Some(Ok(watch)) = (!copies.is_empty()).then(|| stamp::watch(path)) else { return global };
         log::note(format_args!("{}: reading from a kept cache", path.display()));
-        let facts = Facts { local: false, ..global.facts().clone() };
-        Arc::new(Self { global, facts, stats: stats.clone(), watch, seal, is_stale: AtomicBool::new(false), copies })
+        Arc::new(Self { global, stats: stats.clone(), watch, seal, is_stale: AtomicBool::new(false), copies })
     }
 
     fn is_current(&self) -> bool {
@@ -106,14 +104,14 @@ impl KeptCopy {
 }
 
 impl Handle for KeptFile {
-    forward!(global: capabilities, publish, refresh, size, close);
+    forward!(global: facts, publish, refresh, size, close);
 
     fn sync(&self) -> Result<()> {
         self.changing().sync()
     }
 
-    fn facts(&self) -> &Facts {
-        &self.facts
+    fn capabilities(&self) -> Capabilities {
+        self.global.capabilities().by_slow_calls()
     }
 
     fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<usize> {

@@ -21,6 +21,7 @@ pub struct PosixFile {
     file: Arc<File>,
     facts: Facts,
     file_system: FileSystem,
+    block_size: u64,
     locks: RangeLocks,
     is_regular: bool,
     is_readable: bool,
@@ -71,7 +72,16 @@ impl PosixFile {
             ..Facts::default()
         };
         let (file, locks) = (Arc::new(file), RangeLocks::default());
-        Ok(Self { file, facts, file_system, locks, is_regular, is_readable, is_writable })
+        Ok(Self {
+            file,
+            facts,
+            file_system,
+            block_size: metadata.blksize().max(1),
+            locks,
+            is_regular,
+            is_readable,
+            is_writable,
+        })
     }
 
     /// For a driver that knows more of the file than POSIX tells.
@@ -93,6 +103,8 @@ impl Handle for PosixFile {
     fn capabilities(&self) -> Capabilities {
         let mut capabilities = Capabilities::implied_by(&self.facts);
         capabilities.node_local = self.file_system.is_node_local();
+        capabilities.cheap_calls = capabilities.node_local && self.is_regular;
+        capabilities.block_size = self.block_size;
         // No client keeps the bytes of a device.
         capabilities.coherent = self.file_system.is_coherent() || !self.is_regular;
         capabilities.needs_locks = self.file_system == FileSystem::Nfs;
@@ -166,7 +178,7 @@ impl Handle for PosixFile {
     }
 
     fn map(&self, range: Range<u64>, intent: Direction) -> Option<Box<dyn Mapping>> {
-        if !self.facts.local {
+        if !self.capabilities().mappable {
             return None;
         }
         if intent == Direction::Write {
@@ -177,7 +189,7 @@ impl Handle for PosixFile {
     }
 
     fn close(&self) -> Result<()> {
-        if self.facts.local || !self.is_writable {
+        if !self.capabilities().late_errors || !self.is_writable {
             return Ok(());
         }
         client::publish(&self.file).map_err(|cause| Error::system("close the file", cause))

@@ -37,7 +37,8 @@ impl<'a> Aggregator<'a> {
         remote_pieces: Vec<(usize, u64)>,
     ) -> Self {
         let store = exchange.job.store;
-        let is_near = store.facts().local || (store.cache().is_some() && exchange.direction == Direction::Write);
+        let is_near =
+            store.capabilities().cheap_calls || (store.cache().is_some() && exchange.direction == Direction::Write);
         Self {
             exchange,
             place,

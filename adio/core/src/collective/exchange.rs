@@ -13,7 +13,6 @@ use super::sender::Sender;
 use super::{Domains, Group, Network, Plan, Rounds};
 use crate::access::Access;
 use crate::driver::Handle;
-use crate::hints::Hints;
 use crate::layout::Footprint;
 use crate::stats::{Phase, Span};
 use crate::sync::Step;
@@ -24,8 +23,8 @@ use crate::{Direction, Error, ErrorKind, Result, catch_panic, log};
 pub struct Job<'a> {
     /// Who aggregates, and how.
     pub plan: &'a Plan,
-    /// The hints in effect.
-    pub hints: &'a Hints,
+    /// Whether this rank's route is two-phase I/O.
+    pub wants_aggregation: bool,
     /// Where this rank, as an aggregator, reads and writes.
     pub store: &'a Arc<dyn Handle>,
     /// The file is at least this long, though `store` may not know: the end is in another node's cache.
@@ -105,7 +104,7 @@ impl Group<'_> {
             if_any(file.bounds().end),
             if_any(!u64::from(file.grain_shift())),
             if_any((!file.is_ordered()).into()),
-            job.plan.wants_aggregation(direction, file, job.hints, job.store.facts()).into(),
+            job.wants_aggregation.into(),
             (!self.node.has_room(need)).into(),
             (direction == Direction::Read).into(),
             (direction == Direction::Write).into(),

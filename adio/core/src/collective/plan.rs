@@ -3,11 +3,10 @@
 use std::ops::Range;
 
 use super::Domains;
-use crate::driver::{Facts, Stripes};
-use crate::hints::{Hints, Toggle};
-use crate::independent::LARGE_PAGE;
-use crate::layout::Footprint;
-use crate::{Direction, MIB, independent};
+use crate::driver::{Capabilities, Facts, Stripes};
+use crate::hints::Hints;
+use crate::route::{LARGE_PAGE, Placement};
+use crate::{Direction, MIB};
 
 /// Enough to keep a node's link busy; every rank of the node maps the buffers of each.
 const AGGREGATORS_PER_NODE: usize = 4;
@@ -80,20 +79,22 @@ pub struct Rounds {
 
 impl Rounds {
     /// A store across a network wants large calls, and a local file whole large pages, which it can map.
-    pub fn choose(hints: &Hints, facts: &Facts) -> Self {
+    pub fn choose(hints: &Hints, facts: &Facts, store: Capabilities) -> Self {
         const MOST_BUFFER: u64 = 256 * MIB;
         let buffer = hints
             .cb_buffer_size
-            .map_or(if facts.local { 2 * LARGE_PAGE } else { 8 * MIB }, |size| size.0.min(MOST_BUFFER));
+            .map_or(if store.cheap_calls { 2 * LARGE_PAGE } else { 8 * MIB }, |size| size.0.min(MOST_BUFFER));
         let usual = round_down(buffer / 4, if buffer >= 4 * PAGE { PAGE } else { 64 });
-        let (chunk, stripe_chunks) = match facts.stripes.map(|stripes| stripes.size) {
+        // Writers that share a large block contend for it as they do for a stripe.
+        let large_block = Some(store.block_size).filter(|&block| block >= MIB && !store.cheap_calls);
+        let (chunk, stripe_chunks) = match facts.stripes.map(|stripes| stripes.size).or(large_block) {
             Some(stripe) if stripe < usual.min(MIB) => (round_down(usual, stripe), Some(1)),
             Some(stripe) => {
                 let parts =
                     (0..stripe.trailing_zeros() + 1).map(|shift| 1 << shift).find(|parts| stripe / parts <= buffer / 2);
                 parts.map_or((usual, None), |parts| (stripe / parts, Some(parts)))
             }
-            None if facts.local && buffer >= 2 * LARGE_PAGE => (LARGE_PAGE, None),
+            None if store.mappable && buffer >= 2 * LARGE_PAGE => (LARGE_PAGE, None),
             None => (usual, None),
         };
         let (block_chunks, follows_stripes) = (stripe_chunks.unwrap_or(1), stripe_chunks.is_some());
@@ -127,16 +128,18 @@ pub struct Plan {
     pub rounds: Rounds,
     /// The number of ranks that take part.
     pub ranks: usize,
-    /// Writes end in the nodes' caches.
-    pub is_cached: bool,
-    /// Each byte must always pass through the same aggregator, because that one's node caches it.
-    pub has_owners: bool,
+    /// Where their writes are cached. A byte with an owner must always pass through the same aggregator.
+    pub placement: Placement,
 }
 
 impl Plan {
     /// The rounds of a call in `direction`. Reads may go to the global file, even under a cache.
-    pub(super) fn rounds_for(&self, direction: Direction) -> Rounds {
-        if self.is_cached && direction == Direction::Write { self.rounds.for_a_cache() } else { self.rounds }
+    pub fn rounds_for(&self, direction: Direction) -> Rounds {
+        if self.placement != Placement::Uncached && direction == Direction::Write {
+            self.rounds.for_a_cache()
+        } else {
+            self.rounds
+        }
     }
 
     /// The domains for a call whose accesses together lie in `bounds`.
@@ -144,53 +147,19 @@ impl Plan {
         let Rounds { chunk, block_chunks, follows_stripes, .. } = self.rounds_for(direction);
         let aggregators = self.aggregators.ranks.len();
         // The choice may not depend on this rank's node, so few aggregators stand for "probably on one node".
-        if self.has_owners || follows_stripes || aggregators <= AGGREGATORS_PER_NODE {
+        if self.placement == Placement::ByOwner || follows_stripes || aggregators <= AGGREGATORS_PER_NODE {
             Domains::dealt(chunk, block_chunks, aggregators)
         } else {
             Domains::split(chunk, bounds, aggregators)
         }
-    }
-
-    /// Whether this rank asks for two-phase I/O. One such rank is enough.
-    pub(super) fn wants_aggregation(
-        &self,
-        direction: Direction,
-        file: &Footprint,
-        hints: &Hints,
-        facts: &Facts,
-    ) -> bool {
-        let toggle = if direction == Direction::Read { hints.romio_cb_read } else { hints.romio_cb_write };
-        if file.is_empty() || toggle == Toggle::Disable || !hints.collective_buffering {
-            return false;
-        }
-        if toggle == Toggle::Enable || hints.romio_no_indep_rw || self.has_owners {
-            return true;
-        }
-        self.ranks > 1 && self.aggregation_pays(direction, file, facts)
-    }
-
-    fn aggregation_pays(&self, direction: Direction, file: &Footprint, facts: &Facts) -> bool {
-        const CHEAP_RUN: u64 = 32 << 10;
-        let typical_run = file.len() / file.run_count().max(1);
-        if !facts.local {
-            return typical_run < self.rounds_for(direction).chunk;
-        }
-        let bounds = file.bounds();
-        let others_may_fill_holes = (bounds.end - bounds.start) / file.len() <= 4 * self.ranks as u64;
-        // Alone, a reader sieves its runs out of one call; a writer needs a call for each.
-        let cheap_runs = if direction == Direction::Read { 32 } else { 2 };
-        file.run_count() > cheap_runs
-            && typical_run < CHEAP_RUN
-            && others_may_fill_holes
-            && !independent::would_map(facts, file)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::hints::{Count, Scope, Size};
-    use crate::layout::Layout;
+    use crate::hints::{Count, Size};
+    use crate::layout::{Footprint, Layout};
 
     fn striped(size: u64, count: u32) -> Facts {
         Facts { stripes: Some(Stripes { size, count }), ..Facts::default() }
@@ -222,38 +191,11 @@ mod tests {
     }
 
     #[test]
-    fn hints_overrule_the_choice_of_aggregation() {
-        let facts = Facts::default();
-        let wants = |run: u64, settings: &[(&str, &str)]| {
-            let mut hints = Hints::default();
-            settings.iter().for_each(|(key, value)| hints.set(key, value, Scope::Open).unwrap());
-            let aggregators = Aggregators::choose(&nodes(2, 1), 0, None, &hints, &facts);
-            let plan = Plan {
-                aggregators,
-                rounds: Rounds::choose(&hints, &facts),
-                ranks: 2,
-                is_cached: false,
-                has_owners: false,
-            };
-            let file = Footprint::new(&Layout::run(0, run).unwrap().repeated(9, 2 * run as i64).unwrap()).unwrap();
-            [Direction::Read, Direction::Write]
-                .map(|direction| plan.wants_aggregation(direction, &file, &hints, &facts))
-        };
-        let (short, long) = (64, 64 * MIB);
-        assert_eq!([wants(short, &[]), wants(long, &[])], [[true; 2], [false; 2]]);
-        assert_eq!(wants(short, &[("collective_buffering", "false")]), [false; 2]);
-        assert_eq!(wants(short, &[("romio_cb_read", "disable")]), [false, true]);
-        assert_eq!(wants(short, &[("romio_cb_write", "disable")]), [true, false]);
-        assert_eq!(wants(long, &[("romio_cb_write", "enable")]), [false, true]);
-        assert_eq!(wants(long, &[("romio_no_indep_rw", "true")]), [true; 2]);
-    }
-
-    #[test]
     fn a_cache_is_written_in_smaller_chunks_by_the_same_owners() {
         for facts in [Facts::default(), striped(3 * MIB, 4), striped(64 * MIB, 4)] {
             let aggregators = Aggregators::choose(&nodes(3, 1), 0, None, &Hints::default(), &facts);
-            let rounds = Rounds::choose(&Hints::default(), &facts);
-            let plan = Plan { aggregators, rounds, ranks: 3, is_cached: true, has_owners: true };
+            let rounds = Rounds::choose(&Hints::default(), &facts, Capabilities::implied_by(&facts));
+            let plan = Plan { aggregators, rounds, ranks: 3, placement: Placement::ByOwner };
             assert!(plan.rounds_for(Direction::Write).chunk <= CACHED_CHUNK && rounds.chunk > CACHED_CHUNK);
             for byte in (0..300 * MIB).step_by(300_001) {
                 let file = Footprint::new(&Layout::run(byte as i64, 1).unwrap()).unwrap();
@@ -267,7 +209,14 @@ mod tests {
     fn domains_end_on_stripe_boundaries() {
         for stripe in [65536, 3 * 65536, MIB, 4 * MIB, 24 * MIB, 1024 * MIB] {
             for buffer in [None, Some(Size(100_000)), Some(Size(16 * MIB))] {
-                let rounds = Rounds::choose(&Hints { cb_buffer_size: buffer, ..Hints::default() }, &striped(stripe, 4));
+                let (hints, facts) = (Hints { cb_buffer_size: buffer, ..Hints::default() }, striped(stripe, 4));
+                let mut store = Capabilities::implied_by(&facts);
+                let rounds = Rounds::choose(&hints, &facts, store);
+                store.block_size = stripe;
+                assert!(
+                    stripe < MIB || Rounds::choose(&hints, &Facts::default(), store) == rounds,
+                    "blocks of {stripe}"
+                );
                 assert_eq!(rounds.chunk * rounds.block_chunks % stripe, 0, "{stripe} {buffer:?}");
                 assert!(rounds.buffer_size() <= buffer.map_or(8 * MIB, |size| size.0), "{stripe} {buffer:?}");
             }

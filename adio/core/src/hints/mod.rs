@@ -83,27 +83,14 @@ impl Hints {
         (hint.set)(self, value).map_err(Refusal::Expected)
     }
 
+    /// `romio_ds_read` or `romio_ds_write`.
+    pub(crate) fn sieving(&self, direction: crate::Direction) -> Toggle {
+        if direction == crate::Direction::Read { self.romio_ds_read } else { self.romio_ds_write }
+    }
+
     /// Every hint that has a value.
     pub fn settings(&self) -> Vec<Setting> {
         TABLE.iter().filter_map(|hint| Some((hint.name.to_owned(), (hint.get)(self)?))).collect()
-    }
-
-    /// The hints as bytes, for another process.
-    pub fn to_bytes(&self) -> Vec<u8> {
-        let values = TABLE.iter().map(|hint| (hint.get)(self).unwrap_or_default());
-        values.collect::<Vec<_>>().join("\0").into_bytes()
-    }
-
-    /// The inverse of [`to_bytes`](Self::to_bytes).
-    pub fn from_bytes(bytes: &[u8]) -> Self {
-        let mut hints = Self::default();
-        for (hint, value) in TABLE.iter().zip(String::from_utf8_lossy(bytes).split('\0')) {
-            if !value.is_empty() {
-                // What was shown parses.
-                let _ = (hint.set)(&mut hints, value);
-            }
-        }
-        hints
     }
 }
 
@@ -131,7 +118,7 @@ mod tests {
         {
             assert!(matches!(hints.set(key, value, Scope::Open), Err(Refusal::Expected(_))), "{key}");
         }
-        assert!(hints.set("adio_cache_path", "a\0b", Scope::Open).is_err(), "it would end a value on the wire");
+        assert!(hints.set("adio_cache_path", "a\0b", Scope::Open).is_err(), "it would end the value for a C plugin");
         assert_eq!(hints.set("adio_cache", "enable", Scope::Always), Err(Refusal::TooLate));
         assert_eq!(hints, Hints::default());
     }
@@ -162,6 +149,6 @@ mod tests {
         let hints =
             after(&[("CB_Nodes", "3"), ("cb_config_list", "io1:*, *:2"), ("file_perm", "640"), ("adio_cache", "on")]);
         assert_ne!(hints, Hints::default());
-        assert_eq!(Hints::from_bytes(&hints.to_bytes()), hints);
+        assert_eq!(crate::wire::decode(&crate::wire::encode(&hints)), Some(hints));
     }
 }

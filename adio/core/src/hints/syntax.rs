@@ -26,18 +26,13 @@ pub(super) fn read(path: &Path) -> Result<String, String> {
     if bytes.len() as u64 > MAX_BYTES {
         return Err(format!("it is larger than {}", show_size(MAX_BYTES)));
     }
-    Some(decode(&bytes)).filter(|text| !text.contains('\0')).ok_or_else(|| "it is not UTF-8 or UTF-16 text".into())
+    Some(decode(&bytes))
+        .filter(|text| !text.contains('\0'))
+        .ok_or_else(|| "it is not text in UTF-8, or in UTF-16 with a byte order mark".into())
 }
 
 fn decode(bytes: &[u8]) -> String {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    let text = match bytes {
-        [0xFF, 0xFE, ..] | [1..0x80, 0, ..] => utf16(u16::from_le_bytes),
-        [0xFE, 0xFF, ..] | [0, 1..0x80, ..] => utf16(u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).into_owned(),
-    };
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     // Joining files leaves byte order marks in the middle; pasting leaves zero-width spaces; DOS leaves Ctrl-Z.
     text.replace("\r\n", "\n").replace('\r', "\n").replace(['\u{feff}', '\u{200b}', '\u{1a}'], "")
 }
@@ -100,7 +95,9 @@ mod tests {
     #[test]
     fn every_usual_encoding_gives_the_same_lines() {
         let text = "# é\r\n[*.é]\r\n\r\ncb_nodes 4";
-        let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect::<Vec<_>>();
+        let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| {
+            format!("\u{feff}{text}").encode_utf16().flat_map(unit).collect::<Vec<_>>()
+        };
         for text in [text.into(), format!("\u{feff}{text}"), text.replace('\n', ""), text.replace('\r', "")] {
             for bytes in [utf16(&text, u16::to_le_bytes), utf16(&text, u16::to_be_bytes), text.clone().into_bytes()] {
                 let expected = [(2, Line::Section(Ok("*.é"))), (4, Line::Setting(Ok(("cb_nodes", "4"))))];
@@ -139,6 +136,7 @@ mod tests {
         let outcome = |bytes: &[u8]| std::fs::write(&file, bytes).map(|()| read(file.path())).unwrap();
         assert!(outcome(&vec![b'#'; 1 << 20]).is_ok());
         assert_eq!(outcome(&vec![b'#'; (1 << 20) + 1]), Err("it is larger than 1 MiB".into()));
+        assert!(outcome(b"k\0 \0v\0").is_err_and(|cause| cause.contains("byte order mark")));
         assert!(outcome(b"\x89HDF\r\n\x1a\n\0\0\0").is_err());
     }
 }

@@ -1,5 +1,7 @@
 //! The one table of hints. Parsing, `MPI_File_get_info` and the manual all come from it.
 
+use serde::{Deserialize, Serialize};
+
 use super::value::{
     CacheMode, ClientCache, ClosePolicy, Count, FlushPolicy, HostList, Permissions, Size, Toggle, Value,
 };
@@ -29,7 +31,7 @@ pub struct Hint {
 macro_rules! hints {
     ($($(#[doc = $doc:literal])+ $scope:ident $name:ident: $kind:ty = $default:expr,)*) => {
         /// The value of every hint. A field has its hint's name.
-        #[derive(Clone, Debug, PartialEq, Eq)]
+        #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
         #[non_exhaustive]
         pub struct Hints {
             $($(#[doc = $doc])+ pub $name: $kind,)*

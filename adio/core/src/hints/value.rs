@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use serde::{Deserialize, Serialize};
+
 use crate::switch::parse_switch;
 
 /// A hint's value. Parsing fails with what was expected instead.
@@ -43,7 +45,7 @@ fn within(number: Option<u64>, range: RangeInclusive<u64>, what: &str) -> Result
 }
 
 /// A number of bytes from `MIN` to `MAX`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Size<const MIN: u64, const MAX: u64>(pub u64);
 
 impl<const MIN: u64, const MAX: u64> Value for Size<MIN, MAX> {
@@ -57,7 +59,7 @@ impl<const MIN: u64, const MAX: u64> Value for Size<MIN, MAX> {
 }
 
 /// A whole number from `MIN` to `MAX`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Count<const MIN: u64, const MAX: u64>(pub u64);
 
 impl<const MIN: u64, const MAX: u64> Value for Count<MIN, MAX> {
@@ -71,7 +73,7 @@ impl<const MIN: u64, const MAX: u64> Value for Count<MIN, MAX> {
 }
 
 /// Permission bits, written in octal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Permissions(pub u32);
 
 impl Value for Permissions {
@@ -86,7 +88,7 @@ impl Value for Permissions {
 }
 
 /// Which hosts aggregate, and with how many ranks each: `name:count,...`, where either may be `*`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HostList(Vec<(String, Option<usize>)>);
 
 impl HostList {
@@ -151,7 +153,7 @@ impl<T: Value> Value for Option<T> {
 macro_rules! choice {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
         pub enum $name {
             $($(#[$variant_doc])* $variant,)*
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::transfer;
+use super::transfer::transfer;
 use crate::access::Access;
 use crate::driver::Handle;
 use crate::hints::Hints;

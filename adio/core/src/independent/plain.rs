@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Independent, in_pieces};
+use super::state::{Independent, in_pieces};
 use crate::access::Access;
 use crate::driver::Handle;
 use crate::layout::Footprint;

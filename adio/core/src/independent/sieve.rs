@@ -1,9 +1,10 @@
 //! Data sieving: one call for many runs and the holes between them.
 
-use super::{Independent, in_pieces, span};
+use super::state::{Independent, in_pieces, span};
 use crate::access::Access;
 use crate::hints::Toggle;
 use crate::layout::Footprint;
+use crate::route::Route;
 use crate::stats::Phase;
 use crate::{Direction, Result};
 
@@ -12,22 +13,13 @@ const LOCAL_CALL: u64 = 4 << 10;
 const REMOTE_CALL: u64 = 256 << 10;
 
 impl Independent<'_> {
-    /// A sieved write rewrites its holes, which is safe only where every other writer waits for its lock.
-    pub(super) fn may_sieve(&self, access: &Access) -> bool {
-        access.file.run_count() > 1
-            && self.sieve_hint(access.direction) != Toggle::Disable
-            && (access.direction == Direction::Read || self.store.facts().writes_lock)
-    }
-
-    fn sieve_hint(&self, direction: Direction) -> Toggle {
-        match direction {
-            Direction::Read => self.hints.romio_ds_read,
-            Direction::Write => self.hints.romio_ds_write,
-        }
+    /// Sieves, or makes a call for each run.
+    pub(super) fn by_calls(&mut self, access: &Access) -> Result<u64> {
+        if self.unmapped_route(access) == Route::Sieve { self.sieved(access) } else { self.plain(access) }
     }
 
     fn call_cost(&self) -> u64 {
-        if self.store.facts().local { LOCAL_CALL } else { REMOTE_CALL }
+        if self.conditions.store.cheap_calls { LOCAL_CALL } else { REMOTE_CALL }
     }
 
     pub(super) fn sieved(&mut self, access: &Access) -> Result<u64> {
@@ -49,7 +41,7 @@ impl Independent<'_> {
         let file = &access.file;
         let saved_calls = file.run_count() - 1;
         let pays = span(file).saturating_sub(file.len()) <= saved_calls.saturating_mul(self.call_cost());
-        if saved_calls == 0 || !(pays || self.sieve_hint(access.direction) == Toggle::Enable) {
+        if saved_calls == 0 || !(pays || self.conditions.hints.sieving(access.direction) == Toggle::Enable) {
             return self.plain(access);
         }
         match access.direction {

@@ -1,147 +1,106 @@
-//! A layout as bytes, for another process.
+//! A layout for another process.
 //!
-//! Each node is written once, after its children, which it names by number: what a tree shares stays shared. The
-//! root comes last. Numbers are LEB128, and an index list holds gaps and lengths, so a short run takes two bytes.
+//! Each node is sent once, after its children, which it names by number: what a tree shares stays shared. An index
+//! list holds gaps and lengths, so a short run takes two bytes.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Layout, MAX_DEPTH, Tree, TreeKind};
-use crate::{Error, ErrorKind, Result};
+use serde::{Deserialize, Serialize};
 
-const ROOT: u64 = 0;
-const REPEAT: u64 = 1;
-const RUNS: u64 = 2;
-const LIST: u64 = 3;
+use super::{Layout, MAX_DEPTH, Tree, TreeKind};
+use crate::{Error, ErrorKind, Result, wire};
 
 /// Tiling and clipping each add a level to the deepest datatype.
 const DEEPEST: u32 = MAX_DEPTH + 16;
 
+#[derive(Serialize, Deserialize)]
+enum SentTree {
+    Repeat { tile: SentLayout, count: u64, stride: i64 },
+    Runs { gaps_and_lengths: Vec<(i64, u64)> },
+    List(Vec<SentLayout>),
+}
+
+#[derive(Serialize, Deserialize)]
+enum SentLayout {
+    Run { first: i64, len: u64 },
+    Tree { first: i64, number: usize },
+}
+
 pub(super) fn encode(layout: &Layout, out: &mut Vec<u8>) {
-    let mut writer = Writer { out, numbers: HashMap::new() };
-    writer.define(layout);
-    writer.unsigned(ROOT);
-    writer.mention(layout);
+    let mut flattener = Flattener::default();
+    let root = flattener.flatten(layout);
+    out.extend(wire::encode(&(flattener.trees, root)));
 }
 
 /// Rebuilds the tree with the checked constructors, so that no bytes can make an unsound one.
 pub(super) fn decode(bytes: &[u8]) -> Result<Layout> {
-    let mut reader = Reader { bytes, nodes: Vec::new() };
-    loop {
-        let node = match reader.unsigned()? {
-            REPEAT => reader.mentioned()?.tiled(reader.unsigned()?, reader.signed()?)?,
-            RUNS => reader.runs()?,
-            LIST => Layout::joined((0..reader.unsigned()?).map(|_| reader.mentioned()))?,
-            ROOT => {
-                return reader.mentioned().and_then(|root| reader.bytes.is_empty().then_some(root).ok_or_else(damaged));
-            }
-            _ => return Err(damaged()),
-        };
-        reader.nodes.push(node.no_deeper_than(DEEPEST)?);
+    let (sent, root): (Vec<SentTree>, SentLayout) = wire::decode(bytes).ok_or_else(damaged)?;
+    let mut trees = Vec::new();
+    for tree in sent {
+        trees.push(tree.rebuild(&trees)?.no_deeper_than(DEEPEST)?);
     }
+    root.rebuild(&trees)
 }
 
 fn damaged() -> Error {
     Error::new(ErrorKind::Internal, "another process's description of its access is damaged")
 }
 
-struct Writer<'a> {
-    out: &'a mut Vec<u8>,
-    /// Nodes count from 1; 0 stands for a plain run.
-    numbers: HashMap<*const Tree, u64>,
+#[derive(Default)]
+struct Flattener {
+    trees: Vec<SentTree>,
+    numbers: HashMap<*const Tree, usize>,
 }
 
-impl Writer<'_> {
-    fn define(&mut self, layout: &Layout) {
-        let Some(node) = layout.node.as_ref().filter(|node| !self.numbers.contains_key(&Arc::as_ptr(node))) else {
-            return;
-        };
-        match &node.kind {
-            TreeKind::Repeat { count, stride, tile } => {
-                self.define(tile);
-                self.unsigned(REPEAT);
-                self.mention(tile);
-                self.unsigned(*count);
-                self.signed(*stride);
+impl Flattener {
+    fn flatten(&mut self, layout: &Layout) -> SentLayout {
+        let first = layout.first;
+        let Some(tree) = &layout.node else { return SentLayout::Run { first, len: layout.size } };
+        if let Some(&number) = self.numbers.get(&Arc::as_ptr(tree)) {
+            return SentLayout::Tree { first, number };
+        }
+        let sent = match &tree.kind {
+            &TreeKind::Repeat { count, stride, ref tile } => {
+                SentTree::Repeat { tile: self.flatten(tile), count, stride }
             }
-            TreeKind::Runs(entries) => {
-                self.unsigned(RUNS);
-                self.unsigned(entries.len() as u64 - 1);
+            TreeKind::Runs(starts) => {
                 let mut end = 0;
-                for pair in entries.windows(2) {
-                    let len = pair[1].before - pair[0].before;
-                    self.signed(pair[0].start - end);
-                    self.unsigned(len);
-                    end = pair[0].start + len as i64;
-                }
+                let gaps_and_lengths = starts.windows(2).map(|pair| {
+                    let (start, len) = (pair[0].start, pair[1].before - pair[0].before);
+                    (start - std::mem::replace(&mut end, start + len as i64), len)
+                });
+                SentTree::Runs { gaps_and_lengths: gaps_and_lengths.collect() }
             }
-            TreeKind::List(parts) => {
-                parts.iter().for_each(|(_, part)| self.define(part));
-                self.unsigned(LIST);
-                self.unsigned(parts.len() as u64);
-                parts.iter().for_each(|(_, part)| self.mention(part));
-            }
-        }
-        self.numbers.insert(Arc::as_ptr(node), self.numbers.len() as u64 + 1);
-    }
-
-    fn mention(&mut self, layout: &Layout) {
-        self.signed(layout.first);
-        match &layout.node {
-            Some(node) => self.unsigned(self.numbers[&Arc::as_ptr(node)]),
-            None => [0, layout.size].into_iter().for_each(|number| self.unsigned(number)),
-        }
-    }
-
-    fn signed(&mut self, number: i64) {
-        self.unsigned(((number << 1) ^ (number >> 63)) as u64);
-    }
-
-    fn unsigned(&mut self, mut number: u64) {
-        while number >= 0x80 {
-            self.out.push(number as u8 | 0x80);
-            number >>= 7;
-        }
-        self.out.push(number as u8);
+            TreeKind::List(parts) => SentTree::List(parts.iter().map(|(_, part)| self.flatten(part)).collect()),
+        };
+        let number = self.trees.len();
+        self.trees.push(sent);
+        self.numbers.insert(Arc::as_ptr(tree), number);
+        SentLayout::Tree { first, number }
     }
 }
 
-struct Reader<'a> {
-    bytes: &'a [u8],
-    nodes: Vec<Layout>,
+impl SentTree {
+    fn rebuild(self, earlier: &[Layout]) -> Result<Layout> {
+        match self {
+            Self::Repeat { tile, count, stride } => tile.rebuild(earlier)?.tiled(count, stride),
+            Self::Runs { gaps_and_lengths } => {
+                let mut end = 0_i64;
+                Layout::joined(gaps_and_lengths.into_iter().map(|(gap, len)| {
+                    Layout::run(end.checked_add(gap).ok_or_else(damaged)?, len).inspect(|run| end = run.bounds().end)
+                }))
+            }
+            Self::List(parts) => Layout::joined(parts.into_iter().map(|part| part.rebuild(earlier))),
+        }
+    }
 }
 
-impl Reader<'_> {
-    fn runs(&mut self) -> Result<Layout> {
-        let mut end = 0i64;
-        Layout::joined((0..self.unsigned()?).map(|_| {
-            let run = Layout::run(end.checked_add(self.signed()?).ok_or_else(damaged)?, self.unsigned()?)?;
-            end = run.bounds().end;
-            Ok(run)
-        }))
-    }
-
-    fn mentioned(&mut self) -> Result<Layout> {
-        let first = self.signed()?;
-        match self.unsigned()? {
-            0 => Layout::run(first, self.unsigned()?),
-            number => self.nodes.get(number as usize - 1).ok_or_else(damaged)?.shifted(first),
+impl SentLayout {
+    fn rebuild(self, earlier: &[Layout]) -> Result<Layout> {
+        match self {
+            Self::Run { first, len } => Layout::run(first, len),
+            Self::Tree { first, number } => earlier.get(number).ok_or_else(damaged)?.shifted(first),
         }
-    }
-
-    fn signed(&mut self) -> Result<i64> {
-        self.unsigned().map(|number| (number >> 1) as i64 ^ -((number & 1) as i64))
-    }
-
-    fn unsigned(&mut self) -> Result<u64> {
-        let mut number = 0;
-        for shift in (0..u64::BITS).step_by(7) {
-            let byte = *self.bytes.split_off_first().ok_or_else(damaged)?;
-            number |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Ok(number);
-            }
-        }
-        Err(damaged())
     }
 }

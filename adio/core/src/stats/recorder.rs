@@ -10,6 +10,7 @@ use super::clock::Clock;
 use super::output::OUTPUTS;
 use super::tally::{CallKind, Event, Phase, Tally};
 use super::trace::{self, Slice, Trace};
+use crate::wire;
 
 /// One rank's statistics for one open file. Clones feed the same totals. The default is off: each call is one branch.
 #[derive(Clone, Debug, Default)]
@@ -92,21 +93,14 @@ impl Recorder {
     pub fn to_bytes(&self) -> Vec<u8> {
         let Some(shared) = &self.0 else { return Vec::new() };
         let mut state = shared.state.lock();
-        let mut tally = Tally { times: *state.clock.advance(shared.now()), ..state.tally.clone() };
-        let slices = state.trace.as_mut().map(Trace::take).unwrap_or_default();
-        let numbers = tally.numbers().map(|number| *number).chain(slices.iter().flat_map(Slice::to_numbers));
-        numbers.flat_map(u64::to_le_bytes).collect()
+        let tally = Tally { times: *state.clock.advance(shared.now()), ..state.tally.clone() };
+        wire::encode(&(tally, state.trace.as_mut().map(Trace::take).unwrap_or_default()))
     }
 }
 
 /// The inverse of [`Recorder::to_bytes`].
 pub(super) fn decode(bytes: &[u8]) -> Option<(Tally, Vec<Slice>)> {
-    let mut numbers = bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes);
-    let mut tally = Tally::default();
-    for number in tally.numbers() {
-        *number = numbers.next()?;
-    }
-    Some((tally, std::iter::from_fn(|| Slice::from_numbers(&mut numbers)).collect()))
+    wire::decode(bytes)
 }
 
 impl Shared {

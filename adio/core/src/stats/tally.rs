@@ -1,5 +1,7 @@
 //! One rank's totals for one file.
 
+use serde::{Deserialize, Serialize};
+
 use crate::Direction;
 
 /// The sorts of read and write call that are counted apart.
@@ -32,7 +34,7 @@ impl CallKind {
 }
 
 /// What time is spent on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Phase {
     /// The program is blocked in adio.
     Call,
@@ -87,7 +89,7 @@ impl Event {
 pub(super) const SIZE_LIMITS: [u64; 4] = [4 << 10, 64 << 10, 1 << 20, 16 << 20];
 
 /// The calls of one kind.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Traffic {
     pub calls: u64,
     pub bytes: u64,
@@ -108,7 +110,7 @@ impl Traffic {
 }
 
 /// Nanoseconds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Times {
     /// From open to close.
     pub open: u64,
@@ -130,7 +132,7 @@ impl Times {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Tally {
     pub traffic: [Traffic; CallKind::COUNT],
     pub sizes: [u64; SIZE_LIMITS.len() + 1],
@@ -144,7 +146,7 @@ impl Tally {
         self.sizes[SIZE_LIMITS.partition_point(|&limit| limit <= bytes)] += 1;
     }
 
-    /// Every number, in one fixed order, for sending and adding.
+    /// Every number, in one fixed order, for adding.
     pub fn numbers(&mut self) -> impl Iterator<Item = &mut u64> {
         let Self { traffic, sizes, events, times: Times { open, blocked, flush, hidden_flush } } = self;
         let traffic = traffic.iter_mut().flat_map(|Traffic { calls, bytes, runs }| [calls, bytes, runs]);

@@ -9,6 +9,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use serde::{Deserialize, Serialize};
+
 use super::output::{self, OUTPUTS};
 use super::tally::Phase;
 use crate::log;
@@ -20,23 +22,12 @@ const MAX_SLICES: usize = 100_000;
 static PROGRAM: Mutex<(u32, Option<u64>)> = Mutex::new((0, None));
 
 /// A stretch of one thread's time, in nanoseconds since 1970: the only clock that nodes have in common.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Slice {
     /// `None` is the program's own work between two calls.
     phase: Option<Phase>,
     thread: u64,
     time: Range<u64>,
-}
-
-impl Slice {
-    pub fn to_numbers(&self) -> [u64; 4] {
-        [self.phase.map_or(u64::MAX, |phase| phase as u64), self.thread, self.time.start, self.time.end]
-    }
-
-    pub fn from_numbers(numbers: &mut impl Iterator<Item = u64>) -> Option<Self> {
-        let phase = Phase::ALL.get(numbers.next()? as usize).copied();
-        Some(Self { phase, thread: numbers.next()?, time: numbers.next()?..numbers.next()? })
-    }
 }
 
 /// One rank's slices for one file. It is told nanoseconds since the open.
@@ -131,8 +122,7 @@ mod tests {
             trace.enter(phase, time.start);
             trace.leave(phase, time);
         }
-        let mut numbers = trace.slices.iter().flat_map(Slice::to_numbers);
-        let slices: Vec<_> = std::iter::from_fn(|| Slice::from_numbers(&mut numbers)).collect();
+        let slices: Vec<Slice> = crate::wire::decode(&crate::wire::encode(&trace.slices)).unwrap();
 
         let name = "a\"},\n\\\u{1b}é";
         let text = events(Path::new(name), 3, &slices);

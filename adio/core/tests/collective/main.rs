@@ -73,10 +73,9 @@ impl Cluster {
         let aggregators = Aggregators::choose(&self.nodes, home, None, hints, facts);
         let plan = Plan {
             aggregators,
-            rounds: Rounds::choose(hints, facts),
+            rounds: Rounds::choose(hints, facts, self.store.capabilities()),
             ranks: self.nodes.concat().len(),
-            is_cached: false,
-            has_owners: false,
+            placement: adio_core::route::Placement::Uncached,
         };
         let data = offsets(file).map(|offset| if direction == Direction::Write { byte_at(offset) } else { UNTOUCHED });
         let mut bytes: Vec<u8> = data.flat_map(|byte| vec![byte; self.memory_stride]).collect();
@@ -90,7 +89,7 @@ impl Cluster {
             _ => (Some(end as &dyn Network), Waiter { awake: Duration::from_millis(1), drive: Some(|| ()) }),
         };
         let store: Arc<dyn Handle> = self.store.clone();
-        let job = Job { plan: &plan, hints, store: &store, least_size: 0 };
+        let job = Job { plan: &plan, wants_aggregation: !access.file.is_empty(), store: &store, least_size: 0 };
         let outcome = Group { node, network, waiter }.transfer(job, Ok(access), |access| {
             assert!(access.file.is_empty(), "the hints demand two-phase I/O");
             Ok(0)

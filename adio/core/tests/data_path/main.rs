@@ -3,6 +3,7 @@
 mod batches;
 mod layouts;
 mod model;
+mod routes;
 mod store;
 mod transfers;
 mod views;

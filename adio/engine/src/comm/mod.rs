@@ -9,9 +9,11 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use adio_core::collective::{Group, Network, Node, NodeCounters};
 use adio_core::driver::Place;
 use adio_core::sync::Waiter;
-use adio_core::{Error, ErrorKind, Result, log};
+use adio_core::{Error, ErrorKind, Result, log, wire};
 use parking_lot::Mutex;
 pub(crate) use pool::{CommLease, acquire, free_all};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::ffi;
 use crate::host::{self, Comm, RemoteWords, Update};
@@ -98,6 +100,14 @@ impl FileComm {
     /// Runs a collective step of this node's ranks. It makes no MPI call unless the `waiter` does.
     pub(crate) fn within_node<T>(&self, waiter: Waiter, step: impl FnOnce(&mut Group<'_>) -> T) -> T {
         step(&mut Group { node: &mut self.node.lock(), network: None, waiter })
+    }
+
+    /// Collective. Rank 0's `value`.
+    pub(crate) fn broadcast<T: Serialize + DeserializeOwned>(&self, value: T) -> T {
+        let Some(peers) = self.others() else { return value };
+        let mut bytes = if peers.rank == 0 { wire::encode(&value) } else { Vec::new() };
+        peers.broadcast(0, &mut bytes);
+        if peers.rank == 0 { value } else { wire::decode(&bytes).expect("all ranks run the same adio") }
     }
 
     /// The private communicator, unless this process is alone.

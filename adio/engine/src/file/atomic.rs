@@ -3,11 +3,11 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use adio_core::access::Access;
-use adio_core::driver::LockScope;
+use adio_core::driver::Handle;
 use adio_core::hints::Hints;
 use adio_core::{Result, catch_panic, independent};
 
-use super::File;
+use super::state::File;
 use crate::comm::Word;
 use crate::host::Update;
 use crate::progress;
@@ -22,26 +22,22 @@ impl File {
     pub fn set_atomic(&self, atomic: bool) -> Result<()> {
         self.call(|| {
             self.insist_on_same("atomicity", Ok(atomic.into()))?;
-            if atomic && self.facts.locks == LockScope::None {
+            if atomic && !self.storage.has_locks() {
                 self.comm.words().transpose()?;
             }
-            self.drain()?;
+            self.storage.drain()?;
             self.is_atomic.store(atomic, SeqCst);
             Ok(())
         })
     }
 
     pub(super) fn transfer_atomically(&self, access: &Access, hints: &Hints) -> Result<u64> {
-        let transfer = || catch_panic(|| independent::transfer(&*self.global, access, hints));
         if access.file.is_empty() {
             return Ok(0);
         }
-        if self.facts.locks == LockScope::None {
-            return self.in_turn(|| self.past_client(access, transfer));
-        }
-        let mut moved = 0;
-        self.global.with_lock(access.file.bounds(), access.direction, &mut || transfer().map(|count| moved = count))?;
-        Ok(moved)
+        let transfer = |store: &dyn Handle| catch_panic(|| independent::transfer(store, access, hints));
+        let in_turn = || self.in_turn(|| self.storage.past_caches(access, transfer));
+        self.storage.under_lock(access, transfer).unwrap_or_else(in_turn)
     }
 
     /// Where the file system's locks do not reach every rank, the ranks queue for the whole file.

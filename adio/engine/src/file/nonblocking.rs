@@ -4,20 +4,19 @@
 use std::sync::Arc;
 
 use adio_core::access::Access;
-use adio_core::collective::Job;
 use adio_core::independent::Batcher;
 use adio_core::queue::Operation;
+use adio_core::route::{Conditions, Nonblocking, Route};
 use adio_core::sync::{Ticket, Waiter, WorkQueue};
 use adio_core::{Direction, Error, ErrorKind, Result, independent};
 
-use super::visibility::ANYWHERE;
-use super::{Call, File};
+use super::call::Call;
+use super::state::File;
+use super::transfer::{job_within_node, route_of};
 use crate::progress::FOR_NODE;
 use crate::request::Request;
-
-/// Up to this size, transfers gain from being made together, and one write into the local page cache takes less time
-/// than waking a worker.
-const SMALL: u64 = 64 << 10;
+use crate::settings::Settings;
+use crate::storage::ANYWHERE;
 
 impl File {
     /// Starts a read or write. A collective one does not wait for the other ranks, unless it is ordered.
@@ -29,22 +28,29 @@ impl File {
         self.call(|| {
             // SAFETY: by the caller's word; the file keeps the staging until the ticket has finished.
             let (access, staging) = unsafe { self.prepare(call, false) };
-            let access = access.and_then(|access| self.await_owners(&access).map(|()| access));
-            let access = if call.direction == Direction::Read { self.refresh().and(access) } else { access };
-            let (ticket, bounds) = if self.is_atomic() {
+            let (direction, settings) = (call.direction, self.settings());
+            let mut bounds = access.as_ref().map_or(0..0, |access| access.file.bounds());
+            let access = self.storage.before_on_node(direction, bounds.clone()).and(access);
+            let is_contiguous = access.as_ref().is_ok_and(|access| access.memory.contiguous().is_some());
+            let conditions = Conditions {
+                is_atomic: self.is_atomic(),
+                nonblocking: Some(Nonblocking { is_contiguous, has_queue: self.pump.is_some() }),
+                collective: call.is_collective().then(|| settings.collective(&settings.node_plan, direction)),
+                ..Conditions::alone(&**self.storage.on_node(), &settings.hints)
+            };
+            let ticket = match route_of(direction, access.as_ref(), &conditions) {
                 // Locks may need MPI, which workers never call.
-                (Ticket::finished(self.transfer_atomically(&access?, &self.settings().hints)), 0..0)
-            } else if call.is_collective() && self.comm.place.node_ranks > 1 {
-                // A rank whose call is faulty still takes part, so that the others are not left waiting.
-                let ticket = self.start_together(access.clone());
-                (access.map(|_| ticket)?, ANYWHERE)
-            } else {
-                let access = access?;
-                let bounds = access.file.bounds();
-                (self.start_alone(access), bounds)
+                Route::Locked => Ticket::finished(self.transfer_atomically(&access?, &settings.hints)),
+                Route::NodeWorkers => {
+                    // A rank whose call is faulty still takes part, so that the others are not left waiting.
+                    let ticket = self.start_together(direction, access.clone(), settings);
+                    bounds = ANYWHERE;
+                    access.map(|_| ticket)?
+                }
+                route => self.start_alone(route, access?, settings),
             };
             let request = self.request(ticket, staging);
-            self.note_written(call.direction, bounds);
+            self.storage.note_transfer(direction, bounds);
             Ok(request)
         })
     }
@@ -77,39 +83,34 @@ impl File {
         })
     }
 
-    fn start_alone(&self, access: Access) -> Ticket {
-        let (store, direction, len) = (self.unrouted_store(), access.direction, access.file.len());
-        let contiguous = access.memory.contiguous().filter(|_| access.file.run_count() == 1);
-        let operation = contiguous.map(|memory| Operation { direction, offset: access.file.bounds().start, memory });
-        let is_quick = direction == Direction::Write && store.facts().local;
-        let work = || {
-            let (store, settings) = (store.clone(), self.settings());
-            move || independent::transfer(&*store, &access, &settings.hints)
-        };
-        match (operation, &self.pump) {
-            _ if len == 0 => Ticket::finished(Ok(0)),
+    fn start_alone(&self, route: Route, access: Access, settings: Arc<Settings>) -> Ticket {
+        let (store, direction, offset) = (self.storage.on_node(), access.direction, access.file.bounds().start);
+        let operation = access.memory.contiguous().map(|memory| Operation { direction, offset, memory });
+        match (route, operation, &self.pump) {
+            (Route::AtOnce, ..) => Ticket::finished(independent::transfer(&**store, &access, &settings.hints)),
             // SAFETY: the buffer is lent until the ticket has finished.
-            (Some(operation), Some(pump)) => unsafe { pump.start(operation) },
-            (Some(_), None) if len <= SMALL && is_quick => Ticket::finished(work()()),
+            (Route::Queue, Some(operation), Some(pump)) => unsafe { pump.start(operation) },
             // SAFETY: as for the pump.
-            (Some(operation), None) if len <= SMALL => unsafe { self.batcher().start(operation) },
-            _ => self.independent_workers.spawn(work()),
+            (Route::Batch, Some(operation), _) => unsafe { self.batcher(&settings).start(operation) },
+            _ => {
+                let store = store.clone();
+                self.independent_workers.spawn(move || independent::transfer(&*store, &access, &settings.hints))
+            }
         }
     }
 
-    fn batcher(&self) -> Arc<Batcher> {
-        let new = || {
-            Batcher::new(self.unrouted_store().clone(), self.settings().hints.clone(), self.independent_workers.clone())
-        };
+    fn batcher(&self, settings: &Settings) -> Arc<Batcher> {
+        let new =
+            || Batcher::new(self.storage.on_node().clone(), settings.hints.clone(), self.independent_workers.clone());
         self.batcher.lock().get_or_insert_with(new).clone()
     }
 
     /// The plan stays within the node, whose ranks need no MPI to meet.
-    fn start_together(&self, access: Result<Access>) -> Ticket {
-        let (comm, store, settings) = (self.comm.clone(), self.unrouted_store().clone(), self.settings());
+    fn start_together(&self, direction: Direction, access: Result<Access>, settings: Arc<Settings>) -> Ticket {
+        let (comm, store) = (self.comm.clone(), self.storage.on_node().clone());
         let ticket = self.collective_workers.spawn(move || {
-            let job = Job { plan: &settings.node_plan, hints: &settings.hints, store: &store, least_size: 0 };
-            let alone = |access: &Access| independent::transfer(&*store, access, job.hints);
+            let job = job_within_node(direction, &access, &store, &settings);
+            let alone = |access: &Access| independent::transfer(&*store, access, &settings.hints);
             let waiter = if WorkQueue::is_worker() { Waiter::WORKER } else { FOR_NODE };
             comm.within_node(waiter, |group| group.transfer(job, access, alone)).moved
         });

@@ -3,23 +3,21 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use adio_core::collective::Network;
-use adio_core::driver::{Capabilities, Create, Driver, Facts, Handle, LockScope, OpenOptions, Place};
-use adio_core::hints::{CacheMode, ClosePolicy, Count, Hints, Setting, site};
+use adio_core::driver::{Create, Driver, Handle, OpenOptions};
+use adio_core::hints::{Count, Hints, Setting, site};
 use adio_core::queue::Pump;
 use adio_core::stats::{Phase, Recorder};
 use adio_core::sync::WorkQueue;
-use adio_core::{Error, ErrorKind, Result, catch_panic, log};
+use adio_core::{Error, ErrorKind, Result, catch_panic};
 use parking_lot::Mutex;
 
-use super::settings::Settings;
-use super::{File, other_opens, registry, same_everywhere};
-use crate::client_cache::Client;
-use crate::coherence::Coherence;
+use super::registry;
+use super::state::{File, same_everywhere};
 use crate::comm::{self, CommLease};
 use crate::ffi::MPI_Comm;
 use crate::host::{self, RankGroup};
-use crate::progress::FOR_NODE;
+use crate::settings::Settings;
+use crate::storage::{self, Storage, Unlayered};
 use crate::survey::{Sharing, Survey, anchored};
 use crate::{Mode, finalize};
 
@@ -80,17 +78,16 @@ struct CollectiveOpen<'a> {
     has_created: bool,
 }
 
-/// What the ranks have found out together.
-struct Consensus {
-    facts: Facts,
-    capabilities: Capabilities,
-    is_one_file: bool,
-    is_cached: bool,
-    lacks_a_cache: bool,
+/// What rank 0 tells the others once it has opened the file.
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+struct Opened {
+    hints: Hints,
+    is_driver_asked_for: bool,
+    /// Whether it wants statistics.
     reports: bool,
 }
 
-impl CollectiveOpen<'_> {
+impl<'a> CollectiveOpen<'a> {
     fn run(&mut self, program: &[Setting]) -> Result<Arc<File>> {
         let comm = self.comm;
         let mode = self.mode.check().map(|()| self.mode.bits() as u64);
@@ -98,51 +95,25 @@ impl CollectiveOpen<'_> {
         comm.reset_words();
 
         let asked = if comm.place.is_first() { site::at_open(self.name, program) } else { Hints::default() };
-        let first = if comm.place.is_first() { catch_panic(|| self.open_first(&asked)) } else { Ok(Vec::new()) };
-        let mut settled = comm.together(|group| group.unite(first))?;
-        comm.others().iter().for_each(|peers| peers.broadcast(0, &mut settled));
-        let (&is_driver_asked_for, hints) = settled.split_last().expect("rank 0 has sent its hints");
-        let mut hints = Hints::from_bytes(hints);
+        let first = if comm.place.is_first() { catch_panic(|| self.open_first(&asked)) } else { Ok(Opened::default()) };
+        let opened = comm.together(|group| group.unite(first))?;
+        let Opened { mut hints, is_driver_asked_for, reports } = comm.broadcast(opened);
 
-        let (file, survey, sharing) = self.open_all(&hints)?;
-        let capabilities = survey.in_effect(&hints, is_driver_asked_for != 0, sharing.place.nodes);
-        if hints.adio_cache == CacheMode::Enable && !sharing.is_one_file && sharing.spans_nodes {
-            self.refuse_cache(&mut hints, "the ranks name different files, and nodes share some of them");
-        }
-        let store = self.layer(file, &hints, &sharing, capabilities);
-        let has_cache = store.as_ref().is_ok_and(|store| store.cache().is_some());
-        let is_remote = !store.as_ref().is_ok_and(|store| store.facts().local);
-        let mine = [has_cache, !has_cache, is_remote, comm.place.is_first() && self.stats.is_on()].map(u64::from);
-        let outcome = store.as_ref().map(drop).map_err(Error::clone);
-        let [is_cached, lacks_a_cache, is_remote, reports] =
-            comm.together(|group| group.agree(outcome, mine))?.map(|any| any != 0);
-
-        let store = store?;
-        let locks = if capabilities.locks.spans(comm.place.nodes) { capabilities.locks } else { LockScope::None };
-        let facts = Facts { stripes: survey.stripes, locks, local: !is_remote, ..global_of(&store).facts().clone() };
-        hints.adio_driver = Some(facts.driver.clone());
+        let unlayered = self.open_all(&hints, is_driver_asked_for)?;
+        unlayered.restrict(&mut hints, comm, self.name);
+        let open = (&**self.driver, self.name, self.options(Create::Never, &hints));
+        let storage = unlayered.layer(comm, open, &mut self.store)?;
+        hints.adio_driver = Some(storage.facts.driver.clone());
         finalize::await_at_end(self.driver);
-        let is_one_file = sharing.is_one_file;
-        self.assemble(
-            store,
-            Consensus { facts, capabilities, is_one_file, is_cached, lacks_a_cache, reports },
-            hints,
-            asked,
-        )
+
+        let settings = Settings::new(comm, self.name, hints, &storage, unlayered.sharing.is_one_file);
+        let storage = storage.start(&settings.plan.aggregators.ranks, &settings.hints)?;
+        Ok(self.assemble(storage, settings, asked, reports))
     }
 
-    /// Rank 0 settles the hints, creates the file and chooses the driver. Returns the hints for the others, and
-    /// whether they named the driver.
-    fn open_first(&mut self, asked: &Hints) -> Result<Vec<u8>> {
-        let mut hints = asked.clone();
-        if let (CacheMode::Enable, Some(Err(error))) = (hints.adio_cache, self.comm.words()) {
-            self.refuse_cache(&mut hints, error);
-        }
-        // Nobody would wait for the flush at the end, or rank 0 would delete the file under other nodes' flushes.
-        if !finalize::is_attached() || self.mode.contains(Mode::DELETE_ON_CLOSE) {
-            hints.adio_cache_close = ClosePolicy::Wait;
-        }
-        let open = |create: Create| self.open_handle(create, &hints).map(|file| (file, create == Create::Exclusive));
+    /// Rank 0 creates the file, chooses the driver and settles the hints.
+    fn open_first(&mut self, asked: &Hints) -> Result<Opened> {
+        let open = |create: Create| self.open_handle(create, asked).map(|file| (file, create == Create::Exclusive));
         let is = |kind: ErrorKind| move |error: &Error| error.kind() == kind;
         // Only an exclusive creation tells that the file is ours to remove again.
         let (file, has_created) = match (self.mode.contains(Mode::CREATE), self.mode.contains(Mode::EXCL)) {
@@ -153,25 +124,18 @@ impl CollectiveOpen<'_> {
                 opened => opened,
             },
         }?;
-        if hints.adio_cache != CacheMode::Disable && other_opens::has_writer(file.facts()) {
-            log::note(format_args!("{}: no cache for this open, since an earlier one may write", self.name.display()));
-            hints.adio_cache = CacheMode::Disable;
-        }
+        // Nobody would wait for a flush at the end, or rank 0 would delete the file under other nodes' flushes.
+        let must_end_at_close = !finalize::is_attached() || self.mode.contains(Mode::DELETE_ON_CLOSE);
+        let mut hints = asked.clone();
+        storage::settle_hints(&mut hints, self.comm, self.name, file.facts(), must_end_at_close);
         hints.adio_driver = Some(file.facts().driver.clone());
         hints.start_iodevice = file.facts().first_target.map(|target| Count(target.into()));
         (self.store, self.has_created) = (Some(file), has_created);
-        Ok([hints.to_bytes(), vec![asked.adio_driver.is_some().into()]].concat())
-    }
-
-    fn refuse_cache(&self, hints: &mut Hints, cause: impl std::fmt::Display) {
-        if self.comm.place.is_first() {
-            log::warn_once(self.name.display(), format_args!("ignoring adio_cache=enable: {cause}"));
-        }
-        hints.adio_cache = CacheMode::Disable;
+        Ok(Opened { hints, is_driver_asked_for: asked.adio_driver.is_some(), reports: self.stats.is_on() })
     }
 
     /// Collective. The other ranks open too, and all compare what they have found.
-    fn open_all(&mut self, hints: &Hints) -> Result<(Arc<dyn Handle>, Survey, Sharing)> {
+    fn open_all(&mut self, hints: &Hints, is_driver_asked_for: bool) -> Result<Unlayered> {
         let (mut file, mut survey) = self.open_and_survey(hints)?;
         if !survey.has_one_inode && self.comm.place.nodes > 1 && !survey.capabilities.coherent {
             // Some node may remember the name's earlier file.
@@ -186,7 +150,8 @@ impl CollectiveOpen<'_> {
         if sharing.is_one_file {
             survey.measure(self.comm, &*file);
         }
-        Ok((file, survey, sharing))
+        let capabilities = survey.in_effect(hints, is_driver_asked_for, sharing.place.nodes);
+        Ok(Unlayered { file, capabilities, stripes: survey.stripes, sharing })
     }
 
     fn open_and_survey(&mut self, hints: &Hints) -> Result<(Arc<dyn Handle>, Survey)> {
@@ -196,65 +161,30 @@ impl CollectiveOpen<'_> {
         Ok((file?, survey))
     }
 
-    /// Collective over the node. Under a cache, a file's first rank on each node makes it, and the others join.
-    fn layer(
-        &mut self,
-        file: Arc<dyn Handle>,
-        hints: &Hints,
-        sharing: &Sharing,
-        agreed: Capabilities,
-    ) -> Result<Arc<dyn Handle>> {
-        let comm = self.comm;
-        let mut layer = |invitation: &[u8]| {
-            let options = self.options(Create::Never, hints, Place { invitation, ..sharing.place });
-            let store = catch_panic(|| self.driver.layer(file.clone(), self.name, &options, agreed))?;
-            Ok(self.store.insert(store).clone())
-        };
-        if hints.adio_cache == CacheMode::Disable {
-            return layer(&[]);
-        }
-        let led: Option<Result<Arc<dyn Handle>>> = (sharing.place.node_rank == 0).then(|| layer(&[]));
-        let own = led.iter().flatten().find_map(|store| Some(store.cache()?.invitation())).unwrap_or_default();
-        let mut invitation = Vec::new();
-        comm.within_node(FOR_NODE, |group| {
-            group.node.gather(&own, group.waiter, |rank, theirs| {
-                invitation.extend(theirs.iter().filter(|_| rank == sharing.leader))
-            });
-        });
-        led.unwrap_or_else(|| layer(&invitation))
-    }
-
     fn open_handle(&self, create: Create, hints: &Hints) -> Result<Arc<dyn Handle>> {
-        let options = self.options(create, hints, self.comm.place);
+        let options = self.options(create, hints);
         let open = || self.driver.open_unlayered(self.name, &options);
         catch_panic(|| with_fresh_name(&**self.driver, self.name, hints, open))
     }
 
-    fn options<'a>(&'a self, create: Create, hints: &'a Hints, place: Place<'a>) -> OpenOptions<'a> {
+    fn options<'b>(&self, create: Create, hints: &'b Hints) -> OpenOptions<'b>
+    where
+        'a: 'b,
+    {
         let (read, write) = (!self.mode.contains(Mode::WRONLY), !self.mode.contains(Mode::RDONLY));
-        OpenOptions { read, write, create, hints, place, stats: self.stats }
+        OpenOptions { read, write, create, hints, place: self.comm.place, stats: self.stats }
     }
 
-    fn assemble(&self, store: Arc<dyn Handle>, consensus: Consensus, hints: Hints, asked: Hints) -> Result<Arc<File>> {
-        let Consensus { facts, capabilities, is_one_file, is_cached, lacks_a_cache, reports } = consensus;
-        let (comm, global) = (self.comm, global_of(&store));
-        let settings = Settings::new(comm, self.name, hints, &facts, is_cached, is_one_file);
-        let coherence =
-            || Coherence::new(comm, &settings.plan.aggregators.ranks, &store, settings.hints.adio_cache_flush);
+    fn assemble(&self, storage: Arc<Storage>, settings: Settings, asked: Hints, reports: bool) -> Arc<File> {
+        let comm = self.comm;
         let deletes = self.mode.contains(Mode::DELETE_ON_CLOSE) && comm.place.is_first();
         let file = Arc::new(File {
             name: self.name.into(),
             mode: self.mode,
             comm: comm.clone(),
             driver: self.driver.clone(),
-            client: (!capabilities.coherent).then(|| Client::new(global.clone(), is_one_file.then(|| comm.clone()))),
-            global,
-            is_cached,
-            lacks_a_cache,
-            coherence: settings.plan.has_owners.then(coherence).transpose()?,
             asked,
-            name_to_delete: deletes.then(|| anchored(self.name, &facts.driver)),
-            facts,
+            name_to_delete: deletes.then(|| anchored(self.name, &storage.facts.driver)),
             stats: self.stats.clone(),
             reports,
             settings: Mutex::new(Arc::new(settings)),
@@ -263,11 +193,9 @@ impl CollectiveOpen<'_> {
             has_moved_shared: false.into(),
             is_atomic: false.into(),
             is_open: true.into(),
-            serves_other_opens: false.into(),
-            requests: Default::default(),
             split: Mutex::default(),
-            pump: store.queue().map(Pump::new),
-            store,
+            pump: storage.for_aggregators().queue().map(Pump::new),
+            storage,
             batcher: Mutex::default(),
             independent_workers: WorkQueue::new(WORKERS_PER_FILE),
             collective_workers: WorkQueue::new(1),
@@ -275,8 +203,7 @@ impl CollectiveOpen<'_> {
             ranks: RankGroup::of(comm.mpi),
         });
         registry::add(&file);
-        file.offer_to_other_opens();
-        Ok(file)
+        file
     }
 
     /// Collective. The open's own error is the one to report, so further ones are dropped.
@@ -305,8 +232,4 @@ fn with_fresh_name<T>(driver: &dyn Driver, name: &Path, hints: &Hints, attempt: 
         }
         outcome => outcome,
     }
-}
-
-fn global_of(store: &Arc<dyn Handle>) -> Arc<dyn Handle> {
-    store.cache().map_or_else(|| store.clone(), |cache| cache.global())
 }

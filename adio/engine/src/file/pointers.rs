@@ -6,7 +6,7 @@ use adio_core::layout::Footprint;
 use adio_core::view::View;
 use adio_core::{Error, ErrorKind, Result};
 
-use super::{File, non_negative};
+use super::state::{File, non_negative};
 use crate::comm::Word;
 use crate::host::Update;
 
@@ -118,7 +118,7 @@ impl File {
         let origin = match whence {
             Whence::Start => 0,
             Whence::Current => current()?,
-            Whence::End => self.typed_view().view.end_position(self.known_size()?),
+            Whence::End => self.typed_view().view.end_position(self.storage.size(self.is_atomic())?),
         };
         let target = origin.checked_add_signed(offset).filter(|&target| i64::try_from(target).is_ok());
         target.ok_or_else(|| {

@@ -7,7 +7,7 @@ use adio_core::hints::Setting;
 use adio_core::view::View;
 use adio_core::{Error, ErrorKind, Result, catch_panic};
 
-use super::{File, non_negative};
+use super::state::{File, TypedView, non_negative};
 use crate::Mode;
 use crate::comm::Word;
 use crate::datatype::Retained;
@@ -22,16 +22,6 @@ pub enum Displacement {
     Bytes(i64),
     /// At the shared pointer: `MPI_DISPLACEMENT_CURRENT`.
     Current,
-}
-
-/// A view with what the program made it from.
-#[derive(Default)]
-pub(super) struct TypedView {
-    pub(super) view: View,
-    pub(super) representation: Representation,
-    displacement: u64,
-    /// The etype and the filetype, unless this is the view that the file was opened with.
-    types: Option<[Retained; 2]>,
 }
 
 impl File {

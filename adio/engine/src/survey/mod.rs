@@ -34,7 +34,7 @@ impl Survey {
         let facts = file.as_ref().map(|file| file.facts().clone()).unwrap_or_default();
         let remembered = mount_of(&facts).and_then(|mount| MOUNTS.lock().get(&mount).copied());
         let own = remembered.or(file.as_ref().ok().map(|file| file.capabilities()));
-        let weaknesses = own.map(Capabilities::weaknesses).unwrap_or_default().map(u64::from);
+        let weaknesses = own.map(Capabilities::to_weaknesses).unwrap_or_default();
         let stripes = facts.stripes.filter(|_| comm.place.is_first());
         let (driver, inode) = (identity::hash(&facts.driver), identity::inode(&facts, name));
         let (machine, has_many_devices) = (identity::machine(), identity::has_many_devices(comm, &facts));
@@ -51,7 +51,7 @@ impl Survey {
             (comm.place.nodes > 1 || !host::job::is_on_one_node()).into(),
             remembered.is_none().into(),
         ];
-        let mine: [u64; 17] = [&mine[..], &weaknesses].concat().try_into().expect("the lengths add up");
+        let mine: [u64; 19] = [&mine[..], &weaknesses].concat().try_into().expect("the lengths add up");
         let [driver, no_driver, inode, no_inode, machine, no_machine, rest @ ..] =
             comm.together(|group| group.agree(file.map(drop), mine))?;
         let [has_many_devices, size, count, spans_nodes, is_new, weaknesses @ ..] = rest;
@@ -61,7 +61,7 @@ impl Survey {
                 format_args!("not every rank chose the driver {}", facts.driver),
             ));
         }
-        let capabilities = Capabilities::with_weaknesses(weaknesses.map(|weak| weak != 0));
+        let capabilities = Capabilities::from_weaknesses(weaknesses);
         let is_on_many_disks = capabilities.node_local && machine != !no_machine;
         Ok(Self {
             capabilities,

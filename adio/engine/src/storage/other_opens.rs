@@ -6,10 +6,10 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+use adio_core::Result;
 use adio_core::driver::Facts;
-use adio_core::{Direction, Result};
 
-use super::{File, registry};
+use super::state::Storage;
 use crate::progress;
 
 /// How many open files have a cache.
@@ -17,19 +17,19 @@ static CACHED: AtomicUsize = AtomicUsize::new(0);
 
 /// Whether this process has the file open for writing already.
 pub(super) fn has_writer(facts: &Facts) -> bool {
-    registry::opens_of(facts.inode).iter().any(|file| file.mode.permits(Direction::Write).is_ok())
+    Storage::opens_of(facts).iter().any(|open| open.is_writable)
 }
 
-impl File {
+impl Storage {
     pub(super) fn offer_to_other_opens(&self) {
-        if self.is_cached {
+        if self.is_cached() {
             *self.serves_other_opens.write() = true;
             CACHED.fetch_add(1, SeqCst);
         }
     }
 
     /// Must come before the other nodes may stop answering demands for a flush.
-    pub(super) fn withdraw_from_other_opens(&self) {
+    pub(crate) fn withdraw_from_other_opens(&self) {
         if std::mem::take(&mut *self.serves_other_opens.write()) {
             CACHED.fetch_sub(1, SeqCst);
         }
@@ -37,8 +37,9 @@ impl File {
 
     /// Collective. Whether the cache must be empty before it is withdrawn, because some rank keeps the file open.
     pub(super) fn is_outlived(&self) -> bool {
-        let has_other_open = || (!registry::other_opens(self).is_empty()).into();
-        self.is_cached && self.together(|group| group.agree(Ok(()), [has_other_open()])).is_ok_and(|[any]| any != 0)
+        let has_other_open = || (!self.other_opens().is_empty()).into();
+        self.is_cached()
+            && self.comm.together(|group| group.agree(Ok(()), [has_other_open()])).is_ok_and(|[any]| any != 0)
     }
 
     /// Waits until the global file holds what was written to `range` through this file's other opens.
@@ -46,7 +47,7 @@ impl File {
         if CACHED.load(SeqCst) == 0 || range.is_empty() {
             return Ok(());
         }
-        registry::other_opens(self).iter().try_for_each(|other| other.flush_for_other_open(&range))
+        self.other_opens().iter().try_for_each(|other| other.flush_for_other_open(&range))
     }
 
     fn flush_for_other_open(&self, range: &Range<u64>) -> Result<()> {
@@ -55,7 +56,7 @@ impl File {
             return Ok(());
         }
         let own_node = self.store.cache().map(|cache| cache.submit_range(range.clone()));
-        self.coherence.iter().try_for_each(|coherence| coherence.await_flush(range.clone(), || self.note_stale()))?;
+        self.owners.iter().try_for_each(|owners| owners.await_flush(range.clone(), || self.note_stale()))?;
         own_node.map_or(Ok(()), |flush| progress::wait_for(|| flush.outcome().cloned()).map(drop))
     }
 }

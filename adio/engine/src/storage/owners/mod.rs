@@ -24,10 +24,10 @@ use crate::progress;
 /// Beyond this many, the oldest writes are remembered as one.
 const REMEMBERED_WRITES: usize = 64;
 
-pub(crate) struct Coherence {
+pub(crate) struct Owners {
     comm: CommLease,
     /// The first rank of each node that aggregates.
-    owners: Vec<usize>,
+    ranks: Vec<usize>,
     history: Mutex<History>,
     /// On the first rank of a node.
     flush_server: Option<Arc<FlushServer>>,
@@ -40,19 +40,19 @@ struct History {
     writes: u64,
 }
 
-impl Coherence {
+impl Owners {
     pub(crate) fn new(
         comm: &CommLease,
         aggregators: &[usize],
         store: &Arc<dyn Handle>,
         policy: FlushPolicy,
     ) -> Result<Self> {
-        let words = comm.words().expect("coherence is for several nodes")?.own().clone();
+        let words = comm.words().expect("owners are for several nodes")?.own().clone();
         let aggregates = |ranks: &&Vec<usize>| aggregators.contains(&ranks[0]);
         let flush_server = || FlushServer::new(store.clone(), policy, words);
         Ok(Self {
             comm: comm.clone(),
-            owners: comm.nodes.iter().filter(aggregates).map(|ranks| ranks[0]).collect(),
+            ranks: comm.nodes.iter().filter(aggregates).map(|ranks| ranks[0]).collect(),
             history: Mutex::default(),
             flush_server: (comm.place.node_rank == 0).then(flush_server),
         })
@@ -83,7 +83,7 @@ impl Coherence {
     pub(crate) fn demand(&self, range: &Range<u64>) -> Option<RemoteFlush> {
         let overlaps = |(_, bounds): &&(u64, Range<u64>)| bounds.start < range.end && range.start < bounds.end;
         let number = self.history.lock().unflushed.iter().rfind(overlaps)?.0;
-        Some(RemoteFlush::new(&self.comm, &self.owners, number))
+        Some(RemoteFlush::new(&self.comm, &self.ranks, number))
     }
 
     /// Makes that demand, and waits. If there was one, `flushed` runs before any thread finds the writes gone.

@@ -24,7 +24,7 @@ impl RemoteFlush {
 
     /// The outcome, once there is one. Never blocks. Once it has been called, it must be called to the end.
     pub(crate) fn poll(&mut self) -> Option<Result<()>> {
-        let words = self.comm.words().and_then(Result::ok).expect("coherence has remote words");
+        let words = self.comm.words().and_then(Result::ok).expect("owners have remote words");
         // Each owner gets at most one look, so that a caller can rest in between.
         for _ in 0..self.visits.len() {
             let (owner, word) = self.visits[0];

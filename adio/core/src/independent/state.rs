@@ -1,0 +1,77 @@
+//! What the pieces of one independent transfer share.
+
+use std::ops::Range;
+
+use crate::access::Access;
+use crate::driver::Handle;
+use crate::hints::Hints;
+use crate::layout::Footprint;
+use crate::route::{self, Conditions, Route};
+use crate::{Direction, Result};
+
+/// A buffer of this size is still in the processor's cache when it is copied again.
+const CACHE_SIZED: u64 = 256 << 10;
+
+/// Each route is a method, which returns the data bytes that it moved.
+pub(super) struct Independent<'a> {
+    pub(super) store: &'a dyn Handle,
+    pub(super) conditions: Conditions<'a>,
+    scratch: Vec<u8>,
+}
+
+impl<'a> Independent<'a> {
+    pub(super) fn new(store: &'a dyn Handle, hints: &'a Hints) -> Self {
+        Self { store, conditions: Conditions::alone(store, hints), scratch: Vec::new() }
+    }
+
+    pub(super) fn route(&self, access: &Access) -> Route {
+        route::choose(access.direction, &access.file, &self.conditions).take(access.direction)
+    }
+
+    /// The route where a mapping is out of the question.
+    pub(super) fn unmapped_route(&self, access: &Access) -> Route {
+        let mut conditions = self.conditions;
+        conditions.store.mappable = false;
+        route::choose(access.direction, &access.file, &conditions).take(access.direction)
+    }
+
+    /// The most that one call moves through `scratch`. Where calls are cheap, small ones are quicker.
+    pub(super) fn buffer_size(&self, direction: Direction) -> u64 {
+        let allowed = match direction {
+            Direction::Read => self.conditions.hints.ind_rd_buffer_size.0,
+            Direction::Write => self.conditions.hints.ind_wr_buffer_size.0,
+        };
+        if self.conditions.store.cheap_calls { allowed.min(CACHE_SIZED) } else { allowed }
+    }
+
+    pub(super) fn scratch(&mut self, len: u64) -> &mut [u8] {
+        if (self.scratch.len() as u64) < len {
+            // Freed first, so that the two never add up.
+            self.scratch = Vec::new();
+            self.scratch = vec![0; len as usize];
+        }
+        &mut self.scratch[..len as usize]
+    }
+}
+
+pub(super) fn span(file: &Footprint) -> u64 {
+    file.bounds().end - file.bounds().start
+}
+
+/// Moves `0..len` piece by piece, up to the first that comes short. `end_of` says where a piece that starts at a
+/// given byte ends.
+pub(super) fn in_pieces(
+    len: u64,
+    end_of: impl Fn(u64) -> u64,
+    mut carry: impl FnMut(Range<u64>) -> Result<u64>,
+) -> Result<u64> {
+    let mut done = 0;
+    while done < len {
+        let end = end_of(done).min(len);
+        done += carry(done..end)?;
+        if done < end {
+            break;
+        }
+    }
+    Ok(done)
+}

@@ -1,0 +1,69 @@
+//! A file's hints: those in effect, and changes to them.
+
+use std::sync::Arc;
+
+use adio_core::Result;
+use adio_core::hints::{self, Count, Hint, Hints, Scope, Setting, Size, Withheld, site};
+
+use super::state::File;
+
+impl File {
+    /// Every hint with the value that is in effect, and the file's name.
+    pub fn info(&self) -> Vec<Setting> {
+        let mut info = self.hints_in_effect().settings();
+        info.push(("filename".into(), self.name.to_string_lossy().into_owned()));
+        info
+    }
+
+    /// Collective. Rank 0's hints count.
+    pub fn set_info(&self, hints: &[Setting]) -> Result<()> {
+        self.call(|| {
+            self.await_collectives();
+            self.update_hints(hints);
+            Ok(())
+        })
+    }
+
+    /// Collective.
+    pub(super) fn update_hints(&self, program: &[Setting]) {
+        let settings = self.settings();
+        let mut hints = settings.hints.clone();
+        if self.comm.place.is_first() {
+            site::update(&mut hints, &self.name, program);
+        }
+        let hints = self.comm.broadcast(hints);
+        *self.settings.lock() = Arc::new(settings.with_hints(hints, &self.storage));
+        *self.batcher.lock() = None;
+        if self.comm.place.is_first() {
+            site::report_update(&self.name, program, || self.hints_in_effect().settings());
+        }
+    }
+
+    pub(super) fn report_hints(&self, program: &[Setting]) {
+        if self.comm.place.is_first() {
+            site::report(&self.name, program, || self.hints_in_effect().settings());
+        }
+    }
+
+    pub(super) fn hints_in_effect(&self) -> Hints {
+        let (settings, stripes) = (self.settings(), self.storage.facts.stripes);
+        let mut hints = settings.hints.clone();
+        hints.cb_buffer_size = Some(Size(settings.plan.rounds.buffer_size()));
+        hints.cb_nodes = Some(Count(settings.plan.aggregators.ranks.len() as u64));
+        hints.striping_unit = stripes.map(|stripes| Size(stripes.size));
+        hints.striping_factor = stripes.map(|stripes| Count(stripes.count.into()));
+        self.storage.describe(&mut hints, false);
+        hints
+    }
+
+    /// The features that were asked for at the open, and are off on some node.
+    pub(super) fn withheld(&self) -> Vec<Withheld> {
+        let mut in_effect = self.hints_in_effect();
+        self.storage.describe(&mut in_effect, true);
+        let mut off = hints::withheld(&self.asked, &in_effect);
+        // The program itself may have changed the others since.
+        let is_fixed = |name| Hint::named(name).is_some_and(|hint| hint.scope == Scope::Open);
+        off.retain(|feature| is_fixed(feature.hint) || !self.settings().is_one_file);
+        off
+    }
+}

@@ -1,0 +1,90 @@
+//! Getting data to the global file: flush, sync, a change of size, and close.
+
+use std::ops::Range;
+
+use adio_core::driver::Handle;
+use adio_core::sync::Ticket;
+use adio_core::{Direction, Result, catch_panic};
+
+use super::owners::Owners;
+use super::state::Storage;
+use super::visibility::ANYWHERE;
+use crate::progress;
+
+impl Storage {
+    /// Starts to flush what this node has cached of `range`, and what other nodes have as its owners.
+    pub(crate) fn flush_range(&self, range: Range<u64>) -> Ticket {
+        let remote = self.owners.as_ref().and_then(|owners| owners.demand(&range));
+        let own = self.flush_on_node(range);
+        let Some(mut remote) = remote else { return own };
+        progress::polled(move || {
+            let own = own.outcome()?.clone();
+            Some(remote.poll()?.and(own))
+        })
+    }
+
+    /// Collective. Returns when the global file holds all that any rank has written.
+    pub(crate) fn drain(&self) -> Result<()> {
+        self.requests.await_all();
+        self.await_writers();
+        let flush = self.flush_on_node(ANYWHERE);
+        self.publish_everywhere(progress::wait_for(|| flush.outcome().cloned()).map(drop))?;
+        self.owners.iter().for_each(Owners::note_drained);
+        Ok(())
+    }
+
+    /// Collective. Makes every rank's data durable. This rank's outcome also holds any earlier failure to flush.
+    pub(crate) fn sync(&self) -> Result<()> {
+        self.await_writers();
+        let synced = self.unite(catch_panic(|| self.store.sync()));
+        self.note_stale();
+        self.owners.iter().filter(|_| synced.is_ok()).for_each(Owners::note_drained);
+        self.recall_failure(synced)
+    }
+
+    /// Collective. Rank 0 makes the `change`, to a file that holds all earlier writes.
+    pub(crate) fn change_size(&self, change: impl FnOnce(&dyn Handle) -> Result<()>) -> Result<()> {
+        self.unite(self.await_other_opens(ANYWHERE))?;
+        self.drain()?;
+        let mut changed = Ok(());
+        if self.comm.place.is_first() {
+            self.note_transfer(Direction::Write, ANYWHERE);
+            changed = catch_panic(|| self.refresh().and_then(|()| change(&*self.store)));
+        }
+        self.publish_everywhere(changed)?;
+        // At once, since a client that still believed in the old size could write it back.
+        if self.client.is_some() { self.unite(self.refresh()) } else { Ok(()) }
+    }
+
+    /// Collective. Comes after every rank's last transfer, and before [`close`](Self::close).
+    pub(crate) fn prepare_close(&self) -> Result<()> {
+        let drained = if self.is_outlived() { self.drain() } else { Ok(()) };
+        self.withdraw_from_other_opens();
+        self.await_writers();
+        drained
+    }
+
+    pub(crate) fn close(&self) -> Result<()> {
+        self.unlist();
+        self.owners.iter().for_each(Owners::retire);
+        self.recall_failure(catch_panic(|| self.store.close()))
+    }
+
+    fn flush_on_node(&self, range: Range<u64>) -> Ticket {
+        self.store.cache().map_or_else(|| Ticket::finished(Ok(0)), |cache| cache.submit_range(range))
+    }
+
+    /// A cache can be emptied only after the last of its node's ranks has written.
+    fn await_writers(&self) {
+        if self.is_cached() {
+            drop(self.unite(Ok(())));
+        }
+    }
+
+    fn recall_failure(&self, drained: Result<()>) -> Result<()> {
+        match &self.owners {
+            Some(owners) => owners.recall_failure(drained),
+            None => drained,
+        }
+    }
+}

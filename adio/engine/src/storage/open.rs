@@ -1,0 +1,150 @@
+//! The second half of an open: the layers, and what the hints may ask of them.
+
+use std::fmt::Display;
+use std::path::Path;
+use std::sync::Arc;
+
+use adio_core::driver::{Capabilities, Driver, Facts, Handle, OpenOptions, Place, Stripes};
+use adio_core::hints::{CacheMode, ClientCache, ClosePolicy, Hints, Toggle};
+use adio_core::route::Placement;
+use adio_core::{Error, Result, catch_panic, log};
+
+use super::client::Client;
+use super::other_opens::has_writer;
+use super::owners::Owners;
+use super::state::Storage;
+use crate::comm::{CommLease, FileComm};
+use crate::progress::FOR_NODE;
+use crate::survey::Sharing;
+
+/// On rank 0, which has opened the file with those `facts`: takes from the `hints` what cannot be kept.
+pub(crate) fn settle_hints(hints: &mut Hints, comm: &FileComm, name: &Path, facts: &Facts, must_end_at_close: bool) {
+    if let (CacheMode::Enable, Some(Err(error))) = (hints.adio_cache, comm.words()) {
+        refuse_cache(hints, comm, name, error);
+    }
+    if must_end_at_close {
+        hints.adio_cache_close = ClosePolicy::Wait;
+    }
+    if hints.adio_cache != CacheMode::Disable && has_writer(facts) {
+        log::note(format_args!("{}: no cache for this open, since an earlier one may write", name.display()));
+        hints.adio_cache = CacheMode::Disable;
+    }
+}
+
+fn refuse_cache(hints: &mut Hints, comm: &FileComm, name: &Path, cause: impl Display) {
+    if comm.place.is_first() {
+        log::warn_once(name.display(), format_args!("ignoring adio_cache=enable: {cause}"));
+    }
+    hints.adio_cache = CacheMode::Disable;
+}
+
+/// A file that every rank has opened, and what they have found out about it.
+pub(crate) struct Unlayered {
+    pub(crate) file: Arc<dyn Handle>,
+    pub(crate) capabilities: Capabilities,
+    pub(crate) stripes: Option<Stripes>,
+    pub(crate) sharing: Sharing,
+}
+
+impl Unlayered {
+    /// Collective. Takes from the `hints` what does not suit ranks that name different files.
+    pub(crate) fn restrict(&self, hints: &mut Hints, comm: &FileComm, name: &Path) {
+        if hints.adio_cache == CacheMode::Enable && !self.sharing.is_one_file && self.sharing.spans_nodes {
+            refuse_cache(hints, comm, name, "the ranks name different files, and nodes share some of them");
+        }
+    }
+
+    /// Collective. If it fails, `opened` is left with the handle to close.
+    pub(crate) fn layer(
+        &self,
+        comm: &CommLease,
+        (driver, name, options): (&dyn Driver, &Path, OpenOptions<'_>),
+        opened: &mut Option<Arc<dyn Handle>>,
+    ) -> Result<Storage> {
+        let store = self.layer_on_node(comm, options.hints, |invitation| {
+            let options = OpenOptions { place: Place { invitation, ..self.sharing.place }, ..options };
+            let store = catch_panic(|| driver.layer(self.file.clone(), name, &options, self.capabilities))?;
+            Ok(opened.insert(store).clone())
+        });
+        let has_cache = store.as_ref().is_ok_and(|store| store.cache().is_some());
+        let own = store.as_ref().map_or(self.capabilities, |store| store.capabilities());
+        let mine = [has_cache, !has_cache, !own.mappable, !own.cheap_calls].map(u64::from);
+        let outcome = store.as_ref().map(drop).map_err(Error::clone);
+        let [is_cached, lacks_a_cache, is_unmappable, has_dear_calls] =
+            comm.together(|group| group.agree(outcome, mine))?.map(|any| any != 0);
+
+        let (store, mut capabilities) = (store?, self.capabilities);
+        (capabilities.mappable, capabilities.cheap_calls) = (!is_unmappable, !has_dear_calls);
+        let global = store.cache().map_or_else(|| store.clone(), |cache| cache.global());
+        let shared_refreshes = self.sharing.is_one_file.then(|| comm.clone());
+        Ok(Storage {
+            facts: Facts { stripes: self.stripes, ..global.facts().clone() },
+            capabilities,
+            placement: match options.hints.adio_cache {
+                _ if !is_cached => Placement::Uncached,
+                _ if comm.place.nodes == 1 => Placement::OneNode,
+                CacheMode::Enable if self.sharing.is_one_file => Placement::ByOwner,
+                _ => Placement::ByWriter,
+            },
+            requests: Default::default(),
+            comm: comm.clone(),
+            client: (!capabilities.coherent).then(|| Client::new(global.clone(), shared_refreshes)),
+            store,
+            global,
+            is_writable: options.write,
+            lacks_a_cache,
+            owners: None,
+            serves_other_opens: false.into(),
+        })
+    }
+
+    /// Collective over the node. Under a cache, a file's first rank on each node makes it, and the others join.
+    fn layer_on_node(
+        &self,
+        comm: &FileComm,
+        hints: &Hints,
+        mut layer: impl FnMut(&[u8]) -> Result<Arc<dyn Handle>>,
+    ) -> Result<Arc<dyn Handle>> {
+        if hints.adio_cache == CacheMode::Disable {
+            return layer(&[]);
+        }
+        let led = (self.sharing.place.node_rank == 0).then(|| layer(&[]));
+        let own = led.iter().flatten().find_map(|store| Some(store.cache()?.invitation())).unwrap_or_default();
+        let mut invitation = Vec::new();
+        comm.within_node(FOR_NODE, |group| {
+            group.node.gather(&own, group.waiter, |rank, theirs| {
+                invitation.extend(theirs.iter().filter(|_| rank == self.sharing.leader))
+            });
+        });
+        led.unwrap_or_else(|| layer(&invitation))
+    }
+}
+
+impl Storage {
+    /// Goes into service, with the `aggregators` that the file keeps until its close.
+    pub(crate) fn start(mut self, aggregators: &[usize], hints: &Hints) -> Result<Arc<Self>> {
+        if self.placement == Placement::ByOwner {
+            self.owners = Some(Owners::new(&self.comm, aggregators, &self.store, hints.adio_cache_flush)?);
+        }
+        let storage = Arc::new(self);
+        storage.list();
+        storage.offer_to_other_opens();
+        Ok(storage)
+    }
+
+    /// Corrects `hints` to what is in effect on this node or, for `every_node`, on all.
+    pub(crate) fn describe(&self, hints: &mut Hints, every_node: bool) {
+        if hints.romio_ds_write == Toggle::Enable && !self.store.facts().writes_lock {
+            hints.romio_ds_write = Toggle::Disable;
+        }
+        if self.client.is_some() {
+            hints.adio_client_cache = Some(ClientCache::Incoherent);
+        }
+        if let Some(cache) = self.store.cache().filter(|_| !(every_node && self.lacks_a_cache)) {
+            return cache.describe(hints);
+        }
+        let Hints { adio_cache, adio_cache_flush, adio_cache_close, adio_cache_keep, .. } = Hints::default();
+        (hints.adio_cache, hints.adio_cache_flush) = (adio_cache, adio_cache_flush);
+        (hints.adio_cache_close, hints.adio_cache_keep) = (adio_cache_close, adio_cache_keep);
+    }
+}

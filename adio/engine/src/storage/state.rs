@@ -1,0 +1,76 @@
+//! One open's storage, and the list by which the opens of a file in this process find each other.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use adio_core::Result;
+use adio_core::driver::{Capabilities, Facts, Handle};
+use adio_core::route::Placement;
+use parking_lot::{Mutex, RwLock};
+
+use super::client::Client;
+use super::owners::Owners;
+use crate::comm::CommLease;
+use crate::request::Requests;
+
+type Inode = (u64, u64);
+
+/// By inode, and then by address.
+static OPEN: Mutex<BTreeMap<(Inode, usize), Arc<Storage>>> = Mutex::new(BTreeMap::new());
+
+pub(crate) struct Storage {
+    /// With rank 0's stripes.
+    pub(crate) facts: Facts,
+    /// The weakest of all ranks', layers included.
+    pub(crate) capabilities: Capabilities,
+    pub(crate) placement: Placement,
+    pub(crate) requests: Requests,
+    pub(super) comm: CommLease,
+    /// The driver's handle, with the cache if there is one.
+    pub(super) store: Arc<dyn Handle>,
+    /// The same file past the cache.
+    pub(super) global: Arc<dyn Handle>,
+    pub(super) is_writable: bool,
+    /// Whether any node lacks a cache.
+    pub(super) lacks_a_cache: bool,
+    /// Under [`Placement::ByOwner`].
+    pub(super) owners: Option<Owners>,
+    /// Where the job spans nodes whose clients cache.
+    pub(super) client: Option<Client>,
+    /// Whether other opens of the file may have this one's cache flushed. A reader keeps that so.
+    pub(super) serves_other_opens: RwLock<bool>,
+}
+
+impl Storage {
+    pub(super) fn is_cached(&self) -> bool {
+        self.placement != Placement::Uncached
+    }
+
+    pub(super) fn unite<T>(&self, outcome: Result<T>) -> Result<T> {
+        self.comm.together(|group| group.unite(outcome))
+    }
+
+    pub(super) fn list(self: &Arc<Self>) {
+        OPEN.lock().extend(self.key().map(|key| (key, self.clone())));
+    }
+
+    pub(super) fn unlist(&self) {
+        drop(self.key().and_then(|key| OPEN.lock().remove(&key)));
+    }
+
+    /// This process's opens of the file with those `facts`.
+    pub(super) fn opens_of(facts: &Facts) -> Vec<Arc<Self>> {
+        let opens = |inode| OPEN.lock().range((inode, 0)..=(inode, usize::MAX)).map(|(_, open)| open.clone()).collect();
+        facts.inode.map(opens).unwrap_or_default()
+    }
+
+    pub(super) fn other_opens(&self) -> Vec<Arc<Self>> {
+        let mut opens = Self::opens_of(&self.facts);
+        opens.retain(|other| !std::ptr::eq(&**other, self));
+        opens
+    }
+
+    fn key(&self) -> Option<(Inode, usize)> {
+        Some((self.facts.inode?, std::ptr::from_ref(self).addr()))
+    }
+}

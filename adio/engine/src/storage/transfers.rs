@@ -1,0 +1,120 @@
+//! What comes before and after a read or write, by its route.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use adio_core::access::Access;
+use adio_core::driver::Handle;
+use adio_core::{Direction, Result, catch_panic};
+
+use super::owners::Owners;
+use super::state::Storage;
+use super::visibility::ANYWHERE;
+
+impl Storage {
+    /// Before any access to `bounds`.
+    pub(crate) fn before_access(&self, direction: Direction, bounds: Range<u64>) -> Result<()> {
+        // What a read finds in a hole depends on later bytes too.
+        let end = if direction == Direction::Read && !bounds.is_empty() { u64::MAX } else { bounds.end };
+        self.await_other_opens(bounds.start..end)
+    }
+
+    /// The store for an access that stays on this node.
+    pub(crate) fn on_node(&self) -> &Arc<dyn Handle> {
+        if self.owners.is_some() { &self.global } else { &self.store }
+    }
+
+    /// Brings [`on_node`](Self::on_node) up to date for an access to `bounds`.
+    pub(crate) fn before_on_node(&self, direction: Direction, bounds: Range<u64>) -> Result<()> {
+        let reads = direction == Direction::Read;
+        if let Some(owners) = self.owners.as_ref().filter(|_| !bounds.is_empty()) {
+            // A read past the end of the global file may lie in a hole before a cached write.
+            let needs_size = reads && owners.cached_end() > bounds.end && self.global.size()? < bounds.end;
+            owners.await_flush(bounds.start..if needs_size { u64::MAX } else { bounds.end }, || self.note_stale())?;
+        }
+        if reads { self.refresh() } else { Ok(()) }
+    }
+
+    /// The store for an aggregator of all ranks.
+    pub(crate) fn for_aggregators(&self) -> &Arc<dyn Handle> {
+        &self.store
+    }
+
+    /// The file is at least this long, though an aggregator's store may not know.
+    pub(crate) fn least_size(&self) -> u64 {
+        self.owners.as_ref().map_or(0, Owners::cached_end)
+    }
+
+    /// Collective. Before a call whose `bounds` another node may write or read for this rank.
+    pub(crate) fn before_exchange(&self, direction: Direction, bounds: Range<u64>) -> Result<()> {
+        if self.client.is_none() {
+            return Ok(());
+        }
+        if direction == Direction::Write {
+            let overlaps = |own: &Range<u64>| *own == ANYWHERE || (own.start < bounds.end && bounds.start < own.end);
+            return self.publish(overlaps).map(drop);
+        }
+        // What a read finds in a hole depends on every later write.
+        if self.comm.place.nodes > 1 && self.is_writable {
+            let published = self.publish(|_| true);
+            let mine = published.as_ref().is_ok_and(|&published| published).into();
+            if self.comm.together(|group| group.agree(published.map(drop), [mine]))? != [0] {
+                self.note_stale();
+            }
+        }
+        self.refresh()
+    }
+
+    /// Collective. After the `aggregators` have written `bounds` for all ranks, or failed to.
+    pub(crate) fn after_exchange(&self, bounds: Range<u64>, aggregators: &[usize]) -> Result<()> {
+        self.owners.iter().for_each(|owners| owners.note_write(bounds.clone()));
+        if self.client.is_none() || self.comm.place.nodes == 1 {
+            self.note_transfer(Direction::Write, ANYWHERE);
+            return Ok(());
+        }
+        let has_written = aggregators.contains(&self.comm.mpi.rank);
+        let published = self.unite(if has_written { catch_panic(|| self.store.publish()) } else { Ok(()) });
+        self.note_stale();
+        published
+    }
+
+    /// Runs `transfer` on the global file under its lock, if that stops every rank. `None` if it would not.
+    pub(crate) fn under_lock(
+        &self,
+        access: &Access,
+        transfer: impl Fn(&dyn Handle) -> Result<u64>,
+    ) -> Option<Result<u64>> {
+        let mut moved = 0;
+        let mut guarded = || transfer(&*self.global).map(|count| moved = count);
+        let locked =
+            self.has_locks().then(|| self.global.with_lock(access.file.bounds(), access.direction, &mut guarded))?;
+        Some(locked.map(|()| moved))
+    }
+
+    /// Whether the file system's locks stop every rank.
+    pub(crate) fn has_locks(&self) -> bool {
+        self.capabilities.locks.spans(self.comm.place.nodes)
+    }
+
+    /// Runs `transfer` on the global file, as if the clients kept nothing.
+    pub(crate) fn past_caches(&self, access: &Access, transfer: impl Fn(&dyn Handle) -> Result<u64>) -> Result<u64> {
+        if self.client.is_none() {
+            return transfer(&*self.global);
+        }
+        self.global.refresh(ANYWHERE)?;
+        let moved = transfer(&*self.global);
+        if access.direction == Direction::Write { self.global.publish().and(moved) } else { moved }
+    }
+
+    /// The size, cached writes included. `is_atomic` makes every rank's writes count.
+    pub(crate) fn size(&self, is_atomic: bool) -> Result<u64> {
+        self.await_other_opens(ANYWHERE)?;
+        // In this order, a write that is flushed meanwhile is seen by one of the two.
+        let least_size = self.least_size();
+        if is_atomic {
+            self.note_stale();
+        }
+        self.refresh()?;
+        Ok(self.store.size()?.max(least_size))
+    }
+}

@@ -1,0 +1,54 @@
+//! Publishing and refreshing, for every open of the file in this process: PnetCDF writes through one and reads through
+//! another. Where the clients are coherent, each step is one test.
+
+use std::ops::Range;
+
+use adio_core::{Direction, Result};
+
+use super::client::Client;
+use super::state::Storage;
+
+/// The bounds of a write on behalf of the node's other ranks.
+pub(crate) const ANYWHERE: Range<u64> = 0..u64::MAX;
+
+impl Storage {
+    /// After a transfer through this node's client has returned, or has become a request.
+    pub(crate) fn note_transfer(&self, direction: Direction, bounds: Range<u64>) {
+        if direction == Direction::Write && !bounds.is_empty() {
+            self.client.iter().for_each(|client| client.note_written(bounds.clone()));
+        }
+    }
+
+    /// Notes that other nodes have published writes that this rank is entitled to see.
+    pub(super) fn note_stale(&self) {
+        self.for_each_client(|_, client| client.note_stale());
+    }
+
+    /// Before this node's client is asked for bytes or for the size.
+    pub(super) fn refresh(&self) -> Result<()> {
+        self.client.as_ref().map_or(Ok(()), Client::refresh)
+    }
+
+    /// Publishes the writes that are `in_play`, and returns whether there were any.
+    pub(super) fn publish(&self, in_play: impl Fn(&Range<u64>) -> bool) -> Result<bool> {
+        let mut any = Ok(false);
+        self.for_each_client(|open, client| {
+            let published = client.publish(&in_play, || open.requests.any_in_flight());
+            any = any.clone().and_then(|any| Ok(any | published?));
+        });
+        any
+    }
+
+    /// Collective. Whatever any rank has written reaches the server, and shows on every node.
+    pub(super) fn publish_everywhere(&self, outcome: Result<()>) -> Result<()> {
+        self.unite(outcome.and(self.publish(|_| true))).map(drop).inspect(|()| self.note_stale())
+    }
+
+    fn for_each_client(&self, mut visit: impl FnMut(&Self, &Client)) {
+        let Some(own) = &self.client else { return };
+        visit(self, own);
+        for other in self.other_opens() {
+            other.client.iter().for_each(|client| visit(&other, client));
+        }
+    }
+}
