@@ -7,11 +7,13 @@ use std::os::unix::fs::chown;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 
 use nix::unistd::geteuid;
 use tempfile::TempDir;
 
-use crate::{Family, Outcome, Program, host, library};
+use crate::guest::is_guest;
+use crate::{Cluster, Family, Outcome, Program, host, library};
 
 /// Keeps traffic in shared memory, and lets Open MPI run as root and on few cores.
 const LAUNCH_ENVIRONMENT: [(&str, &str); 9] = [
@@ -31,6 +33,17 @@ const IN_RANK: &str = "ADIO_TEST_IN_RANK";
 const TIMED_OUT: i32 = 124;
 const NOBODY: u32 = 65534;
 
+/// Where the ranks run.
+enum Place {
+    OneNode,
+    TwoSimulatedNodes,
+    /// `hosts` is a list of `HOST:RANKS`.
+    Cluster {
+        cluster: Arc<Cluster>,
+        hosts: String,
+    },
+}
+
 /// Ranks, their environment and an empty folder to run in, which goes when the job is dropped.
 ///
 /// By default `libadio_mpi.so` is preloaded, and a rank that reaches the host's own MPI-IO dies. A job may be run
@@ -38,7 +51,7 @@ const NOBODY: u32 = 65534;
 pub struct Job {
     root: TempDir,
     ranks: usize,
-    two_nodes: bool,
+    place: Place,
     with_adio: bool,
     user: Option<u32>,
     seconds: u32,
@@ -52,10 +65,10 @@ impl Job {
         let job = Self {
             root: TempDir::with_prefix("adio-test-").unwrap(),
             ranks,
-            two_nodes: false,
+            place: Place::OneNode,
             with_adio: true,
             user: None,
-            seconds: 120,
+            seconds: if is_guest() { 900 } else { 120 },
             preloads: Vec::new(),
             environment: Vec::new(),
         };
@@ -64,11 +77,21 @@ impl Job {
         job
     }
 
+    /// A job of `ranks_each` consecutive ranks on each of a cluster's `hosts`. Its folder lies in the store, where only
+    /// the hosts see it, and each host's jobs share a `TMPDIR`.
+    pub fn on(cluster: &Arc<Cluster>, hosts: &[&str], ranks_each: usize) -> Self {
+        let list = hosts.iter().map(|host| format!("{host}:{ranks_each}")).collect::<Vec<_>>().join(",");
+        let place = Place::Cluster { cluster: cluster.clone(), hosts: list };
+        let job = Self { place, ..Self::new(hosts.len() * ranks_each) };
+        cluster.on(hosts[0], &format!("mkdir '{}'", job.folder().display())).success();
+        job
+    }
+
     /// Spreads the ranks over 1 or 2 simulated nodes: even ranks on one, odd ranks on the other.
     #[must_use]
     pub fn nodes(self, nodes: usize) -> Self {
         assert!(matches!(nodes, 1 | 2), "a job has one node or two");
-        Self { two_nodes: nodes == 2, ..self }
+        Self { place: if nodes == 2 { Place::TwoSimulatedNodes } else { Place::OneNode }, ..self }
     }
 
     /// Does not preload adio: for the host's own MPI-IO, and for programs that bring adio themselves.
@@ -117,7 +140,10 @@ impl Job {
 
     /// The ranks' working folder.
     pub fn folder(&self) -> PathBuf {
-        self.root.path().join("work")
+        match &self.place {
+            Place::Cluster { cluster, .. } => cluster.path().join(self.name()),
+            _ => self.root.path().join("work"),
+        }
     }
 
     /// The ranks' `TMPDIR`, where the cache lies by default.
@@ -168,37 +194,58 @@ impl Job {
 
     /// The command that [`run`](Self::run) runs, time limit included, for a test that has to act meanwhile.
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = match &self.place {
+            Place::Cluster { cluster, hosts } => self.cluster_launcher(cluster, hosts),
+            _ => self.local_launcher(),
+        };
+        command.args(self.environment.iter().map(|(name, value)| assignment(name, value)));
+        command.arg(self.within_reach(program.as_ref()));
+        command
+    }
+
+    fn cluster_launcher(&self, cluster: &Cluster, hosts: &str) -> Command {
+        let mut command = cluster.enter();
+        command.arg("env").arg(assignment("PRELOAD".as_ref(), &self.preload_list()));
+        command.args(["timeout", "--kill-after=5", &self.seconds.to_string()]);
+        command.arg("launch").arg(&host().mpiexec).arg(hosts).arg(self.name());
+        command
+    }
+
+    fn local_launcher(&self) -> Command {
         let mut command = Command::new("timeout");
         command.args(["--kill-after=5", &self.seconds.to_string()]);
         command.arg(&host().mpiexec).args(["-n", &self.ranks.to_string(), "env"]);
         command.current_dir(self.folder()).envs(LAUNCH_ENVIRONMENT).env("TMPDIR", self.tmpdir());
-        if self.two_nodes {
+        if matches!(self.place, Place::TwoSimulatedNodes) {
             command.env("MPIR_CVAR_NUM_CLIQUES", "2");
         }
         if let Some(user) = self.user {
             command.uid(user).gid(user).env("HOME", self.tmpdir());
         }
-        let libraries = self.libraries().into_iter().map(|library| self.within_reach(&library));
-        command.arg(assignment("LD_PRELOAD".as_ref(), &std::env::join_paths(libraries).unwrap()));
-        command.args(self.environment.iter().map(|(name, value)| assignment(name, value)));
-        command.arg(self.within_reach(program.as_ref()));
+        command.arg(assignment("LD_PRELOAD".as_ref(), &self.preload_list()));
         command
+    }
+
+    fn name(&self) -> &OsStr {
+        self.root.path().file_name().expect("a temporary folder has a name")
     }
 
     fn hints_file(&self) -> PathBuf {
         self.root.path().join("hints")
     }
 
-    fn libraries(&self) -> Vec<PathBuf> {
+    fn preload_list(&self) -> OsString {
         let mut libraries = self.preloads.clone();
         if self.with_adio {
-            libraries.extend([library().to_owned(), Program::plain_c("harness/tripwire.c").shared().build()]);
+            libraries.extend([library().to_owned(), tripwire()]);
         }
-        libraries.extend(match host().family {
-            Family::Mpich => Some(Program::plain_c("harness/yield.c").shared().build()),
-            Family::OpenMpi => self.two_nodes.then(|| Program::c("harness/two_nodes.c").shared().build()),
+        libraries.extend(match (&self.place, host().family) {
+            // `launch` adds what a cluster needs.
+            (Place::Cluster { .. }, _) | (Place::OneNode, Family::OpenMpi) => None,
+            (_, Family::Mpich) => Some(Program::plain_c("harness/yield.c").shared().build()),
+            (Place::TwoSimulatedNodes, Family::OpenMpi) => Some(Program::c("harness/two_nodes.c").shared().build()),
         });
-        libraries
+        std::env::join_paths(libraries.iter().map(|library| self.within_reach(library))).unwrap()
     }
 
     /// `file`, or a copy of it for a user who may not be allowed into the checkout.
@@ -210,6 +257,10 @@ impl Job {
         fs::copy(file, &copy).unwrap();
         copy
     }
+}
+
+pub(crate) fn tripwire() -> PathBuf {
+    Program::plain_c("harness/tripwire.c").shared().build()
 }
 
 fn assignment(name: &OsStr, value: &OsStr) -> OsString {

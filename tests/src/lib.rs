@@ -3,6 +3,8 @@
 //! Everything here panics on failure, with the command and its output.
 
 mod built;
+mod cluster;
+mod guest;
 mod host;
 mod job;
 mod outcome;
@@ -10,6 +12,8 @@ mod program;
 mod slowfs;
 
 pub use built::{adio, coll_perf, library, mirror_plugin, repository};
+pub use cluster::{Cluster, Store};
+pub use guest::in_guest;
 pub use host::{Family, Host, host};
 pub use job::Job;
 pub use outcome::Outcome;

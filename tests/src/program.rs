@@ -9,6 +9,7 @@ use std::process::Command;
 use parking_lot::Mutex;
 
 use crate::built::profile_folder;
+use crate::guest::is_guest;
 use crate::{Outcome, host, repository};
 
 /// A program or shared library to compile, with warnings as errors.
@@ -52,7 +53,7 @@ impl Program {
         self.flags(["-shared", "-fPIC"])
     }
 
-    /// Compiles it, once in a run of the tests, and returns its path.
+    /// Compiles it, once in a run of the tests, and returns its path. A guest takes what was compiled outside it.
     #[track_caller]
     pub fn build(&self) -> PathBuf {
         static BUILT: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
@@ -62,7 +63,7 @@ impl Program {
         let folder = profile_folder().join(format!("programs/{:016x}", hasher.finish()));
         let path = folder.join(self.source.file_stem().expect("a source has a name"));
         let mut built = BUILT.lock();
-        if !built.contains(&path) {
+        if !built.contains(&path) && !is_guest() {
             std::fs::create_dir_all(&folder).unwrap();
             // Another test process may be running the last build.
             let draft = path.with_extension(std::process::id().to_string());
