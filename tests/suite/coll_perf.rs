@@ -3,7 +3,7 @@
 use std::fs;
 
 use adio_tests::{Job, Outcome, Program, coll_perf};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 fn run(job: &Job, arguments: &str) -> Outcome {
     job.run(coll_perf(), &arguments.split(' ').collect::<Vec<_>>())
@@ -11,6 +11,11 @@ fn run(job: &Job, arguments: &str) -> Outcome {
 
 fn job(ranks: usize) -> Job {
     Job::new(ranks).without_preload()
+}
+
+/// The first column of the table.
+pub fn labels(outcome: &Outcome) -> Vec<&str> {
+    outcome.stdout.lines().filter_map(|line| Some(line.split('|').nth(1)?.trim())).skip(2).collect()
 }
 
 #[test]
@@ -25,10 +30,31 @@ fn the_file_that_fname_names_holds_the_array() {
 fn a_comparison_prints_one_table_and_leaves_nothing() {
     let job = job(2);
     let outcome = run(&job, "--compare --size 32 --files 2 --sync --rounds 1").success();
-    let rows: Vec<_> = outcome.stdout.lines().filter_map(|line| Some(line.split('|').nth(1)?.trim())).skip(2).collect();
-    assert_eq!(rows, ["the host's MPI-IO", "adio", "adio with the cache"]);
+    assert_eq!(labels(&outcome), ["the host's MPI-IO", "adio", "adio with the cache"]);
     assert!(!outcome.stderr.contains('%'), "a progress bar without a terminal: {outcome}");
     assert_eq!(fs::read_dir(job.folder()).unwrap().count(), 0);
+}
+
+#[test]
+fn a_feature_that_is_off_says_so_in_table_json_and_chart() {
+    let job = job(2);
+    let arguments = "--layers adio,cache --size 16 --rounds 1 --hint adio_cache_path=missing";
+    let label = "adio without the cache (off: adio_cache=enable)";
+    assert_eq!(labels(&run(&job, arguments).success()), ["adio", label]);
+
+    let outcome = run(&job, &format!("{arguments} --json --chart chart.svg")).success();
+    let report: Value = serde_json::from_str(&outcome.stdout).unwrap();
+    assert_eq!([0, 1].map(|row| &report["results"][row]["off"]), [&json!({}), &json!({ "adio_cache": "enable" })]);
+    assert_eq!(report["results"][1]["label"], label);
+    let chart = fs::read_to_string(job.folder().join("chart.svg")).unwrap();
+    assert!(chart.contains(label) && !chart.contains("with the cache"), "{chart}");
+}
+
+#[test]
+fn a_hint_that_the_store_cannot_honour_is_off_too() {
+    let outcome = run(&job(2), "--size 16 --rounds 1 --hint striping_factor=4 --sweep adio_cache=disable,relaxed");
+    let expected = ["disable", "relaxed"].map(|mode| format!("adio, adio_cache={mode} (off: striping_factor=4)"));
+    assert_eq!(labels(&outcome.success()), expected);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The calls that the workload makes, and how they go through adio's Rust API.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use adio_core::Direction;
@@ -24,6 +25,10 @@ pub trait SharedFile: Sized {
     fn open(world: &SimpleCommunicator, path: &Path, direction: Direction, hints: &[Setting]) -> Result<Self>;
     /// Sets the view and moves the elements. Returns how many moved.
     fn transfer(&mut self, transfer: Transfer<'_>, elements: &mut Vec<i32>) -> Result<usize>;
+    /// adio's hints in effect on this rank; none in another layer. Not collective.
+    fn adio_hints(&self) -> BTreeMap<String, String> {
+        BTreeMap::new()
+    }
     fn size(&self) -> Result<u64>;
     fn sync(&mut self) -> Result<()>;
     fn close(self) -> Result<()>;
@@ -52,6 +57,10 @@ impl SharedFile for adio::File {
         let moved = request.wait();
         *elements = request.into_buffer();
         Ok(moved?)
+    }
+
+    fn adio_hints(&self) -> BTreeMap<String, String> {
+        self.hints()
     }
 
     fn size(&self) -> Result<u64> {

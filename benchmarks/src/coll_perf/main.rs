@@ -1,6 +1,7 @@
 //! `coll_perf`: the bandwidth of collective I/O on a block-distributed array, through adio and the host's MPI-IO.
 
 mod array;
+mod features;
 mod files;
 mod host;
 mod layer;
@@ -18,9 +19,10 @@ use adio_core::log::printable;
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 
+use crate::features::Features;
 use crate::host::HostFile;
-use crate::options::{Case, Layer, Options};
-use crate::report::Report;
+use crate::options::{Layer, Options};
+use crate::report::{Report, Row};
 use crate::team::Team;
 use crate::workload::{Times, Workload};
 
@@ -59,19 +61,22 @@ fn benchmark(options: &Options, team: &Team) -> Result<()> {
     team.on_first(|| publish(&report)).and(tidied)
 }
 
-fn run_in_turns(options: &Options, team: &Team, workload: &Workload, names: &[PathBuf]) -> Result<Vec<(Case, Times)>> {
-    let mut results: Vec<_> = options.cases()?.into_iter().map(|case| (case, Times::NEVER)).collect();
+fn run_in_turns(options: &Options, team: &Team, workload: &Workload, names: &[PathBuf]) -> Result<Vec<Row>> {
+    let row = |case| Row { features: Features::asked_by(&case, &names[0], team), case, times: Times::NEVER };
+    let mut results: Vec<_> = options.cases()?.into_iter().map(row).collect();
     let steps = options.rounds * results.len() * 2 * names.len();
     let bar = if team.rank == 0 { progress::bar(steps) } else { ProgressBar::hidden() };
     for _ in 0..options.rounds {
-        for (case, best) in &mut results {
-            bar.set_message(printable(&report::label(case)));
+        for row in &mut results {
+            bar.set_message(printable(&row.label()));
             team.on_first(|| files::remove(names))?;
-            let times = match case.layer {
-                Layer::Host => workload.run::<HostFile>(&case.hints, || bar.inc(1)),
-                Layer::Adio | Layer::Cache => workload.run::<adio::File>(&case.hints, || bar.inc(1)),
+            let times = match row.case.layer {
+                Layer::Host => workload.run::<HostFile>(&row.case.hints, &mut row.features, || bar.inc(1)),
+                Layer::Adio | Layer::Cache => {
+                    workload.run::<adio::File>(&row.case.hints, &mut row.features, || bar.inc(1))
+                }
             };
-            *best = best.best(times.with_context(|| report::label(case))?);
+            row.times = row.times.best(times.with_context(|| row.label())?);
         }
     }
     Ok(results)

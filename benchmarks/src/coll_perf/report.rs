@@ -3,28 +3,36 @@
 use adio_benchmarks::chart::{Chart, Scale, three_digits};
 use adio_benchmarks::table;
 use adio_core::MIB;
+use adio_core::hints::Setting;
 use adio_engine::HOST;
 use serde_json::{Map, Value, json};
 
+use crate::features::Features;
 use crate::options::{Case, Layer, Options};
 use crate::workload::Times;
 
 const FIGURES: [&str; 3] = ["write, felt", "write, end to end", "read"];
+
+/// A case, with its best times.
+pub struct Row {
+    pub case: Case,
+    pub features: Features,
+    pub times: Times,
+}
 
 /// The best times of every case.
 pub struct Report<'a> {
     pub options: &'a Options,
     pub grid: [usize; 3],
     pub file_bytes: u64,
-    pub results: Vec<(Case, Times)>,
+    pub results: Vec<Row>,
 }
 
 impl Report<'_> {
     pub fn table(&self) -> String {
         let header: Vec<_> = ["MiB/s"].into_iter().chain(FIGURES).map(String::from).collect();
-        let row = |(case, times): &(Case, Times)| {
-            std::iter::once(label(case)).chain(self.bandwidths(times).map(three_digits)).collect()
-        };
+        let row =
+            |row: &Row| std::iter::once(row.label()).chain(self.bandwidths(&row.times).map(three_digits)).collect();
         let table = table::markdown(&header, &self.results.iter().map(row).collect::<Vec<_>>(), 1);
         format!(
             "{}\n\n{table}\nBest of {}. Every byte was checked.",
@@ -34,11 +42,13 @@ impl Report<'_> {
     }
 
     pub fn json(&self) -> Value {
-        let result = |(case, times): &(Case, Times)| {
+        let result = |row @ Row { case, features, times }: &Row| {
             let figures = |[felt, end_to_end, read]: [f64; 3]| json!({ "write_felt": felt, "write_end_to_end": end_to_end, "read": read });
             json!({
+                "label": row.label(),
                 "layer": format!("{:?}", case.layer).to_lowercase(),
-                "hints": case.hints.iter().map(|(key, value)| (key.clone(), json!(value))).collect::<Map<_, _>>(),
+                "hints": object(&case.hints),
+                "off": object(&features.off()),
                 "seconds": figures(seconds(times)),
                 "mib_per_second": figures(self.bandwidths(times)),
             })
@@ -58,7 +68,7 @@ impl Report<'_> {
     }
 
     pub fn chart(&self) -> Chart {
-        let group = |(case, times): &(Case, Times)| (label(case), self.bandwidths(times).map(Some).to_vec());
+        let group = |row: &Row| (row.label(), self.bandwidths(&row.times).map(Some).to_vec());
         Chart {
             title: "coll_perf: collective I/O of a 3-D array".into(),
             subtitle: self.workload(),
@@ -91,14 +101,24 @@ impl Report<'_> {
     }
 }
 
-/// What a case is called.
-pub fn label(case: &Case) -> String {
-    let layer = match case.layer {
-        Layer::Host => "the host's MPI-IO",
-        Layer::Adio => "adio",
-        Layer::Cache => "adio with the cache",
-    };
-    case.swept.iter().fold(layer.to_owned(), |label, (key, value)| format!("{label}, {key}={value}"))
+impl Row {
+    /// What it is called. That is what ran, which may be less than was asked for.
+    pub fn label(&self) -> String {
+        let layer = match self.case.layer {
+            Layer::Host => "the host's MPI-IO",
+            Layer::Adio => "adio",
+            Layer::Cache if self.features.has_cache() => "adio with the cache",
+            Layer::Cache => "adio without the cache",
+        };
+        let word = |(key, value): &Setting| format!("{key}={value}");
+        let label = self.case.swept.iter().fold(layer.to_owned(), |label, swept| format!("{label}, {}", word(swept)));
+        let off: Vec<_> = self.features.off().iter().map(word).collect();
+        if off.is_empty() { label } else { format!("{label} (off: {})", off.join(", ")) }
+    }
+}
+
+fn object(settings: &[Setting]) -> Map<String, Value> {
+    settings.iter().map(|(key, value)| (key.clone(), json!(value))).collect()
 }
 
 fn seconds(times: &Times) -> [f64; 3] {

@@ -33,12 +33,24 @@ impl Team {
         if first == i32::MAX {
             return outcome;
         }
-        let mut text = outcome.err().map(|error| format!("{error:#}").into_bytes()).unwrap_or_default();
-        let (speaker, mut length) = (self.world.process_at_rank(first), text.len());
+        let text = outcome.err().map(|error| format!("{error:#}").into_bytes()).unwrap_or_default();
+        Err(anyhow!("{}", String::from_utf8_lossy(&self.broadcast(first, text))))
+    }
+
+    /// The `bytes` of the rank `speaker`.
+    pub fn broadcast(&self, speaker: i32, mut bytes: Vec<u8>) -> Vec<u8> {
+        let (speaker, mut length) = (self.world.process_at_rank(speaker), bytes.len());
         speaker.broadcast_into(&mut length);
-        text.resize(length, 0);
-        speaker.broadcast_into(&mut text[..]);
-        Err(anyhow!("{}", String::from_utf8_lossy(&text)))
+        bytes.resize(length, 0);
+        speaker.broadcast_into(&mut bytes[..]);
+        bytes
+    }
+
+    /// Whether `flag` is set on some rank.
+    pub fn any(&self, flag: bool) -> bool {
+        let mut most = 0;
+        self.world.all_reduce_into(&i32::from(flag), &mut most, SystemOperation::max());
+        most != 0
     }
 
     /// Rank 0 runs `step` once all have come here, and all learn how it went.

@@ -1,5 +1,6 @@
 //! One timed run: write the files, read them back, check them.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -10,6 +11,7 @@ use mpi::datatype::UserDatatype;
 use mpi::traits::{CommunicatorCollectives, Equivalence};
 
 use crate::array::{self, Block};
+use crate::features::Features;
 use crate::layer::{SharedFile, Transfer};
 use crate::options::Options;
 use crate::team::Team;
@@ -58,14 +60,16 @@ impl<'a> Workload<'a> {
     }
 
     /// Runs it through the layer `F`, calling `tick` after each file is written and after each is checked.
-    pub fn run<F: SharedFile>(&self, hints: &[Setting], tick: impl Fn()) -> Result<Times> {
+    pub fn run<F: SharedFile>(&self, hints: &[Setting], features: &mut Features, tick: impl Fn()) -> Result<Times> {
         let mut elements = self.team.agree(self.block.elements())?;
         let (mut writing, mut reading) = (Duration::ZERO, Duration::ZERO);
         let begin = Instant::now();
         for (number, name) in self.names.iter().enumerate() {
             let pause = if number + 1 < self.names.len() { self.options.compute } else { Duration::ZERO };
             self.block.stamp(&mut elements, number);
-            writing += self.move_block::<F>(name, hints, Write, &mut elements, pause)?;
+            let (took, in_effect) = self.move_block::<F>(name, hints, Write, &mut elements, pause)?;
+            writing += took;
+            features.note(&in_effect);
             tick();
         }
         // Opening a file again waits for its deferred flush.
@@ -76,16 +80,17 @@ impl<'a> Workload<'a> {
 
         for (number, name) in self.names.iter().enumerate() {
             elements.iter_mut().for_each(|element| *element = !*element);
-            reading += self.move_block::<F>(name, hints, Read, &mut elements, Duration::ZERO)?;
+            reading += self.move_block::<F>(name, hints, Read, &mut elements, Duration::ZERO)?.0;
             let checked = array::check(&elements, self.block.indices(), number);
             self.team.agree(checked.with_context(|| format!("{}: as read back", name.display())))?;
             self.check_in_file_order::<F>(name, number)?;
             tick();
         }
+        features.pool(self.team);
         Ok(Times { write_felt: self.team.slowest(writing), write_end_to_end, read: self.team.slowest(reading) })
     }
 
-    /// Opens, transfers, closes and pauses. Returns the time spent in the layer.
+    /// Opens, transfers, closes and pauses. Returns the time spent in the layer, and adio's hints in effect.
     fn move_block<F: SharedFile>(
         &self,
         name: &Path,
@@ -93,7 +98,8 @@ impl<'a> Workload<'a> {
         direction: Direction,
         elements: &mut Vec<i32>,
         pause: Duration,
-    ) -> Result<Duration> {
+    ) -> Result<(Duration, BTreeMap<String, String>)> {
+        let mut in_effect = BTreeMap::new();
         let paused = std::cell::Cell::new(Duration::ZERO);
         let compute = || {
             let start = Instant::now();
@@ -107,6 +113,7 @@ impl<'a> Workload<'a> {
             let transfer = Transfer { direction, displacement: 0, filetype: &self.filetype, meanwhile };
             let moved = file.transfer(transfer, elements);
             let synced = if self.options.sync && direction == Write { file.sync() } else { Ok(()) };
+            in_effect = file.adio_hints();
             let (moved, all) = (moved?, self.block.len());
             ensure!(moved == all, "{}: mismatch: only {moved} of {all} elements were moved", name.display());
             synced
@@ -115,7 +122,7 @@ impl<'a> Workload<'a> {
         if meanwhile.is_none() {
             compute();
         }
-        Ok(took)
+        Ok((took, in_effect))
     }
 
     /// A read through the same view would not notice elements that both directions put in the same wrong place.
