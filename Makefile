@@ -1,12 +1,17 @@
-# make demo       compare the host's MPI-IO, adio, and adio with its cache
-# make test       run every test on Debian's MPICH and Open MPI
-# make lint       check format, lints, types and the API's documentation
-# make test-host  run the conformance cases on the MPI that MPICC names
+# make demo          compare the host's MPI-IO, adio, and adio with its cache
+# make demo-cluster  the same on two nodes over GlusterFS
+# make test          run every test that needs no server, on Debian's MPICH and Open MPI
+# make test-cluster  run the tests between nodes on GlusterFS, MooseFS and a slow store
+# make test-nfs      run them on NFS 3 and 4.2, with MPICH in an emulated machine
+# make lint          check format, lints, types and the API's documentation
+# make test-host     run the conformance cases on the MPI that MPICC names
 #
-# Each target first installs the Debian packages that it misses.
+# Each target first installs the Debian packages that it misses. The nodes are namespaces, made as root or through sudo.
+# MPIS=mpich narrows test and test-cluster to one MPI, and ONLY=gluster:: the tests between nodes to those so named.
 
 CARGO ?= cargo
 DEBIAN_MPIS := mpich openmpi
+MPIS ?= $(DEBIAN_MPIS)
 
 # A site's own MPI goes before the system's. Without any, scripts/setup installs MPICH.
 installed = $(foreach command,$1,$(if $(shell command -v $(command)),$(command)))
@@ -28,8 +33,9 @@ export OMPI_MCA_rmaps_base_oversubscribe = 1
 
 DEMO_ARGS ?= --compare
 TOOLS := target/tools/bin
+CHECKS := $(foreach check,test test-cluster clippy,$(DEBIAN_MPIS:%=$(check)-%)) test-nfs-mpich
 
-.PHONY: build demo setup test test-host lint clean $(DEBIAN_MPIS:%=test-%) $(DEBIAN_MPIS:%=clippy-%)
+.PHONY: build demo demo-cluster setup test test-cluster test-nfs test-host lint clean $(CHECKS)
 .NOTPARALLEL:
 
 build:
@@ -41,19 +47,43 @@ demo:
 	$(CARGO) build --release --locked --package adio-benchmarks
 	$(MPIEXEC) -n 2 $(BUILD)/coll_perf $(DEMO_ARGS)
 
+demo-cluster:
+	@scripts/setup build
+	@scripts/setup cluster
+	$(CARGO) build --release --locked --package adio-benchmarks
+	tests/cluster/cluster --store gluster --nodes 2 \
+	    timeout 900 launch "$$(command -v $(MPIEXEC))" node0:2,node1:2 . $(abspath $(BUILD))/coll_perf $(DEMO_ARGS)
+
 setup:
 	@scripts/setup test
 
-test: $(DEBIAN_MPIS:%=test-%)
+test: $(MPIS:%=test-%)
+test-cluster: $(MPIS:%=test-cluster-%)
+test-nfs: test-nfs-mpich
 
-$(DEBIAN_MPIS:%=test-%) $(DEBIAN_MPIS:%=clippy-%): override MPICC = mpicc.$(lastword $(subst -, ,$@))
+$(CHECKS): override MPICC = mpicc.$(lastword $(subst -, ,$@))
 # One folder serves both: a change of MPI rebuilds only what depends on it.
-lint $(DEBIAN_MPIS:%=test-%) $(DEBIAN_MPIS:%=clippy-%): override CARGO_TARGET_DIR = target/checks
+lint $(CHECKS): override CARGO_TARGET_DIR = target/checks
 lint: override MPICC = mpicc.$(lastword $(DEBIAN_MPIS))
+
+BUILD_SUITE = $(CARGO) build --locked --workspace --lib --bins --test suite
+RUN_TESTS = ADIO_TEST_PREBUILT=$(CARGO_TARGET_DIR)/debug $(CARGO) test --locked --no-fail-fast --workspace
 
 $(DEBIAN_MPIS:%=test-%): setup
 	$(CARGO) build --locked --workspace --all-targets
-	ADIO_TEST_PREBUILT=$(CARGO_TARGET_DIR)/debug $(CARGO) test --locked --no-fail-fast --workspace
+	$(RUN_TESTS)
+
+# sudo asks for its password here, and not in several tests at once.
+$(DEBIAN_MPIS:%=test-cluster-%): setup
+	@scripts/setup cluster
+	$(BUILD_SUITE)
+	@[ "$$(id -u)" = 0 ] || sudo true
+	$(RUN_TESTS) --test suite -- --ignored --skip nfs:: $(ONLY)
+
+test-nfs-mpich: setup
+	@scripts/setup nfs
+	$(BUILD_SUITE)
+	$(RUN_TESTS) --test suite -- --ignored --skip cluster:: $(ONLY)
 
 # Not every mpicc gives its programs a path to its libraries.
 test-host: export LD_RUN_PATH = $(abspath $(dir $(shell command -v $(MPICC)))../lib)

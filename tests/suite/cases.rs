@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use adio_tests::{Job, Outcome, Program, repository};
 
-static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
+pub static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
     let folders = ["", "support"].map(|folder| repository().join("tests/programs/cases").join(folder));
     let files = folders.iter().flat_map(|folder| folder.read_dir().unwrap()).map(|entry| entry.unwrap().path());
     let mut sources: Vec<_> = files.filter(|file| file.extension().is_some_and(|ending| ending == "c")).collect();
@@ -15,7 +15,7 @@ static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
     Program::c("cases/support/main.c").flags(sources).flags(["-fno-toplevel-reorder"]).build()
 });
 
-/// Asserts that the cases of `topic` pass, each in a folder of its name in the job's folder.
+/// Asserts that the cases of `topic`, or of several with commas between, pass, each in a folder of its name in the job's folder.
 #[track_caller]
 pub fn pass(job: &Job, topic: &str) -> Outcome {
     pass_in(&job.folder(), job, topic)

@@ -1,27 +1,30 @@
 //! Libraries that programs really use, unchanged. Debian builds HDF5 for both MPIs and the others for Open MPI.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use adio_tests::{Job, Outcome, Program, pkg_config};
 use tempfile::TempDir;
 
 use crate::cases::{cached, lazily_cached};
 
+/// Asserts that adio serves `client.dat` in `run`. The tripwire would miss a client that fell back on POSIX calls.
+pub fn assert_served(job: Job, run: impl FnOnce(&Job) -> Outcome) {
+    let folder = TempDir::new().unwrap();
+    let statistics = folder.path().join("statistics");
+    let outcome = run(&job.env("ADIO_STATS", &statistics));
+    assert!(outcome.warnings().is_empty(), "{outcome}");
+    assert!(fs::read_to_string(&statistics).unwrap().contains("client.dat"), "adio did not serve {outcome}");
+}
+
 /// Writes through adio and reads through the host's MPI-IO, the reverse, and both through the cache.
 fn crosses(program: &Path, script: &[&str]) {
     let folder = TempDir::new().unwrap();
-    let (file, statistics) = (folder.path().join("client.dat"), folder.path().join("statistics"));
+    let file = folder.path().join("client.dat");
     let run = |job: &Job, action| -> Outcome {
         job.run(program, &[script, &[action, file.to_str().unwrap()]].concat()).success()
     };
-    // The tripwire would miss a client that fell back on POSIX calls.
-    let served = |job: Job, action| {
-        let outcome = run(&job.env("ADIO_STATS", &statistics), action);
-        assert!(outcome.warnings().is_empty(), "{outcome}");
-        assert!(fs::read_to_string(&statistics).unwrap().contains("client.dat"), "adio did not serve {outcome}");
-        fs::remove_file(&statistics).unwrap();
-    };
+    let served = |job: Job, action| assert_served(job, |job| run(job, action));
     let hosts_own = Job::new(3).without_preload();
 
     run(&hosts_own, "write");
@@ -34,13 +37,22 @@ fn crosses(program: &Path, script: &[&str]) {
     }
 }
 
-fn in_c(source: &str, flags: Vec<String>) {
-    crosses(&Program::c(Path::new("clients").join(source)).flags(flags).build(), &[]);
+fn in_c(source: &str, flags: Vec<String>) -> PathBuf {
+    Program::c(Path::new("clients").join(source)).flags(flags).build()
+}
+
+pub fn hdf5_client() -> PathBuf {
+    in_c("hdf5.c", pkg_config(if cfg!(mpich) { "hdf5-mpich" } else { "hdf5-openmpi" }))
+}
+
+#[cfg(openmpi)]
+pub fn pnetcdf_client() -> PathBuf {
+    in_c("pnetcdf.c", pkg_config("pnetcdf"))
 }
 
 #[test]
 fn hdf5() {
-    in_c("hdf5.c", pkg_config(if cfg!(mpich) { "hdf5-mpich" } else { "hdf5-openmpi" }));
+    crosses(&hdf5_client(), &[]);
 }
 
 #[cfg(openmpi)]
@@ -57,14 +69,15 @@ mod built_for_open_mpi {
 
     #[test]
     fn pnetcdf() {
-        in_c("pnetcdf.c", pkg_config("pnetcdf"));
+        crosses(&pnetcdf_client(), &[]);
     }
 
     #[test]
     fn netcdf4() {
         // Debian's pkg-config file names the wrong folder for the headers.
         let prefix = Outcome::of(Command::new("pkg-config").args(["--variable=prefix", "netcdf-mpi"])).success().stdout;
-        in_c("netcdf4.c", [vec![format!("-I{}/include", prefix.trim())], pkg_config("netcdf-mpi")].concat());
+        let flags = [vec![format!("-I{}/include", prefix.trim())], pkg_config("netcdf-mpi")].concat();
+        crosses(&in_c("netcdf4.c", flags), &[]);
     }
 
     #[test]

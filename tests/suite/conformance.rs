@@ -47,6 +47,17 @@ fn twins() {
 }
 
 #[test]
+fn own_files() {
+    let relaxed = |job: Job| job.hint("adio_cache", "relaxed");
+    let on_two_nodes = || Job::new(4).nodes(2);
+    for job in
+        [Job::new(3), cached(Job::new(4)), on_two_nodes(), lazily_cached(on_two_nodes()), relaxed(on_two_nodes())]
+    {
+        pass(&job, "own_files");
+    }
+}
+
+#[test]
 fn large() {
     for job in [Job::new(2), two_phase(Job::new(3).nodes(2)), cached(Job::new(2))] {
         pass(&job, "large");

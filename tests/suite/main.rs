@@ -1,9 +1,11 @@
 //! Tests that run other programs: C, Fortran, Python, `adio` and `coll_perf`.
 
+mod between_nodes;
 mod binding;
 mod cache;
 mod cases;
 mod clients;
+mod cluster;
 mod coll_perf;
 mod conformance;
 mod datatypes;
@@ -11,6 +13,8 @@ mod drivers;
 mod harness;
 mod install;
 mod model;
+#[cfg(mpich)]
+mod nfs;
 mod plugins;
 mod rebuild;
 mod site;

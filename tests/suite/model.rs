@@ -7,11 +7,15 @@ use crate::cases::{cached, lazily_cached, pass, pass_in, two_phase};
 /// Ranks and nodes.
 const SHAPES: [(usize, usize); 6] = [(1, 1), (2, 1), (3, 1), (4, 1), (3, 2), (4, 2)];
 
-/// A job of each shape, with seeds from `seed` on. `ADIO_TEST_SEED` shifts all seeds.
-fn jobs(seed: usize) -> impl Iterator<Item = Job> {
+/// `ADIO_TEST_SEED` shifts all seeds.
+pub fn seeded(job: Job, seed: usize) -> Job {
     let shift: usize = std::env::var("ADIO_TEST_SEED").map_or(0, |shift| shift.parse().expect("a seed is a number"));
-    let seeded = SHAPES.into_iter().zip(1000 * shift + seed..);
-    seeded.map(|((ranks, nodes), seed)| Job::new(ranks).nodes(nodes).env("MODEL_SEED", seed.to_string()))
+    job.env("MODEL_SEED", (1000 * shift + seed).to_string())
+}
+
+/// A job of each shape, with seeds from `seed` on.
+fn jobs(seed: usize) -> impl Iterator<Item = Job> {
+    SHAPES.into_iter().zip(seed..).map(|((ranks, nodes), seed)| seeded(Job::new(ranks).nodes(nodes), seed))
 }
 
 fn holds(jobs: impl Iterator<Item = Job>) {

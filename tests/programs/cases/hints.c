@@ -16,16 +16,6 @@ CASE(hints_senseless) {
     }
 }
 
-static void expect_hint(MPI_File file, const char *key, const char *want) {
-    MPI_Info info;
-    char value[MPI_MAX_INFO_VAL + 1] = "";
-    int found;
-    OK(MPI_File_get_info(file, &info));
-    MPI_Info_get(info, key, MPI_MAX_INFO_VAL, value, &found);
-    expect(!strcmp(value, want), "%s is \"%s\", not \"%s\"", key, value, want);
-    MPI_Info_free(&info);
-}
-
 static void set_hint(MPI_File file, const char *key, const char *value) {
     MPI_Info info = hint(key, value);
     OK(MPI_File_set_info(file, info));

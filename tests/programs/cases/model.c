@@ -7,6 +7,7 @@
  *   MODEL_BYTES               about how far a transfer reaches at most
  *   MODEL_GRAIN               every run is a multiple of so many bytes, which spares a slow store
  *   MODEL_SYNC                if set, sync, barrier, sync orders the steps, as the standard asks
+ *   MODEL_CLIENTS_CACHE       if set, only MPI calls look at the file
  */
 #include "support/cases.h"
 
@@ -36,8 +37,6 @@ struct access {
     struct byte_map memory;
     struct call call;
 };
-
-static long setting(const char *name, long fallback) { return getenv(name) ? atol(getenv(name)) : fallback; }
 
 static long least(long a, long b) { return a < b ? a : b; }
 
@@ -217,7 +216,9 @@ static void check_size(void) {
 
 static void check_disk(void) {
     unsigned char *stored = calloc(model.size + 1, 1);
-    SAME(get_bytes(0, stored, model.size + 1), model.size);
+    long size = getenv("MODEL_CLIENTS_CACHE") ? get_through_mpi(stored, model.size + 1)
+                                              : get_bytes(0, stored, model.size + 1);
+    SAME(size, model.size);
     for (long i = 0; i < model.size; i++)
         if (stored[i] != model.bytes[i]) expect(0, "file byte %ld is %d, not %d", i, stored[i], model.bytes[i]);
     free(stored);

@@ -43,7 +43,8 @@
 
 ALL_KINDS(DEFINE)
 const struct kind kinds[] = {ALL_KINDS(DESCRIBE)};
-const int kind_count = LENGTH(kinds);
+#define COUNT(...) +1
+const int kind_count = LENGTH(kinds), basic_kind_count = KINDS(COUNT, );
 
 int start_call(struct call *call) { return call->kind->start[call->direction](call); }
 

@@ -20,12 +20,14 @@ struct kind {
     int (*end_write)(MPI_File, const void *, MPI_Status *);
 };
 
-/* With the large-count forms, where the host has them. */
+/* The basic kinds, and then their large-count forms, where the host has them. */
 extern const struct kind kinds[];
-extern const int kind_count;
+extern const int kind_count, basic_kind_count;
 
-#define FOR_EACH_KIND(each) \
-    for (const struct kind *each = kinds; each < kinds + kind_count && (doing("%s", each->name), 1); each++)
+#define FOR_FIRST_KINDS(each, count) \
+    for (const struct kind *each = kinds; each < kinds + (count) && (doing("%s", each->name), 1); each++)
+#define FOR_EACH_KIND(each) FOR_FIRST_KINDS(each, kind_count)
+#define FOR_EACH_BASIC_KIND(each) FOR_FIRST_KINDS(each, basic_kind_count)
 
 struct call {
     const struct kind *kind;

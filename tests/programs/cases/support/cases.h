@@ -24,6 +24,7 @@
 #include "data.h"
 #include "expect.h"
 #include "files.h"
+#include "nodes.h"
 
 #define WORLD MPI_COMM_WORLD
 #define NEW_FILE (MPI_MODE_CREATE | MPI_MODE_RDWR)
@@ -31,11 +32,14 @@
 #define MIB (1 << 20)
 #define GIB (1LL << 30)
 
-enum { MAX_RANKS = 4, UNTOUCHED = -1 };
+enum { MAX_RANKS = 16, UNTOUCHED = -1 };
 
 extern int rank, ranks;
 /* The running case's folder, and the file in it that the helpers work on. */
 extern char folder[PATH_MAX / 2], path[PATH_MAX];
+
+/* The number in an environment variable. */
+long setting(const char *name, long fallback);
 
 void add_case(const char *source, const char *name, void (*run)(void));
 

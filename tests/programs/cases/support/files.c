@@ -2,6 +2,8 @@
 
 void use_name(const char *name) { snprintf(path, sizeof path, "%s/%s", folder, name); }
 
+void use_numbered_name(int number) { snprintf(path, sizeof path, "%s/data%d", folder, number); }
+
 void put_bytes(off_t at, const void *bytes, size_t size) {
     MPI_Barrier(WORLD);
     if (rank == 0) {
@@ -108,6 +110,21 @@ MPI_Info hint(const char *key, const char *value) {
     MPI_Info_create(&info);
     MPI_Info_set(info, key, value);
     return info;
+}
+
+const char *hint_in_effect(MPI_File file, const char *key) {
+    static char value[MPI_MAX_INFO_VAL + 1];
+    MPI_Info info;
+    int found;
+    OK(MPI_File_get_info(file, &info));
+    MPI_Info_get(info, key, MPI_MAX_INFO_VAL, value, &found);
+    MPI_Info_free(&info);
+    return found ? value : "";
+}
+
+void expect_hint(MPI_File file, const char *key, const char *want) {
+    const char *value = hint_in_effect(file, key);
+    expect(!strcmp(value, want), "%s is \"%s\", not \"%s\"", key, value, want);
 }
 
 void expect_outstanding_writes(int each) {

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 void use_name(const char *name);
+void use_numbered_name(int number);
 /* Collective: rank 0 stores bytes in the file with POSIX calls. */
 void put_bytes(off_t at, const void *bytes, size_t size);
 void put_ints(const int *values, int count);
@@ -25,5 +26,8 @@ MPI_Offset position(MPI_File file);
 MPI_Offset shared_position(MPI_File file);
 MPI_Offset size_of(MPI_File file);
 MPI_Info hint(const char *key, const char *value);
+/* What MPI_File_get_info says, or "". It lasts until the next call. */
+const char *hint_in_effect(MPI_File file, const char *key);
+void expect_hint(MPI_File file, const char *key, const char *want);
 /* Starts so many writes of one int on every rank before it waits for any, and checks their counts and the file. */
 void expect_outstanding_writes(int each);

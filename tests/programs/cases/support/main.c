@@ -1,6 +1,6 @@
-/* Runs the cases of one topic, or one of them, each in a new folder under DIR.
+/* Runs the cases of some topics, or one of them, each in a new folder under DIR.
  *
- *   mpiexec -n 2 cases DIR TOPIC [CASE]
+ *   mpiexec -n 2 cases DIR TOPIC[,TOPIC...] [CASE]
  */
 #include "cases.h"
 
@@ -17,6 +17,8 @@ void add_case(const char *source, const char *name, void (*run)(void)) {
     if (case_count == LENGTH(cases)) abort();
     cases[case_count++] = (struct test_case){basename(source), name, run};
 }
+
+long setting(const char *name, long fallback) { return getenv(name) ? atol(getenv(name)) : fallback; }
 
 static int is_about(const struct test_case *test, const char *topic) {
     return !strncmp(test->source, topic, strlen(topic)) && !strcmp(test->source + strlen(topic), ".c");
@@ -42,22 +44,28 @@ static int passes(const struct test_case *test, const char *parent) {
 int main(int argc, char **argv) {
     char *parent = argc == 3 || argc == 4 ? realpath(argv[1], NULL) : NULL;
     if (!parent) {
-        fputs("usage: cases DIR TOPIC [CASE]\n", stderr);
+        fputs("usage: cases DIR TOPIC[,TOPIC...] [CASE]\n", stderr);
         return 2;
     }
-    const char *topic = argv[2], *only = argv[3];
-    int provided, wanted = strcmp(topic, "threads") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE, run = 0, passed = 0;
+    char *topics = strdup(argv[2]), *only = argv[3];
+    int provided, wanted = strcmp(topics, "threads") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE, run = 0, passed = 0;
     MPI_Init_thread(NULL, NULL, wanted, &provided);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &ranks);
     expect(ranks <= MAX_RANKS, "needs at most %d ranks", MAX_RANKS);
     expect(provided >= wanted, "needs MPI_THREAD_MULTIPLE");
-    for (const struct test_case *test = cases; test < cases + case_count; test++) {
-        if (!is_about(test, topic) || (only && strcmp(only, test->name))) continue;
-        run++;
-        passed += passes(test, parent);
+    for (const char *topic; (topic = strsep(&topics, ","));) {
+        int known = 0;
+        for (const struct test_case *test = cases; test < cases + case_count; test++) {
+            if (!is_about(test, topic)) continue;
+            known = 1;
+            if (only && strcmp(only, test->name)) continue;
+            run++;
+            passed += passes(test, parent);
+        }
+        expect(known, "there is no topic %s", topic);
     }
     expect(run > 0, "there is no such case");
     OK(MPI_Finalize());
-    return take_complaint(topic) || passed < run;
+    return take_complaint(argv[2]) || passed < run;
 }

@@ -1,0 +1,86 @@
+//! What must hold between the nodes of a cluster, on any store. `cluster.rs` and `nfs.rs` run it on theirs.
+
+use std::sync::Arc;
+
+use adio_tests::{Cluster, Job, Outcome, Store};
+
+use crate::cases::{cached, lazily_cached, pass, pass_one, two_phase};
+use crate::model::seeded;
+
+pub const TWO_NODES: [&str; 2] = ["node0", "node1"];
+const TOPICS: &str = "in_effect,own_writes,handover,neighbours,stale_names,own_files,far_requests";
+
+/// A way for the data to take.
+#[derive(Clone, Copy, Debug)]
+pub enum Mode {
+    Uncached,
+    TwoPhase,
+    Cached,
+    LazilyCached,
+    Relaxed,
+}
+
+impl Mode {
+    pub fn apply(self, job: Job) -> Job {
+        match self {
+            Self::Uncached => job,
+            Self::TwoPhase => two_phase(job),
+            Self::Cached => cached(job),
+            Self::LazilyCached => lazily_cached(job),
+            Self::Relaxed => job.hint("adio_cache", "relaxed"),
+        }
+    }
+
+    fn cache_hint(self) -> &'static str {
+        match self {
+            Self::Uncached | Self::TwoPhase => "disable",
+            Self::Cached | Self::LazilyCached => "enable",
+            Self::Relaxed => "relaxed",
+        }
+    }
+}
+
+/// The cases pass on two ranks of each host. `ADIO_TEST_CASE` picks one of them.
+pub fn cases_pass(cluster: &Arc<Cluster>, hosts: &[&str], mode: Mode) {
+    let driver = if matches!(cluster.store(), Store::Nfs3 | Store::Nfs4) { "nfs" } else { "ufs" };
+    let expected = format!("adio_driver={driver} adio_cache={} adio_client_cache=incoherent", mode.cache_hint());
+    let job = mode.apply(Job::on(cluster, hosts, 2)).env("EXPECTED_HINTS", expected);
+    match std::env::var("ADIO_TEST_CASE") {
+        Ok(case) => pass_one(&job, TOPICS, &case),
+        Err(_) => pass(&job, TOPICS),
+    };
+}
+
+/// Both models hold: ranks that keep to their own bytes, and overlapping steps ordered by sync, barrier, sync.
+pub fn models_hold(job: Job, mode: Mode, seed: usize, steps: usize) {
+    let job = seeded(mode.apply(job), seed + mode as usize).env("MODEL_STEPS", steps.to_string());
+    let job = job.env("MODEL_SYNC", "1").env("MODEL_CLIENTS_CACHE", "1");
+    // Each run of bytes may cost a round trip to the server.
+    let job = job.env("MODEL_GRAIN", "251").env("MODEL_BYTES", "200000");
+    let job = job.env("EXPECTED_HINTS", format!("adio_cache={}", mode.cache_hint()));
+    let outcome = pass(&job, "in_effect,own_model,model");
+    assert!(outcome.warnings().is_empty(), "{outcome}");
+}
+
+/// The same on three nodes of two ranks.
+pub fn models_hold_on_three_nodes(cluster: &Arc<Cluster>, mode: Mode, steps: usize) {
+    let job = Job::on(cluster, &["node0", "node1", "node2"], 2);
+    models_hold(job, mode, 10 * cluster.store() as usize, steps);
+}
+
+/// `MPI_File_get_info` shows what was measured, asked for and refused.
+pub fn hints_tell_what_is_in_effect(cluster: &Arc<Cluster>) {
+    let job = || Job::on(cluster, &TWO_NODES, 2);
+    let reports = |job: Job, hints: &str| -> Outcome { pass(&job.env("EXPECTED_HINTS", hints), "in_effect") };
+
+    let sieving = if cluster.store() == Store::Slow { "disable" } else { "enable" };
+    reports(job().hint("romio_ds_write", "enable"), &format!("romio_ds_write={sieving}"));
+
+    // The hint is untrue here, so data is at risk: the case looks at it only after a close and an open.
+    reports(job().hint("adio_client_cache", "coherent"), "adio_client_cache=coherent");
+
+    let outcome = reports(cached(job()).hint("adio_cache_path", cluster.path().display()), "adio_cache=disable");
+    let warnings = outcome.warnings();
+    assert_eq!(warnings.len(), TWO_NODES.len(), "{outcome}");
+    assert!(warnings.iter().all(|warning| warning.contains("cannot cache in")), "{outcome}");
+}

@@ -1,0 +1,68 @@
+//! Linux's NFS server and clients, in an emulated machine for each test.
+
+use std::sync::{Arc, LazyLock};
+
+use adio_tests::{Cluster, Job, Store, adio, in_guest};
+
+use crate::between_nodes::Mode::{self, Cached, LazilyCached, Relaxed, Uncached};
+use crate::between_nodes::{TWO_NODES, cases_pass, hints_tell_what_is_in_effect, models_hold_on_three_nodes};
+use crate::cases::PROGRAM;
+
+/// On the server the store is a local folder.
+const RANK_0_ON_THE_SERVER: [&str; 2] = ["server", "node0"];
+
+fn with_cluster(store: Store, nodes: usize, test: impl FnOnce(&Arc<Cluster>)) {
+    LazyLock::force(&PROGRAM);
+    in_guest(|| test(&Arc::new(Cluster::start(store, nodes))));
+}
+
+fn cases(store: Store, hosts: [&str; 2], mode: Mode) {
+    with_cluster(store, 2, |cluster| cases_pass(cluster, &hosts, mode));
+}
+
+fn models(store: Store) {
+    with_cluster(store, 3, |cluster| {
+        for mode in [Uncached, Cached, Relaxed] {
+            models_hold_on_three_nodes(cluster, mode, 40);
+        }
+    });
+}
+
+fn check(store: Store) {
+    with_cluster(store, 1, |cluster| {
+        let outcome = Job::on(cluster, &["node0"], 1).without_preload().run(adio(), &["check", "."]).success();
+        assert!(outcome.stdout.contains("Checking nfs:"), "{outcome}");
+    });
+}
+
+macro_rules! tests {
+    ($($name:ident: $body:expr,)*) => {$(
+        #[test]
+        #[ignore = "starts an emulated machine: make test-nfs"]
+        fn $name() {
+            $body;
+        }
+    )*};
+}
+
+macro_rules! version {
+    ($module:ident, $store:expr) => {
+        mod $module {
+            use super::*;
+
+            tests! {
+                cases_uncached: cases($store, TWO_NODES, Uncached),
+                cases_cached: cases($store, TWO_NODES, Cached),
+                cases_relaxed: cases($store, TWO_NODES, Relaxed),
+                from_the_server_uncached: cases($store, RANK_0_ON_THE_SERVER, Uncached),
+                from_the_server_cached: cases($store, RANK_0_ON_THE_SERVER, LazilyCached),
+                models_in_each_mode: models($store),
+                hints_in_effect: with_cluster($store, 2, hints_tell_what_is_in_effect),
+                adio_check: check($store),
+            }
+        }
+    };
+}
+
+version!(v3, Store::Nfs3);
+version!(v4, Store::Nfs4);
