@@ -66,24 +66,25 @@ $(CHECKS): override MPICC = mpicc.$(lastword $(subst -, ,$@))
 lint $(CHECKS): override CARGO_TARGET_DIR = target/checks
 lint: override MPICC = mpicc.$(lastword $(DEBIAN_MPIS))
 
-BUILD_SUITE = $(CARGO) build --locked --workspace --lib --bins --test suite
+# A narrower choice of targets would build the dependencies again, with other features.
+BUILD_TESTS = $(CARGO) build --locked --workspace --all-targets
 RUN_TESTS = ADIO_TEST_PREBUILT=$(CARGO_TARGET_DIR)/debug $(CARGO) test --locked --no-fail-fast --workspace
 
 $(DEBIAN_MPIS:%=test-%): setup
-	$(CARGO) build --locked --workspace --all-targets
+	$(BUILD_TESTS)
 	$(RUN_TESTS)
 
 # sudo asks for its password here, and not in several tests at once.
 $(DEBIAN_MPIS:%=test-cluster-%): setup
 	@scripts/setup cluster
-	$(BUILD_SUITE)
+	$(BUILD_TESTS)
 	@[ "$$(id -u)" = 0 ] || sudo true
-	$(RUN_TESTS) --test suite -- --ignored --skip nfs:: $(ONLY)
+	$(RUN_TESTS) --tests -- --ignored --skip nfs:: $(ONLY)
 
 test-nfs-mpich: setup
 	@scripts/setup nfs
-	$(BUILD_SUITE)
-	$(RUN_TESTS) --test suite -- --ignored --skip cluster:: $(ONLY)
+	$(BUILD_TESTS)
+	$(RUN_TESTS) --tests -- --ignored --skip cluster:: $(ONLY)
 
 # Not every mpicc gives its programs a path to its libraries.
 test-host: export LD_RUN_PATH = $(abspath $(dir $(shell command -v $(MPICC)))../lib)

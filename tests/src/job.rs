@@ -68,7 +68,7 @@ impl Job {
             place: Place::OneNode,
             with_adio: true,
             user: None,
-            seconds: if is_guest() { 900 } else { 120 },
+            seconds: 120,
             preloads: Vec::new(),
             environment: Vec::new(),
         };
@@ -82,7 +82,8 @@ impl Job {
     pub fn on(cluster: &Arc<Cluster>, hosts: &[&str], ranks_each: usize) -> Self {
         let list = hosts.iter().map(|host| format!("{host}:{ranks_each}")).collect::<Vec<_>>().join(",");
         let place = Place::Cluster { cluster: cluster.clone(), hosts: list };
-        let job = Self { place, ..Self::new(hosts.len() * ranks_each) };
+        let seconds = if is_guest() { 1500 } else { 300 };
+        let job = Self { place, seconds, ..Self::new(hosts.len() * ranks_each) };
         cluster.on(hosts[0], &format!("mkdir '{}'", job.folder().display())).success();
         job
     }

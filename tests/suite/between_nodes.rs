@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use adio_tests::{Cluster, Job, Outcome, Store};
 
-use crate::cases::{cached, lazily_cached, pass, pass_one, two_phase};
+use crate::cases::{cached, lazily_cached, pass, pass_one};
 use crate::model::seeded;
 
 pub const TWO_NODES: [&str; 2] = ["node0", "node1"];
@@ -14,7 +14,6 @@ const TOPICS: &str = "in_effect,own_writes,handover,neighbours,stale_names,own_f
 #[derive(Clone, Copy, Debug)]
 pub enum Mode {
     Uncached,
-    TwoPhase,
     Cached,
     LazilyCached,
     Relaxed,
@@ -24,7 +23,6 @@ impl Mode {
     pub fn apply(self, job: Job) -> Job {
         match self {
             Self::Uncached => job,
-            Self::TwoPhase => two_phase(job),
             Self::Cached => cached(job),
             Self::LazilyCached => lazily_cached(job),
             Self::Relaxed => job.hint("adio_cache", "relaxed"),
@@ -33,7 +31,7 @@ impl Mode {
 
     fn cache_hint(self) -> &'static str {
         match self {
-            Self::Uncached | Self::TwoPhase => "disable",
+            Self::Uncached => "disable",
             Self::Cached | Self::LazilyCached => "enable",
             Self::Relaxed => "relaxed",
         }

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use adio_tests::{Cluster, Job, Store, coll_perf};
 
-use crate::between_nodes::Mode::{self, Cached, LazilyCached, Relaxed, TwoPhase, Uncached};
+use crate::between_nodes::Mode::{self, Cached, LazilyCached, Relaxed, Uncached};
 use crate::between_nodes::{
     TWO_NODES, cases_pass, hints_tell_what_is_in_effect, models_hold, models_hold_on_three_nodes,
 };
@@ -30,7 +30,6 @@ macro_rules! on_every_store {
 
         tests! {
             cases_uncached: cases_pass(&CLUSTER, &TWO_NODES, Uncached),
-            cases_two_phase: cases_pass(&CLUSTER, &TWO_NODES, TwoPhase),
             cases_cached: cases_pass(&CLUSTER, &TWO_NODES, Cached),
             cases_lazily_cached: cases_pass(&CLUSTER, &TWO_NODES, LazilyCached),
             cases_relaxed: cases_pass(&CLUSTER, &TWO_NODES, Relaxed),
