@@ -20,7 +20,7 @@ impl Driver for Aio {
         let file = PosixFile::open("aio", path, options)?;
         // A local file would be mapped, past the queue.
         let facts = Facts { local: false, ..file.facts().clone() };
-        let aio = AioFile::new(file.descriptor().clone());
+        let aio = AioFile::of(&file);
         Ok(Arc::new(AioHandle { blocking: Pump::new(aio.queue()), aio, file, facts }))
     }
 

@@ -73,7 +73,7 @@ pub trait Handle: Send + Sync {
         self.sync()
     }
 
-    /// Drops what this node's client remembers of the file's size, and of the bytes in `range`.
+    /// Drops what this handle has read, and what the node's client remembers of the size and of the bytes in `range`.
     fn refresh(&self, _range: Range<u64>) -> Result<()> {
         Ok(())
     }

@@ -21,12 +21,23 @@ pub(crate) struct Client {
     own_refreshes: AtomicU64,
     /// The client is up to date once the refreshes have counted this far.
     fresh_at: AtomicU64,
+    /// How often this handle has been told so, and how many of those it has acted on.
+    notices: AtomicU64,
+    heeded: AtomicU64,
 }
 
 impl Client {
     /// A file that has just been opened: the client may remember it from before.
     pub(crate) fn new(file: Arc<dyn Handle>, team: Option<Hired>) -> Self {
-        let client = Self { file, unpublished: Mutex::default(), team, own_refreshes: 0.into(), fresh_at: 0.into() };
+        let client = Self {
+            file,
+            unpublished: Mutex::default(),
+            team,
+            own_refreshes: 0.into(),
+            fresh_at: 0.into(),
+            notices: 0.into(),
+            heeded: 0.into(),
+        };
         client.note_stale();
         client
     }
@@ -56,23 +67,37 @@ impl Client {
     /// Notes that another node may have changed the file. Only a refresh that begins after now will do.
     pub(crate) fn note_stale(&self) {
         self.fresh_at.fetch_max(self.refreshes().load(SeqCst).next_multiple_of(2) + 2, SeqCst);
+        self.notices.fetch_add(1, SeqCst);
     }
 
-    /// Refreshes, unless that is not needed or another rank of the node does it. Two at once could each skip the
-    /// pages that the other is looking at.
+    /// Refreshes, if that is needed.
     pub(crate) fn refresh(&self) -> Result<()> {
+        const NO_PAGES: Range<u64> = 0..0;
+        let notices = self.notices.load(SeqCst);
+        if self.heeded.load(SeqCst) < notices {
+            if !self.refresh_node()? {
+                catch_panic(|| self.file.refresh(NO_PAGES))?;
+            }
+            self.heeded.fetch_max(notices, SeqCst);
+        }
+        Ok(())
+    }
+
+    /// Drops the node's pages and returns true, unless another of its ranks does it. Two at once could each skip the
+    /// pages that the other is looking at.
+    fn refresh_node(&self) -> Result<bool> {
         let (refreshes, fresh_at) = (self.refreshes(), self.fresh_at.load(SeqCst));
         progress::poll_for(|| {
             let count = refreshes.load(SeqCst);
             if count >= fresh_at {
-                return Some(Ok(()));
+                return Some(Ok(false));
             }
             (count.is_multiple_of(2) && refreshes.compare_exchange(count, count + 1, SeqCst, SeqCst).is_ok())
                 .then_some(())?;
             let refreshed = catch_panic(|| self.file.refresh(0..u64::MAX));
             refreshes.store(if refreshed.is_ok() { count + 2 } else { count }, SeqCst);
             // A failure before this one may have left the count one refresh behind.
-            (refreshed.is_err() || count + 2 >= fresh_at).then_some(refreshed)
+            (refreshed.is_err() || count + 2 >= fresh_at).then(|| refreshed.map(|()| true))
         })
     }
 

@@ -10,6 +10,9 @@ use adio_core::queue::{Operation, Queue, Token};
 use adio_core::{Direction, Error, ErrorKind, Result};
 use parking_lot::Mutex;
 
+use super::file::PosixFile;
+use super::reader::Reader;
+
 /// glibc's queue is quadratic in its length, so it stays short.
 const DEPTH: usize = 16;
 /// glibc runs one request at a time for each descriptor.
@@ -22,12 +25,18 @@ const LOOK_UP: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 500_000 };
 pub struct AioFile {
     file: Arc<File>,
     duplicates: [OnceLock<Option<File>>; DESCRIPTORS - 1],
+    reader: Option<Arc<Reader>>,
 }
 
 impl AioFile {
     /// Asynchronous access to `file`.
     pub fn new(file: Arc<File>) -> Arc<Self> {
-        Arc::new(Self { file, duplicates: Default::default() })
+        Arc::new(Self { file, duplicates: Default::default(), reader: None })
+    }
+
+    /// The same, with reads that follow the refreshes of `file`.
+    pub(crate) fn of(file: &PosixFile) -> Arc<Self> {
+        Arc::new(Self { file: file.descriptor().clone(), duplicates: Default::default(), reader: file.reader.clone() })
     }
 
     /// A new queue, for one pump.
@@ -49,6 +58,8 @@ struct Flight {
     block: NonNull<libc::aiocb>,
     direction: Direction,
     offset: u64,
+    /// A descriptor that nothing else may be keeping open.
+    reopened: Option<Arc<File>>,
 }
 
 // SAFETY: POSIX lets any thread ask about a control block.
@@ -70,7 +81,7 @@ impl Flight {
         let start = if direction == Direction::Read { libc::aio_read } else { libc::aio_write };
         // SAFETY: the block lives until the flight is dropped, and the caller answers for the memory.
         if unsafe { start(block.as_ptr()) } == 0 {
-            return Ok(Self { block, direction, offset });
+            return Ok(Self { block, direction, offset, reopened: None });
         }
         let refusal = io::Error::last_os_error();
         // SAFETY: it came from a box, and the C library did not keep it.
@@ -131,9 +142,12 @@ impl Queue for AioQueue {
     unsafe fn submit(&self, operation: Operation) -> Result<Option<Token>> {
         let mut slots = self.slots.lock();
         let Some(slot) = slots.iter().position(Option::is_none) else { return Ok(None) };
+        let reader = self.file.reader.as_ref().filter(|_| operation.direction == Direction::Read);
+        let reopened = reader.map(|reader| reader.descriptor()).filter(|file| !Arc::ptr_eq(file, &self.file.file));
+        let descriptor = reopened.as_ref().map_or_else(|| self.file.descriptor(slot), |file| file.as_raw_fd());
         // SAFETY: the caller keeps the memory until `poll` has answered.
-        match unsafe { Flight::start(self.file.descriptor(slot), operation) } {
-            Ok(flight) => slots[slot] = Some(flight),
+        match unsafe { Flight::start(descriptor, operation) } {
+            Ok(flight) => slots[slot].insert(flight).reopened = reopened,
             Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => return Ok(None),
             Err(cause) => return Err(failure(operation.direction, operation.offset, cause)),
         }

@@ -14,8 +14,8 @@ use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 
 use super::file_system::{folder_of, follow_links};
 
-/// Sends this node's writes to the server, and reports their late errors. Any close of a descriptor does that.
-pub(crate) fn publish(file: &File) -> io::Result<()> {
+/// Has the client do what it does at a close, and reports late errors. Not every client then waits for its writes.
+pub(crate) fn flush(file: &File) -> io::Result<()> {
     match file.try_clone() {
         Ok(duplicate) => Ok(nix::unistd::close(duplicate)?),
         // Slower, but it needs no descriptor.
@@ -26,6 +26,9 @@ pub(crate) fn publish(file: &File) -> io::Result<()> {
 /// Fetches the size and the times anew, and drops the cached pages that lie wholly in `range`.
 pub(crate) fn refresh(file: &File, range: Range<u64>) -> io::Result<()> {
     refresh_attributes(file)?;
+    if range.is_empty() {
+        return Ok(());
+    }
     const TO_THE_END: i64 = 0;
     let len = i64::try_from(range.end).map_or(TO_THE_END, |end| end - range.start as i64);
     match posix_fadvise(file, range.start as i64, len, PosixFadviseAdvice::POSIX_FADV_DONTNEED) {

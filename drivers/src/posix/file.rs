@@ -5,7 +5,7 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use adio_core::driver::{Capabilities, Create, Facts, Handle, Mapping, OpenOptions};
 use adio_core::{Direction, Error, Result};
@@ -13,6 +13,7 @@ use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, fallocate};
 
 use super::mapping::Window;
+use super::reader::Reader;
 use super::{FileSystem, client};
 use crate::range_lock::{RangeLocks, is_contested};
 
@@ -21,6 +22,9 @@ pub struct PosixFile {
     file: Arc<File>,
     facts: Facts,
     file_system: FileSystem,
+    /// Where nothing is known of the client.
+    pub(super) reader: Option<Arc<Reader>>,
+    flush_publishes: OnceLock<bool>,
     locks: RangeLocks,
     is_regular: bool,
     is_readable: bool,
@@ -71,7 +75,18 @@ impl PosixFile {
             ..Facts::default()
         };
         let (file, locks) = (Arc::new(file), RangeLocks::default());
-        Ok(Self { file, facts, file_system, locks, is_regular, is_readable, is_writable })
+        let reader = (file_system == FileSystem::Unknown && is_regular).then(|| Reader::new(file.clone()));
+        Ok(Self {
+            file,
+            facts,
+            file_system,
+            reader,
+            flush_publishes: OnceLock::new(),
+            locks,
+            is_regular,
+            is_readable,
+            is_writable,
+        })
     }
 
     /// For a driver that knows more of the file than POSIX tells.
@@ -100,10 +115,11 @@ impl Handle for PosixFile {
     }
 
     fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<usize> {
-        let mut filled = 0;
+        let reader = self.reader.as_ref().map(|reader| reader.descriptor());
+        let (file, mut filled) = (reader.as_ref().unwrap_or(&self.file), 0);
         while filled < into.len() {
             let at = offset + filled as u64;
-            match self.file.read_at(&mut into[filled..], at) {
+            match file.read_at(&mut into[filled..], at) {
                 Ok(0) => break,
                 Ok(count) => filled += count,
                 Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
@@ -127,7 +143,11 @@ impl Handle for PosixFile {
     }
 
     fn publish(&self) -> Result<()> {
-        client::publish(&self.file).map_err(|cause| Error::system("send the writes to the server", cause))
+        let device = self.facts.inode.unwrap_or_default().0;
+        if !self.flush_publishes.get_or_init(|| self.file_system.flush_publishes(device)) {
+            return self.sync();
+        }
+        client::flush(&self.file).map_err(|cause| Error::system("send the writes to the server", cause))
     }
 
     fn refresh(&self, range: Range<u64>) -> Result<()> {
@@ -135,6 +155,7 @@ impl Handle for PosixFile {
         if self.file_system == FileSystem::BeeGfs {
             self.publish()?;
         }
+        self.reader.iter().for_each(|reader| reader.forget());
         client::refresh(&self.file, range).map_err(|cause| Error::system("drop what this node has read", cause))
     }
 
@@ -180,6 +201,6 @@ impl Handle for PosixFile {
         if self.facts.local || !self.is_writable {
             return Ok(());
         }
-        client::publish(&self.file).map_err(|cause| Error::system("close the file", cause))
+        client::flush(&self.file).map_err(|cause| Error::system("close the file", cause))
     }
 }

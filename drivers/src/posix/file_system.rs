@@ -81,9 +81,13 @@ impl FileSystem {
         self.is_node_local() || matches!(self, Self::Lustre | Self::Clustered)
     }
 
+    /// Whether the client on `device` is known to wait for its writes at a close. That of MooseFS does not.
+    pub(super) fn flush_publishes(self, device: u64) -> bool {
+        self != Self::Unknown || mount_of(&mounts(), device).is_some_and(|mount| mount.contains(" - fuse.glusterfs "))
+    }
+
     /// How far the locks on `file` reach, which lies on `device`.
     pub(super) fn lock_scope(self, file: &File, device: u64) -> LockScope {
-        let mounts = || fs::read_to_string("/proc/self/mountinfo").unwrap_or_default();
         match self {
             Self::Mappable | Self::Local => LockScope::Node,
             Self::Clustered => LockScope::Global,
@@ -111,10 +115,18 @@ fn probe(file: &File) -> LockScope {
     is_contested(file, 0..1, Direction::Read).map_or(LockScope::None, |_| LockScope::Node)
 }
 
-/// The file system's own options, from the text of `/proc/self/mountinfo`.
-fn mount_options(mounts: &str, device: u64) -> Option<&str> {
+fn mounts() -> String {
+    fs::read_to_string("/proc/self/mountinfo").unwrap_or_default()
+}
+
+fn mount_of(mounts: &str, device: u64) -> Option<&str> {
     let device = format!("{}:{}", major(device), minor(device));
-    mounts.lines().find(|line| line.split(' ').nth(2) == Some(&device))?.rsplit(' ').next()
+    mounts.lines().find(|line| line.split(' ').nth(2) == Some(&device))
+}
+
+/// The file system's own options.
+fn mount_options(mounts: &str, device: u64) -> Option<&str> {
+    mount_of(mounts, device)?.rsplit(' ').next()
 }
 
 fn nfs_scope(options: &str) -> LockScope {

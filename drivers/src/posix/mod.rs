@@ -6,6 +6,7 @@ mod fault_guard;
 mod file;
 mod file_system;
 mod mapping;
+mod reader;
 
 use std::path::Path;
 use std::sync::Arc;

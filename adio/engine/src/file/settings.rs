@@ -22,7 +22,7 @@ pub(super) struct Settings {
     /// For a call that each node makes on its own.
     pub(super) node_plan: Plan,
     /// False where the ranks have opened different files, so that none can read or write for another.
-    is_one_file: bool,
+    pub(super) is_one_file: bool,
 }
 
 impl Settings {

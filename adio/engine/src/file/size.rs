@@ -15,12 +15,14 @@ impl File {
 
     /// Collective. Cuts the file, or extends it with zeros.
     pub fn set_size(&self, size: i64) -> Result<()> {
-        self.change_size(size, |store, size| store.resize(size))
+        // A client that has the file open may never learn of a cut that it has not made itself.
+        let on_every_node = self.client.is_some() && self.settings().is_one_file;
+        self.change_size(size, on_every_node, |store, size| store.resize(size))
     }
 
     /// Collective. Reserves storage for the first `size` bytes.
     pub fn preallocate(&self, size: i64) -> Result<()> {
-        self.change_size(size, |store, size| store.allocate(size))
+        self.change_size(size, false, |store, size| store.allocate(size))
     }
 
     pub(super) fn known_size(&self) -> Result<u64> {
@@ -39,13 +41,18 @@ impl File {
         self.coherence.as_ref().map_or(0, Coherence::cached_end)
     }
 
-    fn change_size(&self, size: i64, change: impl FnOnce(&dyn Handle, u64) -> Result<()>) -> Result<()> {
+    fn change_size(
+        &self,
+        size: i64,
+        on_every_node: bool,
+        change: impl FnOnce(&dyn Handle, u64) -> Result<()>,
+    ) -> Result<()> {
         self.call(|| {
             let permitted = self.mode.permits(Direction::Write).and(self.mode.permits_random_access());
             let permitted = permitted.and_then(|()| self.await_twins(0..u64::MAX));
             let size = self.insist_on_same("the size", permitted.and(non_negative("size", size)))?;
             self.drain()?;
-            let changed = if self.team.place.is_first() {
+            let changed = if self.team.place.is_first() || (on_every_node && self.team.place.node_rank == 0) {
                 self.note_written(Direction::Write, ANYWHERE);
                 catch_panic(|| self.refresh().and_then(|()| change(&*self.store, size)))
             } else {
