@@ -18,7 +18,7 @@ pub struct Aio;
 impl Driver for Aio {
     fn open(&self, path: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
         let file = PosixFile::open("aio", path, options)?;
-        let aio = AioFile::new(file.descriptor().clone());
+        let aio = AioFile::of(&file);
         Ok(Arc::new(AioHandle { blocking: Pump::new(aio.queue()), aio, file }))
     }
 

@@ -18,13 +18,11 @@ pub(crate) struct Settings {
     pub(crate) plan: Plan,
     /// For a call that each node makes on its own.
     pub(crate) node_plan: Plan,
-    /// False where the ranks have opened different files, so that none can read or write for another.
-    pub(crate) is_one_file: bool,
 }
 
 impl Settings {
     /// Collective.
-    pub(crate) fn new(comm: &FileComm, name: &Path, mut hints: Hints, storage: &Storage, is_one_file: bool) -> Self {
+    pub(crate) fn new(comm: &FileComm, name: &Path, mut hints: Hints, storage: &Storage) -> Self {
         let mut allowances = hints.cb_config_list.as_ref().zip(comm.others()).map(|(list, peers)| {
             let by_rank = peers.gather(list.allowance(&host::processor_name()) as u64);
             comm.nodes.iter().map(|ranks| by_rank[ranks[0]] as usize).collect::<Vec<_>>()
@@ -45,9 +43,8 @@ impl Settings {
             hints,
             plan: plan(aggregators, comm.mpi.size, storage.placement),
             node_plan: plan(node_aggregators, comm.place.node_ranks, storage.placement.within_node()),
-            is_one_file,
         }
-        .with_files_apart()
+        .with_files_apart(storage)
     }
 
     /// The same file under other `hints`.
@@ -58,11 +55,11 @@ impl Settings {
             settings.plan.rounds = Rounds::choose(&settings.hints, &storage.facts, storage.capabilities);
             settings.node_plan.rounds = settings.plan.rounds;
         }
-        settings.with_files_apart()
+        settings.with_files_apart(storage)
     }
 
-    fn with_files_apart(mut self) -> Self {
-        if !self.is_one_file {
+    fn with_files_apart(mut self, storage: &Storage) -> Self {
+        if !storage.is_one_file {
             (self.hints.romio_cb_read, self.hints.romio_cb_write) = (Toggle::Disable, Toggle::Disable);
         }
         self

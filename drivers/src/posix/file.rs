@@ -5,7 +5,7 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use adio_core::driver::{Capabilities, Create, Facts, Handle, Mapping, OpenOptions};
 use adio_core::{Direction, Error, Result};
@@ -13,6 +13,7 @@ use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, fallocate};
 
 use super::mapping::MappedWindow;
+use super::reader::Reader;
 use super::{FileSystem, client};
 use crate::range_lock::{RangeLocks, is_contested};
 
@@ -22,6 +23,9 @@ pub struct PosixFile {
     facts: Facts,
     file_system: FileSystem,
     block_size: u64,
+    /// Where nothing is known of the client.
+    pub(super) reader: Option<Arc<Reader>>,
+    flush_publishes: OnceLock<bool>,
     locks: RangeLocks,
     is_regular: bool,
     is_readable: bool,
@@ -72,11 +76,14 @@ impl PosixFile {
             ..Facts::default()
         };
         let (file, locks) = (Arc::new(file), RangeLocks::default());
+        let reader = (file_system == FileSystem::Unknown && is_regular).then(|| Reader::new(file.clone()));
         Ok(Self {
             file,
             facts,
             file_system,
             block_size: metadata.blksize().max(1),
+            reader,
+            flush_publishes: OnceLock::new(),
             locks,
             is_regular,
             is_readable,
@@ -112,10 +119,11 @@ impl Handle for PosixFile {
     }
 
     fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<usize> {
-        let mut filled = 0;
+        let reader = self.reader.as_ref().map(|reader| reader.descriptor());
+        let (file, mut filled) = (reader.as_ref().unwrap_or(&self.file), 0);
         while filled < into.len() {
             let at = offset + filled as u64;
-            match self.file.read_at(&mut into[filled..], at) {
+            match file.read_at(&mut into[filled..], at) {
                 Ok(0) => break,
                 Ok(count) => filled += count,
                 Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
@@ -139,7 +147,11 @@ impl Handle for PosixFile {
     }
 
     fn publish(&self) -> Result<()> {
-        client::publish(&self.file).map_err(|cause| Error::system("send the writes to the server", cause))
+        let device = self.facts.inode.unwrap_or_default().0;
+        if !self.flush_publishes.get_or_init(|| self.file_system.flush_publishes(device)) {
+            return self.sync();
+        }
+        client::flush(&self.file).map_err(|cause| Error::system("send the writes to the server", cause))
     }
 
     fn refresh(&self, range: Range<u64>) -> Result<()> {
@@ -147,6 +159,7 @@ impl Handle for PosixFile {
         if self.file_system == FileSystem::BeeGfs {
             self.publish()?;
         }
+        self.reader.iter().for_each(|reader| reader.forget());
         client::refresh(&self.file, range).map_err(|cause| Error::system("drop what this node has read", cause))
     }
 
@@ -192,6 +205,6 @@ impl Handle for PosixFile {
         if !self.capabilities().late_errors || !self.is_writable {
             return Ok(());
         }
-        client::publish(&self.file).map_err(|cause| Error::system("close the file", cause))
+        client::flush(&self.file).map_err(|cause| Error::system("close the file", cause))
     }
 }

@@ -63,7 +63,7 @@ impl File {
         let mut off = hints::withheld(&self.asked, &in_effect);
         // The program itself may have changed the others since.
         let is_fixed = |name| Hint::named(name).is_some_and(|hint| hint.scope == Scope::Open);
-        off.retain(|feature| is_fixed(feature.hint) || !self.settings().is_one_file);
+        off.retain(|feature| is_fixed(feature.hint) || !self.storage.is_one_file);
         off
     }
 }

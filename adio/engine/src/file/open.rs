@@ -106,7 +106,7 @@ impl<'a> CollectiveOpen<'a> {
         hints.adio_driver = Some(storage.facts.driver.clone());
         finalize::await_at_end(self.driver);
 
-        let settings = Settings::new(comm, self.name, hints, &storage, unlayered.sharing.is_one_file);
+        let settings = Settings::new(comm, self.name, hints, &storage);
         let storage = storage.start(&settings.plan.aggregators.ranks, &settings.hints)?;
         Ok(self.assemble(storage, settings, asked, reports))
     }

@@ -13,19 +13,19 @@ impl File {
 
     /// Collective. Cuts the file, or extends it with zeros.
     pub fn set_size(&self, size: i64) -> Result<()> {
-        self.change_size(size, |store, size| store.resize(size))
+        self.change_size(size, true, |store, size| store.resize(size))
     }
 
     /// Collective. Reserves storage for the first `size` bytes.
     pub fn preallocate(&self, size: i64) -> Result<()> {
-        self.change_size(size, |store, size| store.allocate(size))
+        self.change_size(size, false, |store, size| store.allocate(size))
     }
 
-    fn change_size(&self, size: i64, change: impl FnOnce(&dyn Handle, u64) -> Result<()>) -> Result<()> {
+    fn change_size(&self, size: i64, may_cut: bool, change: impl FnOnce(&dyn Handle, u64) -> Result<()>) -> Result<()> {
         self.call(|| {
             let permitted = self.mode.permits(Direction::Write).and(self.mode.permits_random_access());
             let size = self.insist_on_same("the size", permitted.and(non_negative("size", size)))?;
-            self.storage.change_size(|store| change(store, size))
+            self.storage.change_size(may_cut, |store| change(store, size))
         })
     }
 }

@@ -43,11 +43,13 @@ impl Storage {
     }
 
     /// Collective. Rank 0 makes the `change`, to a file that holds all earlier writes.
-    pub(crate) fn change_size(&self, change: impl FnOnce(&dyn Handle) -> Result<()>) -> Result<()> {
+    pub(crate) fn change_size(&self, may_cut: bool, change: impl FnOnce(&dyn Handle) -> Result<()>) -> Result<()> {
         self.unite(self.await_other_opens(ANYWHERE))?;
         self.drain()?;
         let mut changed = Ok(());
-        if self.comm.place.is_first() {
+        // A client that has the file open may never learn of a cut that it has not made itself.
+        let on_every_node = may_cut && self.client.is_some() && self.is_one_file;
+        if self.comm.place.is_first() || (on_every_node && self.comm.place.node_rank == 0) {
             self.note_transfer(Direction::Write, ANYWHERE);
             changed = catch_panic(|| self.refresh().and_then(|()| change(&*self.store)));
         }

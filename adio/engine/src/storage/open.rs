@@ -86,6 +86,7 @@ impl Unlayered {
                 CacheMode::Enable if self.sharing.is_one_file => Placement::ByOwner,
                 _ => Placement::ByWriter,
             },
+            is_one_file: self.sharing.is_one_file,
             requests: Default::default(),
             comm: comm.clone(),
             client: (!capabilities.coherent).then(|| Client::new(global.clone(), shared_refreshes)),

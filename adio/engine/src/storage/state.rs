@@ -24,6 +24,8 @@ pub(crate) struct Storage {
     /// The weakest of all ranks', layers included.
     pub(crate) capabilities: Capabilities,
     pub(crate) placement: Placement,
+    /// False where the ranks have opened different files, so that none can read or write for another.
+    pub(crate) is_one_file: bool,
     pub(crate) requests: Requests,
     pub(super) comm: CommLease,
     /// The driver's handle, with the cache if there is one.
