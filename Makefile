@@ -94,6 +94,7 @@ test-host:
 lint: $(DEBIAN_MPIS:%=clippy-%) $(TOOLS)/ruff
 	$(CARGO) fmt --all --check
 	RUSTDOCFLAGS='-D warnings' $(CARGO) doc --locked --workspace --no-deps --lib
+	python3 scripts/import_cycles.py
 	$(TOOLS)/ruff check
 	$(TOOLS)/ruff format --check
 	git ls-files '*.py' ':!tests' | xargs -r $(TOOLS)/mypy --strict --ignore-missing-imports --cache-dir target/mypy

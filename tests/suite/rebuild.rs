@@ -5,7 +5,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::process::Command;
 
-use adio_tests::{Outcome, repository};
+use adio_tests::{Outcome, adio, library, repository};
 
 /// Like mpi-sys's, this script watches one file, and so nothing else unless the probe says so.
 const BUILD_SCRIPT: &str = r#"fn main() {
@@ -36,6 +36,15 @@ fn mpi_sys_is_built_with_our_probe() {
     let tree = Outcome::of(cargo(repository()).args(["tree", "--package=adio-engine", "--invert=build-probe-mpi"]));
     let tree = tree.success();
     assert!(tree.stdout.contains("adio/probe)") && tree.stdout.contains("mpi-sys"), "{tree}");
+}
+
+#[test]
+fn the_command_needs_no_mpi() {
+    let tree = Outcome::of(cargo(repository()).args(["tree", "--package=adio-cli", "--prefix=none"])).success();
+    assert!(tree.stdout.contains("adio-drivers") && !tree.stdout.contains("mpi-sys"), "{tree}");
+    assert_eq!(library().parent(), adio().parent());
+    let shown = Outcome::of(Command::new(adio()).arg("info")).success().stdout;
+    assert!(shown.contains(adio_engine::HOST), "{shown}");
 }
 
 #[test]

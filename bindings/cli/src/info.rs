@@ -4,13 +4,13 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use adio_core::driver::{Facts, LockScope};
-use adio_core::hints::{Hints, Sources};
+use adio_core::driver::{Capabilities, Facts, LockScope};
+use adio_core::hints::{Hints, Sources, Toggle};
 use adio_core::{ErrorKind, Result, log};
 use adio_drivers::{BUILT_IN, Choice, plugin};
 
 use crate::hints::print;
-use crate::probe;
+use crate::{library, probe};
 
 #[derive(clap::Args)]
 pub struct InfoArgs {
@@ -21,7 +21,7 @@ pub struct InfoArgs {
 
 pub fn run(args: InfoArgs) -> Result<ExitCode> {
     row("Version", env!("CARGO_PKG_VERSION"))?;
-    row("Host MPI", adio_engine::HOST)?;
+    row("Host MPI", library::host_mpi().unwrap_or_else(|error| format!("unknown: {error}")))?;
     row("Drivers", BUILT_IN.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", "))?;
     rows("Plugin folders", plugin::folders().iter().map(|folder| folder.display()))?;
     rows("Plugins", plugin::available().iter().map(|(name, library)| describe_plugin(name, library)))?;
@@ -48,7 +48,7 @@ fn describe_path(name: &Path) -> Result<()> {
     let mut hints = sources.hints(name, &[]);
     let choice = Choice::new(name, &hints)?;
     row("Driver", format_args!("{}, chosen by {}", choice.name, choice.reason))?;
-    let (subject, facts) = facts_of(&choice, &hints)?;
+    let (subject, (facts, store)) = facts_of(&choice, &hints)?;
     row("Facts of", subject)?;
     let stripes = facts.stripes.map(|stripes| format!("{} of {} bytes", stripes.count, stripes.size));
     row("Stripes", stripes.as_deref().unwrap_or("none"))?;
@@ -57,13 +57,15 @@ fn describe_path(name: &Path) -> Result<()> {
         LockScope::Node => "cover one node",
         LockScope::Global => "cover all nodes",
     };
-    row("Locks", format_args!("{reach}{}", if facts.writes_lock { "; every write takes one" } else { "" }))?;
-    row("Mapping", if facts.local { "used where it is faster" } else { "not used" })?;
+    let writes_lock = facts.writes_lock || (hints.romio_ds_write == Toggle::Enable && facts.locks != LockScope::None);
+    row("Locks", format_args!("{reach}{}", if writes_lock { "; every write takes one" } else { "" }))?;
+    row("Mapping", if store.mappable { "used where it is faster" } else { "not used" })?;
+    row("Clients", if store.coherent { "coherent" } else { "cache, so nodes publish and refresh" })?;
     hints.adio_driver = Some(facts.driver);
     rows("Hints", sources.explain(name, &[], &hints.settings()))
 }
 
-fn facts_of(choice: &Choice<'_>, hints: &Hints) -> Result<(String, Facts)> {
+fn facts_of(choice: &Choice<'_>, hints: &Hints) -> Result<(String, (Facts, Capabilities))> {
     let new_file_in = |folder: &Path| {
         let facts = probe::new_file_in(&probe::prefixed(choice, folder), hints)?;
         Ok((format!("a new file in {}", Path::new(".").join(folder).display()), facts))

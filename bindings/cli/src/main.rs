@@ -5,6 +5,7 @@ mod check;
 mod generate;
 mod hints;
 mod info;
+mod library;
 mod probe;
 mod run;
 

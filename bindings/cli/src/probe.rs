@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use adio_core::driver::{Create, Driver, Facts, OpenOptions};
-use adio_core::hints::{CacheMode, Hints};
+use adio_core::driver::{Capabilities, Create, Driver, Facts, OpenOptions};
+use adio_core::hints::Hints;
 use adio_core::{Result, log};
 use adio_drivers::{Choice, Stack};
 
@@ -16,12 +16,12 @@ pub fn prefixed(choice: &Choice<'_>, path: &Path) -> PathBuf {
 }
 
 /// The facts of a file that exists.
-pub fn existing_file(name: &Path, hints: &Hints) -> Result<Facts> {
+pub fn existing_file(name: &Path, hints: &Hints) -> Result<(Facts, Capabilities)> {
     facts_of(name, Create::Never, hints)
 }
 
 /// The facts of an empty file that is made in `folder` and deleted again.
-pub fn new_file_in(folder: &Path, hints: &Hints) -> Result<Facts> {
+pub fn new_file_in(folder: &Path, hints: &Hints) -> Result<(Facts, Capabilities)> {
     let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
     let name = folder.join(format!("adio-probe-{}-{}", std::process::id(), now.as_nanos()));
     let facts = facts_of(&name, Create::Exclusive, hints)?;
@@ -31,9 +31,8 @@ pub fn new_file_in(folder: &Path, hints: &Hints) -> Result<Facts> {
     Ok(facts)
 }
 
-fn facts_of(name: &Path, create: Create, hints: &Hints) -> Result<Facts> {
-    let mut hints = hints.clone();
-    hints.adio_cache = CacheMode::Disable;
-    let file = Stack.open(name, &OpenOptions { write: create != Create::Never, ..OpenOptions::new(create, &hints) })?;
-    file.close().map(|()| file.facts().clone())
+fn facts_of(name: &Path, create: Create, hints: &Hints) -> Result<(Facts, Capabilities)> {
+    let options = OpenOptions { write: create != Create::Never, ..OpenOptions::new(create, hints) };
+    let file = Stack.open_unlayered(name, &options)?;
+    file.close().map(|()| (file.facts().clone(), file.capabilities()))
 }

@@ -12,8 +12,7 @@ use adio_core::{Error, ErrorKind, Result, log};
 use clap::ValueHint;
 
 use crate::hints::parse_hint;
-
-const LIBRARY: &str = "libadio_mpi.so";
+use crate::library::{absolute, find_library};
 
 #[derive(clap::Args)]
 pub struct RunArgs {
@@ -77,25 +76,6 @@ pub fn run(args: RunArgs) -> Result<ExitCode> {
 
 fn parse_hints_file(file: &str) -> std::io::Result<PathBuf> {
     std::fs::metadata(file).map(|_| file.into())
-}
-
-/// The program may change its directory before it opens a file.
-fn absolute(path: &Path) -> Result<PathBuf> {
-    std::path::absolute(path).map_err(|error| Error::system("find the file", error).at(path))
-}
-
-/// Beside this command in a build tree, or in the `lib` next to its `bin`, wherever that has been moved.
-fn find_library(given: Option<PathBuf>) -> Result<PathBuf> {
-    let own = std::env::current_exe().map_err(|error| Error::system("find this command's own path", error))?;
-    let (bin, prefix) = (own.parent().unwrap_or(&own), own.ancestors().nth(2).unwrap_or(&own));
-    let candidates = match given {
-        Some(file) => vec![absolute(&file)?],
-        None => [bin.into(), prefix.join("lib"), prefix.join("lib64")].map(|folder| folder.join(LIBRARY)).into(),
-    };
-    candidates.iter().find(|file| file.is_file()).cloned().ok_or_else(|| {
-        let tried: Vec<_> = candidates.iter().map(|file| file.to_string_lossy()).collect();
-        Error::new(ErrorKind::NoSuchFile, format_args!("cannot find the library at {}", tried.join(", ")))
-    })
 }
 
 /// Ours comes last: a profiler that wraps the MPI calls, or a sanitizer, has to be ahead of it.

@@ -8,6 +8,7 @@ use adio_core::driver::LockScope;
 use adio_core::hints::parse_switch;
 use nix::sys::stat::{major, minor};
 use nix::sys::statfs::{Statfs, fstatfs, statfs};
+use procfs_core::process::MountInfo;
 
 use crate::range_lock::is_contested;
 
@@ -83,7 +84,7 @@ impl FileSystem {
 
     /// Whether the client on `device` is known to wait for its writes at a close. That of MooseFS does not.
     pub(super) fn flush_publishes(self, device: u64) -> bool {
-        self != Self::Unknown || mount_of(&mounts(), device).is_some_and(|mount| mount.contains(" - fuse.glusterfs "))
+        self != Self::Unknown || mount_of(&mounts(), device).is_some_and(|mount| mount.fs_type == "fuse.glusterfs")
     }
 
     /// How far the locks on `file` reach, which lies on `device`.
@@ -91,8 +92,8 @@ impl FileSystem {
         match self {
             Self::Mappable | Self::Local => LockScope::Node,
             Self::Clustered => LockScope::Global,
-            Self::Nfs => mount_options(&mounts(), device).map_or(LockScope::Node, nfs_scope),
-            Self::Lustre => mount_options(&mounts(), device).map_or_else(|| probe(file), lustre_scope),
+            Self::Nfs => mount_of(&mounts(), device).map_or(LockScope::Node, nfs_scope),
+            Self::Lustre => mount_of(&mounts(), device).map_or_else(|| probe(file), lustre_scope),
             Self::BeeGfs => beegfs_scope(Path::new("/proc/fs/beegfs")),
             Self::Unknown => probe(file),
         }
@@ -116,31 +117,23 @@ fn probe(file: &File) -> LockScope {
 }
 
 fn mounts() -> String {
-    fs::read_to_string("/proc/self/mountinfo").unwrap_or_default()
+    String::from_utf8_lossy(&fs::read("/proc/self/mountinfo").unwrap_or_default()).into_owned()
 }
 
-fn mount_of(mounts: &str, device: u64) -> Option<&str> {
+fn mount_of(mounts: &str, device: u64) -> Option<MountInfo> {
     let device = format!("{}:{}", major(device), minor(device));
-    mounts.lines().find(|line| line.split(' ').nth(2) == Some(&device))
+    mounts.lines().filter_map(|line| MountInfo::from_line(line).ok()).find(|mount| mount.majmin == device)
 }
 
-/// The file system's own options.
-fn mount_options(mounts: &str, device: u64) -> Option<&str> {
-    mount_of(mounts, device)?.rsplit(' ').next()
-}
-
-fn nfs_scope(options: &str) -> LockScope {
-    let is_local = options.split(',').any(|option| ["nolock", "local_lock=all", "local_lock=posix"].contains(&option));
+fn nfs_scope(mount: MountInfo) -> LockScope {
+    let local_lock = mount.super_options.get("local_lock").and_then(Option::as_deref);
+    let is_local = mount.super_options.contains_key("nolock") || matches!(local_lock, Some("all" | "posix"));
     if is_local { LockScope::Node } else { LockScope::Global }
 }
 
-fn lustre_scope(options: &str) -> LockScope {
-    let scope = |option| match option {
-        "flock" => Some(LockScope::Global),
-        "localflock" => Some(LockScope::Node),
-        _ => None,
-    };
-    options.split(',').find_map(scope).unwrap_or(LockScope::None)
+fn lustre_scope(mount: MountInfo) -> LockScope {
+    let scopes = [("flock", LockScope::Global), ("localflock", LockScope::Node)];
+    scopes.into_iter().find(|(option, _)| mount.super_options.contains_key(*option)).map_or(LockScope::None, |it| it.1)
 }
 
 /// BeeGFS shows each mount's settings in a folder that does not name the mount, so all of them must agree.
@@ -169,11 +162,11 @@ mod tests {
             42 1 0:52 / /a rw - lustre mgs@tcp:/a rw,checksum,flock,lazystatfs\n\
             43 1 0:53 / /b rw - lustre mgs@tcp:/b rw,localflock\n\
             44 1 0:54 / /c rw - lustre mgs@tcp:/c rw,noflock\n";
-        let options = |minor| mount_options(mounts, makedev(0, minor));
+        let options = |minor| mount_of(mounts, makedev(0, minor));
         assert_eq!([50, 51].map(|minor| nfs_scope(options(minor).unwrap())), [LockScope::Global, LockScope::Node]);
         let scopes = [52, 53, 54].map(|minor| lustre_scope(options(minor).unwrap()));
         assert_eq!(scopes, [LockScope::Global, LockScope::Node, LockScope::None]);
-        assert_eq!(options(5), None);
+        assert!(options(5).is_none());
     }
 
     #[test]

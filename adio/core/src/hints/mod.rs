@@ -106,8 +106,8 @@ mod tests {
 
     #[test]
     fn sizes_take_units() {
-        let sizes = ["16777216", "16M", "16 MiB", "16mb", "0.015625G", " 16384k "];
-        assert_eq!(sizes.map(parse_size), [Some(16 << 20); 6]);
+        let sizes = ["16777216", "16M", "16 MiB", "16mb", "0.015625G", " 16384k ", "16Mi", "16777216 bytes"];
+        assert_eq!(sizes.map(parse_size), [Some(16 << 20); 8]);
         assert_eq!(["", "M", "-1", "1.5", "16Q", "99999999999T", "1,024"].map(parse_size), [None; 7]);
     }
 

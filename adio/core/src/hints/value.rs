@@ -17,20 +17,10 @@ pub(super) trait Value: Sized {
 /// Reads a size such as `4096`, `16M`, `16 MiB` or `1.5g`. All units are powers of 1024.
 pub fn parse_size(text: &str) -> Option<u64> {
     let text = text.trim().to_ascii_lowercase();
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
-    let shift = match unit.trim_start() {
-        "" | "b" | "bytes" => 0,
-        "k" | "kb" | "kib" | "ki" => 10,
-        "m" | "mb" | "mib" | "mi" => 20,
-        "g" | "gb" | "gib" | "gi" => 30,
-        "t" | "tb" | "tib" | "ti" => 40,
-        _ => return None,
-    };
-    match number.parse::<u64>() {
-        Ok(whole) => whole.checked_mul(1 << shift),
-        Err(_) if shift == 0 => None,
-        Err(_) => Some(number.parse::<f64>().ok()? * (1u64 << shift) as f64).filter(|&n| n < 1e19).map(|n| n as u64),
-    }
+    let text = text.strip_suffix("bytes").unwrap_or(&text).trim_end();
+    // A fraction of a byte is a size whose unit was forgotten.
+    let lacks_unit = text.contains('.') && !text.contains(['k', 'm', 'g', 't']);
+    parse_size::Config::new().with_binary().parse_size(text).ok().filter(|_| !lacks_unit)
 }
 
 /// A size for people, to one decimal: `64 B`, `1.5 MiB`.

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::mem;
-use std::sync::Once;
+use std::sync::{LazyLock, Once};
 
 use adio_core::log;
 
@@ -10,6 +10,13 @@ use super::symbols::lookup;
 
 /// More than any host's `MPI_MAX_LIBRARY_VERSION_STRING`.
 const VERSION_ROOM: usize = 1 << 16;
+
+/// For `adio info`, which links no MPI and so cannot tell by itself.
+#[unsafe(no_mangle)]
+extern "C" fn adio_host_mpi() -> *const c_char {
+    static HOST: LazyLock<CString> = LazyLock::new(|| CString::new(adio_engine::HOST).unwrap_or_default());
+    HOST.as_ptr()
+}
 
 /// Ends the process, with a message, if it has loaded an MPI of another kind. Looks only once.
 pub fn verify() {
