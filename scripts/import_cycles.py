@@ -53,13 +53,16 @@ def read(file: Path, root: Path) -> Module:
     text = re.sub(r"//.*", "", text)
     use = re.compile(r"^\s*(pub(?:\(\w+\))? )?use ([^;]+);", re.MULTILINE)
     rest = use.sub("", text)
+    in_scope: dict[str, Name] = {}
     for is_public, tree in use.findall(text):
         for path in expand(tree):
+            in_scope[path[-1]] = path
             if is_public:
                 module.exported[path[-1]] = module.absolute(path)
             if not is_public or re.search(rf"(?<!mod )\b{path[-1]}\b", rest):
                 module.used.append(module.absolute(path))
-    module.used += [module.absolute(tuple(path.split("::"))) for path in re.findall(r"\b\w+(?:::\w+)+", rest)]
+    for first, *more in (path.split("::") for path in re.findall(r"\b\w+(?:::\w+)+", rest)):
+        module.used.append(module.absolute((*in_scope.get(first, (first,)), *more)))
     return module
 
 

@@ -2,13 +2,9 @@
 
 use std::process::Command;
 
+use crate::host::is_guest;
 use crate::job::tripwire;
 use crate::{Outcome, adio, library, repository};
-
-/// Whether this process runs under `cluster/guest`.
-pub(crate) fn is_guest() -> bool {
-    std::env::var_os("IN_GUEST").is_some()
-}
 
 /// Runs `body` in a new guest, by starting the calling test again there, and asserts that it succeeds.
 ///

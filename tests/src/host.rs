@@ -41,3 +41,8 @@ pub fn host() -> &'static Host {
     });
     &HOST
 }
+
+/// Whether this process runs under `cluster/guest`.
+pub(crate) fn is_guest() -> bool {
+    std::env::var_os("IN_GUEST").is_some()
+}

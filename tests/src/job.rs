@@ -12,7 +12,7 @@ use std::sync::Arc;
 use nix::unistd::geteuid;
 use tempfile::TempDir;
 
-use crate::guest::is_guest;
+use crate::host::is_guest;
 use crate::{Cluster, Family, Outcome, Program, host, library};
 
 /// Keeps traffic in shared memory, and lets Open MPI run as root and on few cores.

@@ -9,7 +9,7 @@ use std::process::Command;
 use parking_lot::Mutex;
 
 use crate::built::profile_folder;
-use crate::guest::is_guest;
+use crate::host::is_guest;
 use crate::{Outcome, host, repository};
 
 /// A program or shared library to compile, with warnings as errors.

@@ -6,7 +6,6 @@ use std::{fs, io};
 
 use adio_core::hints::TABLE;
 use adio_core::{Error, Result};
-use clap::CommandFactory;
 use clap_complete::Shell;
 use clap_mangen::roff::{Roff, bold, roman};
 
@@ -16,14 +15,14 @@ pub struct GenerateArgs {
     share: PathBuf,
 }
 
-pub fn run(args: GenerateArgs) -> Result<ExitCode> {
+pub fn run(args: GenerateArgs, command: clap::Command) -> Result<ExitCode> {
     write_all(&args.share).map_err(|error| Error::system("write the manual", error).at(&args.share))?;
     Ok(ExitCode::SUCCESS)
 }
 
 fn write_all(share: &Path) -> io::Result<()> {
     let folder = |name| fs::create_dir_all(share.join(name)).map(|()| share.join(name));
-    let command = crate::Command::command().disable_help_subcommand(true);
+    let command = command.disable_help_subcommand(true);
     clap_mangen::generate_to(command.clone(), folder("man/man1")?)?;
     fs::write(folder("man/man7")?.join("adio-hints.7"), [include_str!("adio-hints.7"), &hint_list()].concat())?;
     for (shell, name) in [

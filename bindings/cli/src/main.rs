@@ -12,7 +12,7 @@ mod run;
 use std::process::ExitCode;
 
 use adio_core::log;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// Run MPI programs on the adio MPI-IO layer, and look after it
 #[derive(Parser)]
@@ -37,7 +37,7 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(args) => run::run(args),
         Command::Cache(args) => cache::run(args),
-        Command::Generate(args) => generate::run(args),
+        Command::Generate(args) => generate::run(args, Command::command()),
         Command::Info(args) => info::run(args),
         Command::Check(args) => check::run(args),
         Command::Hints(args) => hints::run(args),

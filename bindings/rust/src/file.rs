@@ -8,12 +8,10 @@ use std::sync::Arc;
 
 use adio_core::{Error, ErrorKind, Result};
 use adio_drivers::Stack;
-use adio_engine::Displacement;
-use mpi::traits::{AsRaw, Communicator, Datatype, Equivalence};
 
-use crate::{Flush, OpenOptions, View, signed, thread_level};
+use crate::{Flush, signed, thread_level};
 
-/// A file that the ranks of a communicator have opened together. Data moves through a [`View`] of it.
+/// A file that the ranks of a communicator have opened together. Data moves through a [`View`](crate::View) of it.
 ///
 /// End it with [`close`](Self::close), which reports late errors. Closing is collective, and one rank may drop its
 /// `File` while the others keep theirs, so a drop does not close: the file then stays open, with nothing lost, until
@@ -21,7 +19,7 @@ use crate::{Flush, OpenOptions, View, signed, thread_level};
 #[must_use = "a file stays open until `close` is called or MPI is finalised"]
 pub struct File {
     engine: Arc<adio_engine::File>,
-    representation: &'static str,
+    pub(crate) representation: &'static str,
 }
 
 impl File {
@@ -35,26 +33,6 @@ impl File {
         Ok(&self.engine)
     }
 
-    /// Opens a file for reading. Collective.
-    pub fn open(communicator: &(impl Communicator + ?Sized), path: impl AsRef<Path>) -> Result<Self> {
-        Self::options().read(true).open(communicator, path)
-    }
-
-    /// Opens a file for reading and writing, creating it or emptying it. Collective.
-    pub fn create(communicator: &(impl Communicator + ?Sized), path: impl AsRef<Path>) -> Result<Self> {
-        let mut file = Self::options().read(true).write(true).create(true).open(communicator, path)?;
-        match file.set_size(0) {
-            Ok(()) => Ok(file),
-            // All ranks are here: they agree on the errors of a collective call.
-            Err(error) => file.close().and(Err(error)),
-        }
-    }
-
-    /// Options with nothing allowed yet, for any other way of opening a file.
-    pub fn options() -> OpenOptions {
-        OpenOptions::default()
-    }
-
     /// Deletes a file that is not open. One rank calls this.
     pub fn delete(path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
@@ -65,22 +43,6 @@ impl File {
     /// Waits for the file's requests and closes it. Collective. Returns any error that no call has reported yet.
     pub fn close(self) -> Result<()> {
         self.engine()?.close()
-    }
-
-    /// Sees all of the file from byte `displacement` on as elements of type `T`. Collective.
-    pub fn view<T: Equivalence>(&mut self, displacement: u64) -> Result<View<'_, T>> {
-        self.engine()?;
-        self.view_through(displacement, &T::equivalent_datatype())
-    }
-
-    /// Sees only the elements that `filetype` selects, repeated end to end from byte `displacement` on. Collective;
-    /// each rank gives its own `filetype`, built from `T` by [`subarray`](crate::subarray) or rsmpi's constructors.
-    pub fn view_through<T: Equivalence>(&mut self, displacement: u64, filetype: &impl Datatype) -> Result<View<'_, T>> {
-        let engine = self.engine()?;
-        let (displacement, element) = (Displacement::Bytes(signed(displacement)), T::equivalent_datatype());
-        // SAFETY: both datatypes are alive for the call, and the engine keeps what it needs of them.
-        unsafe { engine.set_view(displacement, element.as_raw(), filetype.as_raw(), self.representation, &[]) }?;
-        Ok(View::new(self))
     }
 
     /// The name with which the file was opened.

@@ -11,6 +11,28 @@ use mpi::traits::Communicator;
 
 use crate::{File, thread_level};
 
+impl File {
+    /// Opens a file for reading. Collective.
+    pub fn open(communicator: &(impl Communicator + ?Sized), path: impl AsRef<Path>) -> Result<Self> {
+        Self::options().read(true).open(communicator, path)
+    }
+
+    /// Opens a file for reading and writing, creating it or emptying it. Collective.
+    pub fn create(communicator: &(impl Communicator + ?Sized), path: impl AsRef<Path>) -> Result<Self> {
+        let mut file = Self::options().read(true).write(true).create(true).open(communicator, path)?;
+        match file.set_size(0) {
+            Ok(()) => Ok(file),
+            // All ranks are here: they agree on the errors of a collective call.
+            Err(error) => file.close().and(Err(error)),
+        }
+    }
+
+    /// Options with nothing allowed yet, for any other way of opening a file.
+    pub fn options() -> OpenOptions {
+        OpenOptions::default()
+    }
+}
+
 /// One for all files: the engine remembers each driver until MPI is finalised.
 static DRIVERS: LazyLock<Arc<Stack>> = LazyLock::new(|| Arc::new(Stack));
 

@@ -7,8 +7,8 @@ use std::marker::PhantomData;
 use adio_core::Direction::{self, Read, Write};
 use adio_core::{Error, ErrorKind, Result};
 use adio_engine::datatype::shape_of;
-use adio_engine::{Call, Whence};
-use mpi::traits::{AsRaw, Equivalence};
+use adio_engine::{Call, Displacement, Whence};
+use mpi::traits::{AsRaw, Datatype, Equivalence};
 
 use crate::buffer::Memory;
 use crate::request::{Lent, whole_elements};
@@ -38,6 +38,24 @@ enum Coordination {
     Collective,
 }
 use Coordination::{Collective, Independent};
+
+impl File {
+    /// Sees all of the file from byte `displacement` on as elements of type `T`. Collective.
+    pub fn view<T: Equivalence>(&mut self, displacement: u64) -> Result<View<'_, T>> {
+        self.engine()?;
+        self.view_through(displacement, &T::equivalent_datatype())
+    }
+
+    /// Sees only the elements that `filetype` selects, repeated end to end from byte `displacement` on. Collective;
+    /// each rank gives its own `filetype`, built from `T` by [`subarray`](crate::subarray) or rsmpi's constructors.
+    pub fn view_through<T: Equivalence>(&mut self, displacement: u64, filetype: &impl Datatype) -> Result<View<'_, T>> {
+        let engine = self.engine()?;
+        let (displacement, element) = (Displacement::Bytes(signed(displacement)), T::equivalent_datatype());
+        // SAFETY: both datatypes are alive for the call, and the engine keeps what it needs of them.
+        unsafe { engine.set_view(displacement, element.as_raw(), filetype.as_raw(), self.representation, &[]) }?;
+        Ok(View::new(self))
+    }
+}
 
 /// The elements of a [`File`] that this rank sees, as one sequence of `T`. Both file pointers start at 0.
 ///

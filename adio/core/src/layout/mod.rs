@@ -10,11 +10,23 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use footprint::Footprint;
-pub use walk::Strip;
 pub(crate) use walk::Visitor;
 
 /// How deep layouts nest. Walking one recurses, so this bounds the stack.
 pub const MAX_DEPTH: u32 = 1024;
+
+/// Equally long runs at equal distances.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Strip {
+    /// Where the first run starts.
+    pub offset: i64,
+    /// The length of each run; not zero.
+    pub len: u64,
+    /// From one run's start to the next one's.
+    pub stride: i64,
+    /// The number of runs; not zero.
+    pub count: u64,
+}
 
 /// A datatype without its signature.
 #[derive(Clone, Debug)]

@@ -3,20 +3,7 @@
 use std::ops::Range;
 
 use super::seek::{cut_list, cut_tiles, entry_holding};
-use super::{Layout, RunStart, TreeKind};
-
-/// Equally long runs at equal distances.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Strip {
-    /// Where the first run starts.
-    pub offset: i64,
-    /// The length of each run; not zero.
-    pub len: u64,
-    /// From one run's start to the next one's.
-    pub stride: i64,
-    /// The number of runs; not zero.
-    pub count: u64,
-}
+use super::{Layout, RunStart, Strip, TreeKind};
 
 impl Strip {
     fn single(offset: i64, len: u64) -> Self {
