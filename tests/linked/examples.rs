@@ -4,6 +4,8 @@ use adio_tests::{Job, Program, repository};
 
 #[path = "../../examples/columns.rs"]
 mod columns;
+#[path = "../released/columns.rs"]
+mod released_columns;
 
 #[track_caller]
 fn assert_matrix(job: &Job) {
@@ -39,5 +41,12 @@ fn in_python() {
 fn in_rust() {
     let job = Job::new(3).without_preload();
     job.run_body(|| columns::main().unwrap());
+    assert_matrix(&job);
+}
+
+#[test]
+fn in_rust_as_released() {
+    let job = Job::new(3).without_preload();
+    job.run_body(|| released_columns::main().unwrap());
     assert_matrix(&job);
 }

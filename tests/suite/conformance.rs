@@ -57,6 +57,12 @@ fn own_files() {
     }
 }
 
+/// With a cache, or on two nodes, the case passes without sieving.
+#[test]
+fn a_sieve_loses_no_neighbour() {
+    pass_one(&Job::new(3).env("MUST_SIEVE", "1"), "consistency", "sieve_neighbours");
+}
+
 #[test]
 fn large() {
     for job in [Job::new(2), two_phase(Job::new(3).nodes(2)), cached(Job::new(2))] {

@@ -92,6 +92,17 @@ fn the_c_example_passes_the_suite_over_several_folders() {
 }
 
 #[test]
+fn a_plugin_built_against_the_released_header_passes_the_suite() {
+    let (site, released) = (Site::new(), repository().join("tests/released"));
+    let plugin = Program::plain_c(released.join("stripe.c")).shared().flags(["-I"]).flags([released]).build();
+    site.install("released", &plugin);
+    for cache in ["adio_cache=disable", "adio_cache=enable"] {
+        let outcome = site.adio(&["check", "released:data", "--hint", cache]).success();
+        assert_has(&outcome.stdout, "ok      locks_exclude_other_handles");
+    }
+}
+
+#[test]
 fn the_rust_example_passes_the_suite() {
     let site = Site::new();
     let outcome = Outcome::of(site.command(&["check", "mirror:data"]).env("ADIO_MIRROR_ROOT", "copies")).success();

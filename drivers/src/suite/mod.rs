@@ -13,9 +13,9 @@ use std::sync::Arc;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use adio_core::{Error, catch_panic};
 use adio_core::driver::Driver;
 use adio_core::hints::Hints;
+use adio_core::{Error, catch_panic};
 
 use self::fixture::Fixture;
 pub use self::verdict::{Objection, Verdict};

@@ -1,6 +1,8 @@
 //! The behaviour suite on every driver and layer, on drivers that are broken on purpose, and across the C table.
 
 mod broken;
+#[path = "../../../tests/released/mirror.rs"]
+mod released_mirror;
 mod sound;
 mod tables;
 

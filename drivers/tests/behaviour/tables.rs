@@ -26,6 +26,11 @@ fn aio() -> Table {
     *adio_plugin::table!(adio_drivers::Aio)
 }
 
+#[test]
+fn a_rust_plugin_as_released_passes_the_suite() {
+    assert_passes(Arc::new(load(crate::released_mirror::adio_plugin_entry()).unwrap()), &[], &["locks_exclude"]);
+}
+
 #[track_caller]
 fn assert_says<T>(outcome: Result<T>, words: &str) {
     let error = outcome.err().expect("an error");

@@ -1,22 +1,40 @@
 /* What a rank sees of its own writes and of the others'. */
 #include "support/cases.h"
 
+static long write_calls_so_far(void) {
+    long calls = -1;
+    FILE *counts = fopen("/proc/self/io", "r");
+    expect(counts && fscanf(counts, "rchar: %*d wchar: %*d syscr: %*d syscw: %ld", &calls) == 1, "cannot count calls");
+    if (counts) fclose(counts);
+    return calls;
+}
+
 /* Concurrent writes to different bytes all survive, strided and contiguous alike. */
-CASE(sieve_neighbours) {
-    enum { ROWS = 4096, ROUNDS = 8 };
-    int *mine = dealt(ROWS * ROUNDS, 1);
-    MPI_File file = open_file(NEW_FILE);
+static void write_beside_each_other(const char *sieving) {
+    enum { ROWS = 4096, ROUNDS = 8, AT_ONCE = 256 };
+    int *mine = dealt(ROWS * ROUNDS, 1), total = ROWS * ROUNDS * ranks;
+    put_ints(blank(total), total);
+    MPI_File file = open_hinted(MPI_MODE_RDWR, "romio_ds_write", sieving);
+    int sieves = !strcmp(hint_in_effect(file, "romio_ds_write"), "enable");
     if (rank == 0) view_ints(file, 0, MPI_INT);
     else view_dealt(file, 1);
+    long before = write_calls_so_far();
     for (int round = 0; round < ROUNDS; round++) {
         MPI_Barrier(WORLD);
-        for (int i = round * ROWS; i < (round + 1) * ROWS; i += rank == 0 ? 1 : 256)
-            OK(MPI_File_write_at(file, rank == 0 ? mine[i] : i, mine + i, rank == 0 ? 1 : 256, MPI_INT,
+        for (int i = round * ROWS; i < (round + 1) * ROWS; i += rank == 0 ? 1 : AT_ONCE)
+            OK(MPI_File_write_at(file, rank == 0 ? mine[i] : i, mine + i, rank == 0 ? 1 : AT_ONCE, MPI_INT,
                                  MPI_STATUS_IGNORE));
     }
+    long calls = write_calls_so_far() - before;
+    if (sieves && rank != 0) expect(calls < ROWS * ROUNDS / 8, "%ld calls are no sieving", calls);
+    expect(sieves || !getenv("MUST_SIEVE") || strcmp(sieving, "enable"), "sieving is off");
     close_file(&file);
-    expect_file(series(ROWS * ROUNDS * ranks, 0, 1), ROWS * ROUNDS * ranks);
+    expect_file(series(total, 0, 1), total);
 }
+
+CASE(strided_neighbours) { write_beside_each_other("automatic"); }
+
+CASE(sieve_neighbours) { write_beside_each_other("enable"); }
 
 /* In atomic mode a read sees all of a concurrent strided write or none of it. */
 CASE(atomic_strided) {

@@ -1,7 +1,9 @@
 //! A wake-up that cannot be lost, between threads or processes.
 
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
+
+use super::futex::{self, AtomicU32};
 
 /// An event count on a futex. A waiter [`listen`](Self::listen)s, checks its condition, then
 /// [`wait`](Self::wait)s; any [`notify`](Self::notify) after the listen ends the wait.
@@ -22,7 +24,7 @@ impl EventCount {
     pub fn notify(&self) {
         self.count.fetch_add(1, SeqCst);
         if self.sleepers.load(SeqCst) != 0 {
-            self.futex(libc::FUTEX_WAKE, i32::MAX as u32, None);
+            futex::wake_all(&self.count);
         }
     }
 
@@ -39,7 +41,7 @@ impl EventCount {
     /// Sleeps unless there has been an event since `seen`. May return early.
     pub fn wait(&self, seen: u32, limit: Option<Duration>) {
         self.sleepers.fetch_add(1, SeqCst);
-        self.futex(libc::FUTEX_WAIT, seen, limit);
+        futex::wait(&self.count, seen, limit);
         self.sleepers.fetch_sub(1, SeqCst);
     }
 
@@ -52,12 +54,5 @@ impl EventCount {
             }
             self.wait(seen, None);
         }
-    }
-
-    fn futex(&self, operation: libc::c_int, value: u32, limit: Option<Duration>) {
-        let limit = limit.map(|limit| *nix::sys::time::TimeSpec::from(limit).as_ref());
-        let limit: *const libc::timespec = limit.as_ref().map_or(std::ptr::null(), std::ptr::from_ref);
-        // SAFETY: the word and the time limit outlive the call, and the kernel only reads them.
-        unsafe { libc::syscall(libc::SYS_futex, self.count.as_ptr(), operation, value, limit) };
     }
 }

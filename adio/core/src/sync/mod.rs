@@ -1,6 +1,7 @@
 //! How threads and the processes of a node wait for each other.
 
 mod event_count;
+mod futex;
 mod segment;
 mod ticket;
 mod waiter;
