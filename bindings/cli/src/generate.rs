@@ -16,11 +16,11 @@ pub struct GenerateArgs {
 }
 
 pub fn run(args: GenerateArgs, command: clap::Command) -> Result<ExitCode> {
-    write_all(&args.share).map_err(|error| Error::system("write the manual", error).at(&args.share))?;
+    write_all(&args.share, command).map_err(|error| Error::system("write the manual", error).at(&args.share))?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn write_all(share: &Path) -> io::Result<()> {
+fn write_all(share: &Path, command: clap::Command) -> io::Result<()> {
     let folder = |name| fs::create_dir_all(share.join(name)).map(|()| share.join(name));
     let command = command.disable_help_subcommand(true);
     clap_mangen::generate_to(command.clone(), folder("man/man1")?)?;

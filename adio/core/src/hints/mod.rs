@@ -92,6 +92,16 @@ impl Hints {
     pub fn settings(&self) -> Vec<Setting> {
         TABLE.iter().filter_map(|hint| Some((hint.name.to_owned(), (hint.get)(self)?))).collect()
     }
+
+    /// The hints as bytes, for another process.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        crate::wire::encode(self)
+    }
+
+    /// The inverse of [`to_bytes`](Self::to_bytes). Any other bytes give the defaults.
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        crate::wire::decode(bytes).unwrap_or_default()
+    }
 }
 
 #[cfg(test)]
@@ -149,6 +159,6 @@ mod tests {
         let hints =
             after(&[("CB_Nodes", "3"), ("cb_config_list", "io1:*, *:2"), ("file_perm", "640"), ("adio_cache", "on")]);
         assert_ne!(hints, Hints::default());
-        assert_eq!(crate::wire::decode(&crate::wire::encode(&hints)), Some(hints));
+        assert_eq!(Hints::from_bytes(&hints.to_bytes()), hints);
     }
 }
