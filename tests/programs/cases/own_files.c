@@ -40,3 +40,40 @@ CASE(a_file_for_each_pair) {
 CASE(a_file_for_even_and_odd_ranks) {
     for (int collectively = 0; collectively < 2; collectively++) write_own_files(with_every_other, collectively);
 }
+
+/* Gives each rank a file of its own, with ints that no other holds. Returns them, and more to follow them. */
+static int *make_own_file(int count) {
+    int *mine = series(count + RUN, rank + 1, ranks);
+    use_numbered_name(rank);
+    MPI_File file = open_with(MPI_COMM_SELF, NEW_FILE, MPI_INFO_NULL);
+    write_ints(file, 0, mine, count);
+    close_file(&file);
+    return mine;
+}
+
+CASE(set_size_cuts_each_own_file) {
+    int *mine = make_own_file(COUNT + rank);
+    MPI_File file = open_file(MPI_MODE_RDWR);
+    OK(MPI_File_set_size(file, 4 * RUN));
+    SAME(size_of(file), 4 * RUN);
+    close_file(&file);
+    expect_reopened(MPI_COMM_SELF, mine, RUN);
+}
+
+CASE(append_starts_at_each_own_end) {
+    int count = (rank + 1) * RUN, *mine = make_own_file(count);
+    MPI_File file = open_file(MPI_MODE_WRONLY | MPI_MODE_APPEND);
+    SAME(position(file), 4 * count);
+    OK(MPI_File_write(file, mine + count, RUN, MPI_INT, MPI_STATUS_IGNORE));
+    close_file(&file);
+    expect_reopened(MPI_COMM_SELF, mine, count + RUN);
+}
+
+/* Each rank looks for its own file only, since its node may remember the other nodes' names. */
+CASE(delete_on_close_removes_each_own_file) {
+    int *mine = make_own_file(RUN);
+    MPI_File file = open_ints(MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE);
+    write_ints(file, RUN, mine + RUN, RUN);
+    close_file(&file);
+    expect(access(path, F_OK) != 0 && errno == ENOENT, "the rank's file is still there");
+}

@@ -50,6 +50,25 @@ CASE(own_interleaved_writes) {
     close_file(&file);
 }
 
+/* A collective write of nothing does not hide the write before it from a client that has read the old bytes. */
+CASE(own_write_outlasts_an_empty_write) {
+    enum { COUNT = 2000, RUN = 250 };
+    int *first = series(COUNT, rank + 1, ranks), *second = series(COUNT, COUNT * ranks + rank + 1, ranks);
+    int *got = blank(COUNT);
+    MPI_Request request;
+    MPI_File file = open_file(NEW_FILE);
+    view_dealt(file, RUN);
+    OK(MPI_File_write_at_all(file, 0, first, COUNT, MPI_INT, MPI_STATUS_IGNORE));
+    OK(MPI_File_read_at_all(file, 0, got, COUNT, MPI_INT, MPI_STATUS_IGNORE));
+    expect_ints("first buffer", got, first, COUNT);
+    OK(MPI_File_iwrite_at_all(file, 0, second, COUNT, MPI_INT, &request));
+    OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    OK(MPI_File_write_at_all(file, 0, NULL, 0, MPI_INT, MPI_STATUS_IGNORE));
+    OK(MPI_File_read_at_all(file, 0, got, COUNT, MPI_INT, MPI_STATUS_IGNORE));
+    expect_ints("second buffer", got, second, COUNT);
+    close_file(&file);
+}
+
 /* No read comes between the two writes of a block, since a read may put them in order. */
 static void later_write_wins(int collective_is_later) {
     int rows = 0, *earlier = series(BLOCK, -2, 0);
