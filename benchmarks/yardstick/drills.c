@@ -64,19 +64,21 @@ void small_iwrites(const Share *s) {
     check_and_remove(options.path, s);
 }
 
-/* The fixed cost of a file: 200 times open, set the view, write one word each and close. */
+/* The fixed cost of a file: 200 times open, set the view, write a new word each and close. */
 void open_close(const Share *s) {
+    uint64_t value = s->data[0];
     remove_file(options.path);
     double start = start_together();
     for (int i = 0; i < 200; i++) {
         MPI_File file = create(options.path, s);
-        ok(MPI_File_write_all(file, s->data, 1, WORD, MPI_STATUS_IGNORE));
+        value++;
+        ok(MPI_File_write_all(file, &value, 1, WORD, MPI_STATUS_IGNORE));
         ok(MPI_File_close(&file));
     }
     report("total", slowest_since(start));
     uint64_t first = 0;
     int fd = open(options.path, O_RDONLY);
-    if (pread(fd, &first, 8, s->displacement) != 8 || first != s->data[0]) die("the file holds wrong bytes");
+    if (pread(fd, &first, 8, s->displacement) != 8 || first != value) die("the file holds wrong bytes");
     close(fd);
     remove_file(options.path);
 }
@@ -108,15 +110,36 @@ static const char *checkpoint_name(int number) {
     return name;
 }
 
+/* Where the stamped words lie in memory. The list ends with NULL. */
+static uint64_t **find_stamps(const Share *s) {
+    int64_t count = 0;
+    for (int64_t k = 0; k < s->words; k++) count += is_stamped(s->data[k]);
+    uint64_t **stamps = calloc(count + 1, sizeof *stamps), **next = stamps;
+    if (!stamps) die("out of memory");
+    for (int64_t k = 0; k < s->words; k++)
+        if (is_stamped(s->data[k])) *next++ = s->data + k;
+    return stamps;
+}
+
+/* Makes the data that of the next file, and returns the time that this took. */
+static double advance_stamps(uint64_t **stamps) {
+    double start = MPI_Wtime();
+    while (*stamps) ++**stamps++;
+    return MPI_Wtime() - start;
+}
+
 /* A series of files with computation after each. Opening them again at the end waits for any deferred flush. */
 static void checkpoint_series(const Share *s, bool close_after_computing) {
-    double before = peak_mib(), blocked = 0, begin = start_together();
+    uint64_t **stamps = find_stamps(s);
+    for (int i = 0; i < options.files; i++) remove_file(checkpoint_name(i));
+    double before = peak_mib(), blocked = 0, stamping = 0, begin = start_together();
     for (int i = 0; i < options.files; i++) {
         double start = MPI_Wtime();
         MPI_File file = create(checkpoint_name(i), s);
         write_share(file, s, true);
         if (!close_after_computing) ok(MPI_File_close(&file));
         blocked += slowest_since(start);
+        stamping += advance_stamps(stamps);
         compute();
         start = MPI_Wtime();
         if (close_after_computing) ok(MPI_File_close(&file));
@@ -130,9 +153,11 @@ static void checkpoint_series(const Share *s, bool close_after_computing) {
         blocked += slowest_since(start);
     }
     report("blocked", blocked);
-    report("total", slowest_since(begin));
+    report("total", slowest_since(begin + stamping));
     report("extra_mib", largest(peak_mib() - before));
-    for (int i = 0; i < options.files; i++) check_and_remove(checkpoint_name(i), s);
+    for (Share each = *s; each.stamp < options.files; each.stamp++)
+        check_and_remove(checkpoint_name(each.stamp), &each);
+    free(stamps);
 }
 
 void checkpoints(const Share *s) { checkpoint_series(s, false); }

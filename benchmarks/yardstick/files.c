@@ -39,7 +39,9 @@ static void check_words(int fd, const Share *s, int64_t from, int64_t to) {
         if (pread(fd, chunk, words * 8, at * 8) != words * 8) die("the file reads short");
         for (int64_t k = 0; k < words; k++) {
             bool in_hole = s->pitch && (at + k) % s->pitch >= s->island;
-            if (chunk[k] != (in_hole ? 0 : word(at + k))) die("the file holds wrong bytes");
+            uint64_t want = word(at + k);
+            if (is_stamped(want)) want += s->stamp;
+            if (chunk[k] != (in_hole ? 0 : want)) die("the file holds wrong bytes");
         }
     }
 }

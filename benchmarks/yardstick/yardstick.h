@@ -1,7 +1,7 @@
 /* Times one MPI-IO access pattern through the standard API alone, then checks every byte.
  *
  * A pattern says which words of the file a rank owns and where they lie in its memory; a drill says which calls move
- * them. Word i of the file always holds word(i), so that one POSIX pass checks any pattern.
+ * them. Word i of the file holds word(i), stamps aside, so that one POSIX pass checks any pattern.
  */
 #ifndef YARDSTICK_H
 #define YARDSTICK_H
@@ -42,9 +42,13 @@ typedef struct {
     MPI_Offset displacement;
     int64_t file_words;
     int64_t island, pitch; /* in a sparse file, only the first `island` of every `pitch` words are written */
+    int stamp;             /* added to each word that is_stamped */
 } Share;
 
 static inline uint64_t word(int64_t i) { return (uint64_t)(i + 1) * 0x9E3779B97F4A7C15u; }
+
+/* One word in 4096, evenly spread, tells the files of a series apart: so few take no time to change. */
+static inline bool is_stamped(uint64_t value) { return value >> 52 == 0; }
 
 /* file_patterns.c: contiguous memory */
 Share new_share(int64_t words, int64_t file_words);
