@@ -122,12 +122,12 @@ fn threads_share_a_view_under_multiple() {
             for thread in 0..4 {
                 scope.spawn(move || {
                     for at in (thread..400).step_by(4) {
-                        view.iwrite(at as u64, [at]).unwrap().wait().unwrap();
+                        view.iwrite(at as u64, [at + 1]).unwrap().wait().unwrap();
                     }
                 });
             }
         });
         std::thread::spawn(|| file.close()).join().unwrap().unwrap();
-        assert_eq!(stored("threads"), Vec::from_iter(0..400));
+        assert_eq!(stored("threads"), Vec::from_iter(1..=400));
     });
 }

@@ -9,19 +9,24 @@
 
 static const char *name;
 
-static int *series(int count) {
+static int *series_from(int first, int count) {
     int *values = malloc(count * sizeof *values);
-    for (int i = 0; i < count; i++) values[i] = i;
+    for (int i = 0; i < count; i++) values[i] = first + i;
     return values;
 }
 
-static void expect_series(int count) {
+static void expect_series_from(int first, int count) {
     FILE *stream = fopen(name, "rb");
     int value, i = 0;
-    while (fread(&value, sizeof value, 1, stream)) CHECK(value == i++);
+    while (fread(&value, sizeof value, 1, stream)) CHECK(value == first + i++);
     CHECK(i == count);
     fclose(stream);
 }
+
+/* From 1, since a lost write of 0 leaves a hole that reads the same. */
+static int *series(int count) { return series_from(1, count); }
+
+static void expect_series(int count) { expect_series_from(1, count); }
 
 /* A freed write goes on, and its error comes from the next sync, once. */
 static void freed(void) {
@@ -94,15 +99,16 @@ static void flushed_by_owner(void) {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_File file = open_new(MPI_COMM_WORLD, name);
     for (int round = 1; round <= 3; round++) {
-        OK(MPI_File_write_at_all(file, 0, series(1000 * round), rank * 1000 * round, MPI_INT, MPI_STATUS_IGNORE));
+        int *values = series_from(round, 1000 * round);
+        OK(MPI_File_write_at_all(file, 0, values, rank * 1000 * round, MPI_INT, MPI_STATUS_IGNORE));
         if (rank == 1) {
-            expect_series(1000 * (round - 1));
+            expect_series_from(round - 1, 1000 * (round - 1));
             OK(MPIX_File_iflush(file, 0, 0, requests));
             OK(MPI_Irecv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, requests + 1));
             if (round == 1) OK(MPI_Wait(requests, MPI_STATUS_IGNORE));
             while (round == 2 && !done) OK(MPI_Test(requests, &done, MPI_STATUS_IGNORE));
             if (round == 3) OK(MPI_Waitany(2, requests, &index, MPI_STATUS_IGNORE));
-            expect_series(1000 * round);
+            expect_series_from(round, 1000 * round);
         }
         MPI_Barrier(MPI_COMM_WORLD);
         OK(rank ? MPI_Wait(requests + 1, MPI_STATUS_IGNORE) : MPI_Send(NULL, 0, MPI_INT, 1, 0, MPI_COMM_WORLD));
@@ -133,10 +139,10 @@ static void overtaken(void) {
     OK(MPI_File_iwrite(held, series(1), 1, MPI_INT, requests));
     OK(MPI_File_iread_at(quick, 4, &value, 1, MPI_INT, requests + 1));
     OK(MPI_Waitany(2, requests, &index, MPI_STATUS_IGNORE));
-    CHECK(index == 1 && value == 1);
+    CHECK(index == 1 && value == 2);
     OK(MPI_File_iread_at(quick, 0, &value, 1, MPI_INT, requests + 1));
     while (!done) OK(MPI_Testany(2, requests, &index, &done, MPI_STATUS_IGNORE));
-    CHECK(index == 1 && value == 0 && unlink(".hold") == 0);
+    CHECK(index == 1 && value == 1 && unlink(".hold") == 0);
     OK(MPI_Wait(requests, MPI_STATUS_IGNORE) || MPI_File_close(&held) || MPI_File_close(&quick));
 }
 
@@ -180,7 +186,7 @@ static void *write_and_fail(void *first) {
         MPI_Status statuses[2];
         int done = 0, slot;
         heard.calls = 0;
-        OK(MPI_File_iwrite_at(common_file, 4L * *value, value, 1, MPI_INT, &requests[0]));
+        OK(MPI_File_iwrite_at(common_file, 4L * (*value - 1), value, 1, MPI_INT, &requests[0]));
         OK(MPI_File_iwrite_at(common_file, FAR, value, 1, MPI_INT, &requests[1]));
         if (round % 4 == 0) MPI_Waitall(2, requests, statuses);
         while (round % 4 == 1 && !done) MPI_Testall(2, requests, &done, statuses);

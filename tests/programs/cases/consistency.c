@@ -38,9 +38,9 @@ CASE(sieve_neighbours) { write_beside_each_other("enable"); }
 
 /* In atomic mode a read sees all of a concurrent strided write or none of it. */
 CASE(atomic_strided) {
-    enum { COUNT = 256, BLOCK = 16, STRIDE = 64 << 10 };
+    enum { COUNT = 256, BLOCK = 16, STRIDE = 64 << 10, LAST = 301 };
     MPI_Datatype run;
-    int *values = series(COUNT, 0, 0);
+    int *values = series(COUNT, 1, 0);
     MPI_Type_contiguous(BLOCK, MPI_INT, &run);
     MPI_File file = open_file(NEW_FILE);
     view_ints(file, 0, resized(run, 0, STRIDE));
@@ -48,11 +48,15 @@ CASE(atomic_strided) {
     sync_barrier_sync(file);
     OK(MPI_File_set_atomicity(file, 1));
     MPI_Barrier(WORLD);
-    for (int round = 1; round <= 300; round++) {
+    for (int round = 2; round <= LAST; round++) {
+        int before = values[0];
         if (rank == 0) OK(MPI_File_write_at(file, 0, series(COUNT, round, 0), COUNT, MPI_INT, MPI_STATUS_IGNORE));
         else OK(MPI_File_read_at(file, 0, values, COUNT, MPI_INT, MPI_STATUS_IGNORE));
         expect(!memcmp(values, values + 1, 4 * (COUNT - 1)), "one read saw parts of two writes");
+        expect(values[0] >= before, "a read saw write %d after write %d", values[0], before);
     }
+    MPI_Barrier(WORLD);
+    expect_read(file, 0, series(COUNT, LAST, 0), COUNT);
     close_file(&file);
     MPI_Type_free(&run);
 }
@@ -61,7 +65,7 @@ CASE(atomic_strided) {
 CASE(writes_become_visible) {
     int *got = blank(ranks);
     MPI_File file = open_file(NEW_FILE);
-    for (int round = 0; round < 3; round++) {
+    for (int round = 1; round <= 3; round++) {
         int value = 100 * round + rank;
         OK(MPI_File_write_at(file, 4 * rank, &value, 1, MPI_INT, MPI_STATUS_IGNORE));
         OK(MPI_File_read_at(file, 4 * rank, got, 1, MPI_INT, MPI_STATUS_IGNORE));

@@ -5,9 +5,9 @@
 
 enum { EACH = 12 };
 
-/* Appends the numbers from `first` on, blocking and not in turns. */
-static void append(MPI_File file, int first) {
-    for (int mark = first; mark < first + EACH; mark++) {
+/* Appends the numbers after `last`, blocking and not in turns. None is 0, which a hole holds too. */
+static void append(MPI_File file, int last) {
+    for (int mark = last + 1; mark <= last + EACH; mark++) {
         MPI_Request request = MPI_REQUEST_NULL;
         if (mark % 2) OK(MPI_File_write_shared(file, &mark, 1, MPI_INT, MPI_STATUS_IGNORE));
         else OK(MPI_File_iwrite_shared(file, &mark, 1, MPI_INT, &request));
@@ -15,7 +15,7 @@ static void append(MPI_File file, int first) {
     }
 }
 
-/* From int `at` to its end, the file holds each number below `total` once. */
+/* From int `at` to its end, the file holds each number from 1 to `total` once. */
 static void close_and_expect_marks(MPI_File file, int at, int total) {
     int *got = blank(at + total + 1), *seen = series(total, 0, 0);
     MPI_Barrier(WORLD);
@@ -23,7 +23,7 @@ static void close_and_expect_marks(MPI_File file, int at, int total) {
     close_file(&file);
     SAME(get_through_mpi(got, 4 * (at + total + 1)), 4 * (at + total));
     for (int i = at; i < at + total; i++)
-        if (got[i] >= 0 && got[i] < total) seen[got[i]]++;
+        if (got[i] > 0 && got[i] <= total) seen[got[i] - 1]++;
     expect_ints("tally", seen, series(total, 1, 0), total);
 }
 
@@ -74,8 +74,9 @@ CASE(flush_while_the_others_append) {
     OK(MPI_File_seek_shared(file, ranks * BLOCK, MPI_SEEK_SET));
     for (int flusher = 0; flusher < ranks; flusher++, marks += (ranks - 1) * EACH) {
         MPI_Request request;
+        int first = 1 + flusher * ranks, *mine = series(BLOCK, first + rank, 1 + flusher);
         doing("rank %d flushes", flusher);
-        OK(MPI_File_write_at_all(file, rank * BLOCK, series(BLOCK, rank, flusher), BLOCK, MPI_INT, MPI_STATUS_IGNORE));
+        OK(MPI_File_write_at_all(file, rank * BLOCK, mine, BLOCK, MPI_INT, MPI_STATUS_IGNORE));
         if (rank == flusher) {
             OK(iflush(file, 4L * rank * BLOCK, 4L * BLOCK, &request));
             OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
@@ -86,7 +87,7 @@ CASE(flush_while_the_others_append) {
         /* Without a cache the request promises nothing. */
         if (is_cached && far_rank() == flusher) {
             SAME(get_from_server(4L * flusher * BLOCK, got, 4 * BLOCK), 4 * BLOCK);
-            expect_ints("file", got, series(BLOCK, flusher, flusher), BLOCK);
+            expect_ints("file", got, series(BLOCK, first + flusher, 1 + flusher), BLOCK);
         }
         MPI_Barrier(WORLD);
     }

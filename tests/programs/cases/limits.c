@@ -48,9 +48,9 @@ CASE(nesting) {
     FAILS(MPI_File_set_view(file, 0, MPI_INT, too_deep, "native", MPI_INFO_NULL), MPI_ERR_TYPE, "1024");
     FAILS(MPI_File_write(file, &rank, 1, too_deep, MPI_STATUS_IGNORE), MPI_ERR_TYPE, "1024");
     OK(MPI_File_set_view(file, 0, MPI_INT, deep, "native", MPI_INFO_NULL));
-    OK(MPI_File_write_at_all(file, rank, &rank, 1, deep, MPI_STATUS_IGNORE));
+    OK(MPI_File_write_at_all(file, rank, &(int){rank + 1}, 1, deep, MPI_STATUS_IGNORE));
     close_file(&file);
-    expect_file(series(ranks, 0, 1), ranks);
+    expect_file(series(ranks, 1, 1), ranks);
     MPI_Type_free(&deep);
     MPI_Type_free(&too_deep);
 }

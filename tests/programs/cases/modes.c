@@ -17,16 +17,16 @@ CASE(mode_append) {
 
 /* MPI_MODE_EXCL succeeds on every rank for a new file, then fails on every rank. */
 CASE(mode_excl) {
-    int mode = -1;
+    int mode = -1, value = rank + 1;
     MPI_File file = open_file(NEW_FILE | MPI_MODE_EXCL);
     OK(MPI_File_get_amode(file, &mode));
     SAME(mode, NEW_FILE | MPI_MODE_EXCL);
-    OK(MPI_File_write_at(file, 4 * rank, &rank, 1, MPI_INT, MPI_STATUS_IGNORE));
+    OK(MPI_File_write_at(file, 4 * rank, &value, 1, MPI_INT, MPI_STATUS_IGNORE));
     close_file(&file);
     int reopened = MPI_File_open(WORLD, path, NEW_FILE | MPI_MODE_EXCL, MPI_INFO_NULL, &file);
     expect(reopened != MPI_SUCCESS, "an existing file was opened");
     expect(on_any_rank(class_of(reopened) == MPI_ERR_FILE_EXISTS), "no rank got MPI_ERR_FILE_EXISTS");
-    expect_file(series(ranks, 0, 1), ranks);
+    expect_file(series(ranks, 1, 1), ranks);
 }
 
 /* MPI_MODE_DELETE_ON_CLOSE leaves the folder empty, shared pointer use included. */

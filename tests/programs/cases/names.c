@@ -1,12 +1,12 @@
 /* File names, and the files beside them. */
 #include "support/cases.h"
 
-/* Writes each rank's number through the shared pointer and checks the file. */
+/* Writes each rank's number, counted from 1, through the shared pointer and checks the file. */
 static void write_ranks_in_order(void) {
     MPI_File file = open_file(NEW_FILE);
-    OK(MPI_File_write_ordered(file, &rank, 1, MPI_INT, MPI_STATUS_IGNORE));
+    OK(MPI_File_write_ordered(file, &(int){rank + 1}, 1, MPI_INT, MPI_STATUS_IGNORE));
     close_file(&file);
-    expect_file(series(ranks, 0, 1), ranks);
+    expect_file(series(ranks, 1, 1), ranks);
 }
 
 /* Expectation: no side file stays behind when only the last rank used the shared pointer. */

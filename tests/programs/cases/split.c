@@ -46,12 +46,13 @@ CASE(split_on_two_files) {
 
 /* Expectation: an end without its beginning and a second beginning are refused, and spoil nothing. */
 CASE(split_out_of_order) {
+    int value = rank + 1;
     MPI_File file = open_file(NEW_FILE);
-    expect(MPI_File_write_at_all_end(file, &rank, MPI_STATUS_IGNORE) != MPI_SUCCESS, "ended what had not begun");
-    OK(MPI_File_write_at_all_begin(file, 4 * rank, &rank, 1, MPI_INT));
+    expect(MPI_File_write_at_all_end(file, &value, MPI_STATUS_IGNORE) != MPI_SUCCESS, "ended what had not begun");
+    OK(MPI_File_write_at_all_begin(file, 4 * rank, &value, 1, MPI_INT));
     expect(MPI_File_write_at_all_begin(file, 400, &ranks, 1, MPI_INT) != MPI_SUCCESS, "began twice");
-    expect(MPI_File_read_at_all_end(file, &rank, MPI_STATUS_IGNORE) != MPI_SUCCESS, "ended a write as a read");
-    OK(MPI_File_write_at_all_end(file, &rank, MPI_STATUS_IGNORE));
+    expect(MPI_File_read_at_all_end(file, &value, MPI_STATUS_IGNORE) != MPI_SUCCESS, "ended a write as a read");
+    OK(MPI_File_write_at_all_end(file, &value, MPI_STATUS_IGNORE));
     close_file(&file);
-    expect_file(series(ranks, 0, 1), ranks);
+    expect_file(series(ranks, 1, 1), ranks);
 }

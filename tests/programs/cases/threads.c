@@ -1,4 +1,4 @@
-/* MPI_THREAD_MULTIPLE. In each case the threads of all ranks together write 0, 1, 2, ... */
+/* MPI_THREAD_MULTIPLE. In each case the threads of all ranks together write 1, 2, 3, ... */
 #include "support/cases.h"
 
 enum { THREADS = 3, EACH = 600, PIECE = 30 };
@@ -17,7 +17,7 @@ static void run_workers(MPI_File file, void *(*work)(void *)) {
     struct worker workers[THREADS];
     for (int i = 0; i < THREADS; i++) {
         int first = (i * ranks + rank) * EACH;
-        workers[i] = (struct worker){.file = file, .first = first, .values = series(EACH, first, 1)};
+        workers[i] = (struct worker){.file = file, .first = first, .values = series(EACH, first + 1, 1)};
         MPI_Comm_dup(WORLD, &workers[i].comm);
     }
     for (int i = 0; i < THREADS; i++) pthread_create(&workers[i].thread, NULL, work, &workers[i]);
@@ -30,7 +30,7 @@ static void run_workers(MPI_File file, void *(*work)(void *)) {
     MPI_Barrier(WORLD);
 }
 
-static void expect_series(void) { expect_file(series(ranks * THREADS * EACH, 0, 1), ranks * THREADS * EACH); }
+static void expect_series(void) { expect_file(series(ranks * THREADS * EACH, 1, 1), ranks * THREADS * EACH); }
 
 static void *write_at_offsets(void *argument) {
     struct worker *worker = argument;
@@ -113,5 +113,5 @@ CASE(threads_on_the_shared_pointer) {
     SAME(bytes_on_disk(), 4 * total);
     get_bytes(0, got, 4 * total);
     qsort(got, total, sizeof *got, by_value);
-    expect_ints("sorted file", got, series(total, 0, 1), total);
+    expect_ints("sorted file", got, series(total, 1, 1), total);
 }

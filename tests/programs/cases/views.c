@@ -54,12 +54,12 @@ CASE(idle_ranks) {
     OK(MPI_File_write_at_all(file, MIB, NULL, 0, MPI_INT, &status));
     SAME(count_of(&status, MPI_INT), 0);
     for (int writer = 0; writer < ranks; writer++) {
-        int mine = rank == writer;
-        OK(MPI_File_write_at_all(file, mine ? 4 * rank : MIB, mine ? &rank : NULL, mine, MPI_INT, &status));
+        int mine = rank == writer, value = rank + 1;
+        OK(MPI_File_write_at_all(file, mine ? 4 * rank : MIB, mine ? &value : NULL, mine, MPI_INT, &status));
         SAME(count_of(&status, MPI_INT), mine);
     }
     close_file(&file);
-    expect_file(series(ranks, 0, 1), ranks);
+    expect_file(series(ranks, 1, 1), ranks);
 }
 
 /* A memory type of one block at an absolute address works with MPI_BOTTOM. */

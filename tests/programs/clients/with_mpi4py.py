@@ -9,7 +9,7 @@ action, name = sys.argv[1:]
 world = MPI.COMM_WORLD
 grid = np.arange(200 * 50 * world.size, dtype="i").reshape(200, -1)
 block = grid[:, 50 * world.rank : 50 * (world.rank + 1)].copy()
-header = np.array([world.rank], dtype="i")
+header = np.array([world.rank + 1], dtype="i")
 columns = MPI.INT.Create_subarray(grid.shape, block.shape, (0, 50 * world.rank)).Commit()
 
 if action == "write":
@@ -20,7 +20,7 @@ if action == "write":
     MPI.Request.Waitall([file.Iwrite(row) for row in block[100:]])
     file.Close()
     world.Barrier()
-    assert np.array_equal(np.fromfile(name, "i"), np.concatenate([range(world.size), grid.ravel()]))
+    assert np.array_equal(np.fromfile(name, "i"), np.concatenate([range(1, world.size + 1), grid.ravel()]))
 else:
     got, status = np.zeros_like(block), MPI.Status()
     file = MPI.File.Open(world, name)

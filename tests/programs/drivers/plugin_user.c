@@ -29,11 +29,15 @@ static void use(MPI_File file, int rank, int ranks) {
     MPI_Type_commit(&alternate);
     MPI_File_set_view(file, 0, MPI_INT, alternate, "native", MPI_INFO_NULL);
     MPI_File_set_atomicity(file, 1);
-    for (int round = 0; round < 5; round++) {
+    for (int round = 1; round <= 5; round++) {
+        // Each round has values of its own, so that a lost write shows.
+        for (int i = 0; i < COUNT; i++) mine[i] = round * ranks + rank + 1;
+        MPI_Barrier(MPI_COMM_WORLD);
         MPI_File_iwrite_at(file, 0, mine, COUNT, MPI_INT, &request);
         MPI_Wait(&request, MPI_STATUS_IGNORE);
         MPI_File_read_at(file, 0, found, COUNT, MPI_INT, MPI_STATUS_IGNORE);
-        for (int i = 0; i < COUNT; i++) EXPECT(found[i] != 0 && found[i] == found[0]);
+        EXPECT(found[0] > round * ranks && found[0] <= (round + 1) * ranks);
+        for (int i = 0; i < COUNT; i++) EXPECT(found[i] == found[0]);
     }
     MPI_Type_free(&alternate);
     MPI_File_close(&file);

@@ -130,13 +130,13 @@ void expect_hint(MPI_File file, const char *key, const char *want) {
 void expect_outstanding_writes(int each) {
     MPI_Request *requests = calloc(each, sizeof *requests);
     MPI_Status *statuses = calloc(each, sizeof *statuses);
-    int *mine = dealt(each, 1);
+    int *at = dealt(each, 1), *mine = series(each, rank + 1, ranks);
     MPI_File file = open_file(NEW_FILE);
-    for (int i = 0; i < each; i++) OK(MPI_File_iwrite_at(file, 4L * mine[i], mine + i, 1, MPI_INT, requests + i));
+    for (int i = 0; i < each; i++) OK(MPI_File_iwrite_at(file, 4L * at[i], mine + i, 1, MPI_INT, requests + i));
     OK(MPI_Waitall(each, requests, statuses));
     for (int i = 0; i < each; i++) SAME(count_of(statuses + i, MPI_INT), 1);
     close_file(&file);
-    expect_file(series(each * ranks, 0, 1), each * ranks);
+    expect_file(series(each * ranks, 1, 1), each * ranks);
     free(requests);
     free(statuses);
 }
