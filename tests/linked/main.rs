@@ -2,6 +2,7 @@
 
 mod datatypes;
 mod examples;
+mod exchange;
 mod harness;
 mod progress;
 mod rust_api;

@@ -1,7 +1,6 @@
 //! The MPI-free half of the ADIO layer: what a driver is, which bytes an access touches, and who moves them.
 
 pub mod access;
-pub mod collective;
 pub mod driver;
 mod error;
 pub mod hints;

@@ -5,6 +5,8 @@ mod client_cache;
 mod coherence;
 mod comm;
 pub mod datatype;
+#[doc(hidden)]
+pub mod exchange;
 pub mod ffi;
 mod file;
 mod finalize;

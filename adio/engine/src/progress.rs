@@ -41,7 +41,8 @@ pub(crate) fn polled(mut step: impl FnMut() -> Option<Result<u64>> + Send + 'sta
 }
 
 /// Has every [`poll`] call `step`, which never blocks, until it says that it has ended.
-pub(crate) fn repeat(step: impl FnMut() -> bool + Send + 'static) {
+#[doc(hidden)]
+pub fn repeat(step: impl FnMut() -> bool + Send + 'static) {
     let mut tasks = TASKS.lock();
     tasks.push(Box::new(step));
     HAS_TASKS.store(true, SeqCst);

@@ -10,7 +10,7 @@ use crate::{Direction, MIB, Result};
 /// Windows are aligned to their size, so that they hold whole large pages.
 const WINDOW: u64 = 8 * MIB;
 /// A large page is cheap to map. A small one costs about as much as two calls.
-pub(crate) const LARGE_PAGE: u64 = 2 * MIB;
+pub const LARGE_PAGE: u64 = 2 * MIB;
 /// Making and dropping even the smallest mapping costs as much as some tens of calls.
 const FEWEST_RUNS: u64 = 32;
 /// A mapping brings in its holes too. A small one may span this much for each run, a large one twice that.

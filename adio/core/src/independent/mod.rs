@@ -8,8 +8,7 @@ mod sieve;
 use std::ops::Range;
 
 pub use batch::Batcher;
-pub(crate) use mapped::LARGE_PAGE;
-pub use mapped::would_map;
+pub use mapped::{LARGE_PAGE, would_map};
 
 use crate::access::Access;
 use crate::driver::Handle;

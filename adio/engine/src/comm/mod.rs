@@ -6,13 +6,14 @@ use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use adio_core::collective::{Group, Network, Node, NodeCounters};
 use adio_core::driver::Place;
 use adio_core::sync::Waiter;
 use adio_core::{Error, ErrorKind, Result, log};
+use adio_twophase::{Node, NodeCounters};
 use parking_lot::Mutex;
 pub(crate) use pool::{CommLease, acquire, free_all};
 
+use crate::exchange::Group;
 use crate::ffi;
 use crate::host::{self, Comm, RemoteWords, Update};
 use crate::progress::{FOR_MESSAGES, FOR_NODE};

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use adio_core::collective::Network;
 use adio_core::sync::Ticket;
 use adio_core::{Error, Result, catch_panic, stats};
 

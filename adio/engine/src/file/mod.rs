@@ -17,7 +17,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use adio_core::collective::Group;
 use adio_core::driver::{Driver, Facts, Handle};
 use adio_core::hints::Hints;
 use adio_core::independent::Batcher;
@@ -35,6 +34,7 @@ pub use view::Displacement;
 use crate::client_cache::Client;
 use crate::coherence::Coherence;
 use crate::comm::CommLease;
+use crate::exchange::Group;
 use crate::ffi::MPI_Group;
 use crate::host::RankGroup;
 use crate::payload::Staging;

@@ -4,7 +4,6 @@
 use std::sync::Arc;
 
 use adio_core::access::Access;
-use adio_core::collective::Job;
 use adio_core::independent::Batcher;
 use adio_core::queue::Operation;
 use adio_core::sync::{Ticket, Waiter, WorkQueue};
@@ -12,6 +11,7 @@ use adio_core::{Direction, Error, ErrorKind, Result, independent};
 
 use super::visibility::ANYWHERE;
 use super::{Call, File};
+use crate::exchange::Job;
 use crate::progress::FOR_NODE;
 use crate::request::Request;
 

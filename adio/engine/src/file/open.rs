@@ -3,7 +3,6 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use adio_core::collective::Network;
 use adio_core::driver::{Capabilities, Create, Driver, Facts, Handle, LockScope, OpenOptions, Place};
 use adio_core::hints::{CacheMode, ClosePolicy, Count, Hints, Setting, site};
 use adio_core::queue::Pump;

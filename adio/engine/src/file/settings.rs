@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use adio_core::collective::{Aggregators, Network, Plan, Rounds};
 use adio_core::driver::Facts;
 use adio_core::hints::{
     self, CacheMode, ClientCache, Count, Hint, Hints, Scope, Setting, Size, Toggle, Withheld, site,
 };
 use adio_core::{Result, log};
+use adio_twophase::{Aggregators, Plan, Rounds};
 
 use super::File;
 use crate::comm::FileComm;

@@ -4,15 +4,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use adio_core::access::Access;
-use adio_core::collective::{Job, Outcome};
 use adio_core::driver::Handle;
 use adio_core::hints::Hints;
 use adio_core::stats::CallKind;
 use adio_core::{Direction, Result, catch_panic, independent};
+use adio_twophase::Outcome;
 
 use super::settings::Settings;
 use super::visibility::ANYWHERE;
 use super::{File, Position};
+use crate::exchange::Job;
 use crate::ffi::MPI_Datatype;
 use crate::payload::{self, Payload, Staging};
 use crate::progress::FOR_NODE;

@@ -1,18 +1,18 @@
 //! Communication on a communicator. Every wait goes through [`progress`], so it shares its core.
 
 use std::ffi::c_int;
-use std::mem::MaybeUninit;
+use std::mem::{ManuallyDrop, MaybeUninit};
 
-use adio_core::collective::{InFlight, Network, Tag};
 use adio_core::memory::Region;
 use adio_core::{Error, ErrorKind, Result};
+use adio_twophase::Tag;
 
 use crate::ffi::{self, MPI_Comm, MPI_Op, MPI_Request, MPI_Status};
 use crate::{progress, runtime};
 
 /// A valid intracommunicator. Those that the engine makes abort on an error, so their calls return none.
 #[derive(Clone, Copy)]
-pub(crate) struct Comm {
+pub struct Comm {
     raw: MPI_Comm,
     pub(crate) rank: usize,
     pub(crate) size: usize,
@@ -26,7 +26,7 @@ unsafe impl Sync for Comm {}
 impl Comm {
     /// # Safety
     /// `raw` is null, or a communicator that outlives every use of the result.
-    pub(crate) unsafe fn borrow(raw: MPI_Comm) -> Result<Self> {
+    pub unsafe fn borrow(raw: MPI_Comm) -> Result<Self> {
         if raw == ffi::COMM_NULL {
             return Err(Error::new(ErrorKind::Communicator, "the communicator is null"));
         }
@@ -81,12 +81,8 @@ impl Comm {
 
     /// Replaces each word by its reduction over all ranks.
     pub(crate) fn reduce(self, words: &mut [u64], operation: MPI_Op) {
-        let (count, words) = (words.len() as c_int, words.as_mut_ptr().cast());
         // SAFETY: the words outlive the wait.
-        Message::start(|request| unsafe {
-            ffi::PMPI_Iallreduce(ffi::IN_PLACE, words, count, ffi::INT64_T, operation, self.raw, request)
-        })
-        .wait();
+        unsafe { self.start_reduce(words, operation) }.wait();
     }
 
     /// The sum of `mine` over the ranks up to this one.
@@ -116,11 +112,15 @@ impl Comm {
     pub(crate) fn collect(self, mut mine: Vec<u8>) -> Option<Vec<Vec<u8>>> {
         if self.rank != 0 {
             // SAFETY: the bytes outlive the wait.
-            let mut sent = unsafe { self.start_send(0, Tag::Data, mine.as_mut_slice().into()) };
-            progress::poll_for(|| sent.test());
+            unsafe { self.start_send(0, Tag::Data, mine.as_mut_slice().into()) }.wait();
             return None;
         }
-        let theirs = (1..self.size).map(|rank| progress::poll_for(|| self.try_receive(Some(rank), Tag::Data)).1);
+        let theirs = (1..self.size).map(|rank| {
+            let mut bytes = vec![0; progress::poll_for(|| self.probe(Some(rank), Tag::Data)).1];
+            // SAFETY: the bytes outlive the wait.
+            unsafe { self.start_receive(rank, Tag::Data, bytes.as_mut_slice().into()) }.wait();
+            bytes
+        });
         Some(std::iter::once(mine).chain(theirs).collect())
     }
 
@@ -132,78 +132,102 @@ impl Comm {
         })
         .wait();
     }
-}
 
-impl Network for Comm {
-    fn rank(&self) -> usize {
-        self.rank
-    }
-
-    fn maximum(&self, words: &mut [u64]) {
-        // Some hosts compare unsigned integers as signed ones; with the top bit flipped, signed order is right.
-        let flip = |words: &mut [u64]| words.iter_mut().for_each(|word| *word ^= 1 << 63);
-        flip(words);
-        self.reduce(words, ffi::MAX);
-        flip(words);
-    }
-
-    fn broadcast(&self, root: usize, bytes: &mut Vec<u8>) {
+    /// Gives every rank the `bytes` of `root`.
+    pub(crate) fn broadcast(self, root: usize, bytes: &mut Vec<u8>) {
         let mut len = bytes.len().to_ne_bytes();
         self.broadcast_exactly(root, &mut len);
         bytes.resize(usize::from_ne_bytes(len), 0);
         self.broadcast_exactly(root, bytes);
     }
 
-    fn start_barrier(&self) -> Box<dyn InFlight> {
+    pub(crate) fn start_barrier(self) -> Message {
         // SAFETY: `self` is valid.
-        Box::new(Message::start(|request| unsafe { ffi::PMPI_Ibarrier(self.raw, request) }))
+        Message::start(|request| unsafe { ffi::PMPI_Ibarrier(self.raw, request) })
     }
 
-    unsafe fn start_send(&self, to: usize, tag: Tag, bytes: Region<'_>) -> Box<dyn InFlight> {
+    /// Replaces each word by its maximum over all ranks.
+    pub(crate) fn maximum(self, words: &mut [u64]) {
+        words.copy_from_slice(&self.start_maximum(words.to_vec()).wait());
+    }
+
+    pub(crate) fn start_maximum(self, words: Vec<u64>) -> Reduction {
+        let mut words = ManuallyDrop::new(flip_signs(words));
+        // SAFETY: the reduction keeps the words, untouched, until it has ended.
+        Reduction { message: unsafe { self.start_reduce(&mut words, ffi::MAX) }, words }
+    }
+
+    /// # Safety
+    /// `words` stay valid, and are left alone, until the message has ended.
+    unsafe fn start_reduce(self, words: &mut [u64], operation: MPI_Op) -> Message {
+        let (count, words) = (words.len() as c_int, words.as_mut_ptr().cast());
+        // SAFETY: the caller keeps the words.
+        Message::start(|request| unsafe {
+            ffi::PMPI_Iallreduce(ffi::IN_PLACE, words, count, ffi::INT64_T, operation, self.raw, request)
+        })
+    }
+
+    /// Starts a send that ends only once the receiver has taken it.
+    ///
+    /// # Safety
+    /// `bytes` stay valid and unchanged until the message has ended.
+    pub(crate) unsafe fn start_send(self, to: usize, tag: Tag, bytes: Region<'_>) -> Message {
+        let (count, bytes) = (count(bytes), bytes.as_ptr().cast());
         // SAFETY: the caller keeps the bytes.
-        Box::new(Message::start(|request| unsafe {
-            ffi::PMPI_Issend(
-                bytes.as_ptr().cast(),
-                count(bytes),
-                ffi::BYTE,
-                to as c_int,
-                tag as c_int,
-                self.raw,
-                request,
-            )
-        }))
+        Message::start(|request| unsafe {
+            ffi::PMPI_Issend(bytes, count, ffi::BYTE, to as c_int, tag as c_int, self.raw, request)
+        })
     }
 
-    unsafe fn start_receive(&self, from: usize, tag: Tag, into: Region<'_>) -> Box<dyn InFlight> {
+    /// Starts to receive at most `into.len()` bytes.
+    ///
+    /// # Safety
+    /// `into` stays valid, and is left alone, until the message has ended.
+    pub(crate) unsafe fn start_receive(self, from: usize, tag: Tag, into: Region<'_>) -> Message {
+        let (count, into) = (count(into), into.as_ptr().cast());
         // SAFETY: the caller keeps the bytes.
         let message = Message::start(|request| unsafe {
-            ffi::PMPI_Irecv(
-                into.as_ptr().cast(),
-                count(into),
-                ffi::BYTE,
-                from as c_int,
-                tag as c_int,
-                self.raw,
-                request,
-            )
+            ffi::PMPI_Irecv(into, count, ffi::BYTE, from as c_int, tag as c_int, self.raw, request)
         });
-        Box::new(Message { is_receive: true, ..message })
+        Message { is_receive: true, ..message }
     }
 
-    fn try_receive(&self, from: Option<usize>, tag: Tag) -> Option<(usize, Vec<u8>)> {
+    /// The sender and length of a message that waits, from one rank or from any. One thread at a time uses the
+    /// communicator, so the next receive from that sender gets it.
+    pub(crate) fn probe(self, from: Option<usize>, tag: Tag) -> Option<(usize, usize)> {
         let from = from.map_or(ffi::ANY_SOURCE, |rank| rank as c_int);
         let (mut found, mut status) = (0, MaybeUninit::zeroed());
-        // SAFETY: all zeros is a valid status. One thread at a time uses the communicator, so the message that
-        // was found is the one that is received, into bytes that outlive the wait.
-        unsafe {
+        // SAFETY: `self` is valid, and all zeros is a valid status.
+        let status: MPI_Status = unsafe {
             ffi::PMPI_Iprobe(from, tag as c_int, self.raw, &mut found, status.as_mut_ptr());
-            let status: MPI_Status = (found != 0).then(|| status.assume_init())?;
-            let (sender, mut bytes) = (status.MPI_SOURCE as usize, vec![0; received(&status)]);
-            let mut message = self.start_receive(sender, tag, bytes.as_mut_slice().into());
-            progress::poll_for(|| message.test());
-            Some((sender, bytes))
-        }
+            status.assume_init()
+        };
+        (found != 0).then(|| (status.MPI_SOURCE as usize, received(&status)))
     }
+}
+
+/// A maximum over all ranks that is under way.
+pub(crate) struct Reduction {
+    message: Message,
+    /// Leaked if the reduction is dropped before its end.
+    words: ManuallyDrop<Vec<u64>>,
+}
+
+impl Reduction {
+    /// Answers once.
+    pub(crate) fn test(&mut self) -> Option<Vec<u64>> {
+        self.message.test().map(|_| flip_signs(std::mem::take(&mut self.words)))
+    }
+
+    pub(crate) fn wait(mut self) -> Vec<u64> {
+        progress::poll_for(|| self.test())
+    }
+}
+
+/// Some hosts compare unsigned integers as signed ones; with the top bit flipped, signed order is right.
+fn flip_signs(mut words: Vec<u64>) -> Vec<u64> {
+    words.iter_mut().for_each(|word| *word ^= 1 << 63);
+    words
 }
 
 fn count(bytes: Region<'_>) -> c_int {
@@ -224,6 +248,9 @@ pub(crate) struct Message {
     ended: Option<usize>,
 }
 
+// SAFETY: a handle belongs to no thread; the program's thread level governs who calls with it.
+unsafe impl Send for Message {}
+
 impl Message {
     pub(super) fn start(start: impl FnOnce(&mut MPI_Request) -> c_int) -> Self {
         let mut request = ffi::REQUEST_NULL;
@@ -234,10 +261,17 @@ impl Message {
     pub(super) fn wait(mut self) {
         progress::poll_for(|| self.test());
     }
-}
 
-impl InFlight for Message {
-    fn test(&mut self) -> Option<usize> {
+    /// Withdraws a receive that has not met its message. It must still be tested until it has ended.
+    pub(crate) fn cancel(&mut self) {
+        if self.ended.is_none() {
+            // SAFETY: the request is active.
+            unsafe { ffi::PMPI_Cancel(&mut self.request) };
+        }
+    }
+
+    /// Whether it has ended, and for a receive with how many bytes. Keeps answering once it has.
+    pub(crate) fn test(&mut self) -> Option<usize> {
         if self.ended.is_none() {
             let (mut ended, mut status) = (0, MaybeUninit::zeroed());
             // SAFETY: the request is active or null, and all zeros is a valid status.

@@ -11,7 +11,8 @@ mod words;
 use std::ptr::null_mut;
 
 pub(crate) use attribute::Attribute;
-pub(crate) use message::Comm;
+pub use message::Comm;
+pub(crate) use message::{Message, Reduction};
 pub(crate) use ranks::RankGroup;
 pub(crate) use words::{Fetch, RemoteWords, Update, Words};
 

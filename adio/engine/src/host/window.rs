@@ -5,7 +5,6 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
-use adio_core::collective::InFlight;
 use adio_core::{Error, ErrorKind, Result};
 use parking_lot::{Mutex, MutexGuard};
 

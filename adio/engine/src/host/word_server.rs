@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use adio_core::collective::InFlight;
 use parking_lot::Mutex;
 
 use super::message::{Comm, Message};

@@ -1,17 +1,19 @@
 //! The choices behind a collective call: who aggregates, in what rounds, and whether to aggregate at all.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::Domains;
-use crate::driver::{Facts, Stripes};
-use crate::hints::{Hints, Toggle};
-use crate::independent::LARGE_PAGE;
-use crate::layout::Footprint;
-use crate::{Direction, MIB, independent};
+use adio_core::driver::{Facts, Stripes};
+use adio_core::hints::{Hints, Toggle};
+use adio_core::independent::LARGE_PAGE;
+use adio_core::layout::Footprint;
+use adio_core::{Direction, MIB, independent};
+
+use super::domains::Domains;
 
 /// Enough to keep a node's link busy; every rank of the node maps the buffers of each.
 const AGGREGATORS_PER_NODE: usize = 4;
-/// A rank may have a message for every aggregator, so a fixed limit keeps a call's messages linear in the ranks.
+/// A rank may have a message for every aggregator, so a fixed limit keeps its peers from growing with the job.
 const MOST_AGGREGATORS: usize = 256;
 const PAGE: u64 = 4096;
 /// A chunk of this size is still in the processor's cache when it is written.
@@ -21,9 +23,9 @@ const CACHED_CHUNK: u64 = MIB / 2;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Aggregators {
     /// Their ranks. Neighbours in this list are on different nodes where possible.
-    pub ranks: Vec<usize>,
+    pub ranks: Arc<[usize]>,
     /// For each, its rank within this process's node, if it is there. A node's aggregators are its first ranks.
-    pub(super) node_ranks: Vec<Option<usize>>,
+    pub(crate) node_ranks: Arc<[Option<usize>]>,
 }
 
 impl Aggregators {
@@ -47,13 +49,13 @@ impl Aggregators {
         };
         let by_level = (0..).flat_map(|level| (0..nodes.len()).map(move |node| (node, level)));
         let chosen = by_level.filter(|&(node, level)| level < supply(node)).take(count);
-        let (ranks, node_ranks) =
+        let (ranks, node_ranks): (Vec<_>, Vec<_>) =
             chosen.map(|(node, level)| (nodes[node][level], (node == home).then_some(level))).unzip();
-        Self { ranks, node_ranks }
+        Self { ranks: ranks.into(), node_ranks: node_ranks.into() }
     }
 
     /// The number of aggregators on this process's node.
-    pub(super) fn on_this_node(&self) -> usize {
+    pub(crate) fn on_this_node(&self) -> usize {
         self.node_ranks.iter().flatten().count()
     }
 }
@@ -135,7 +137,7 @@ pub struct Plan {
 
 impl Plan {
     /// The rounds of a call in `direction`. Reads may go to the global file, even under a cache.
-    pub(super) fn rounds_for(&self, direction: Direction) -> Rounds {
+    pub(crate) fn rounds_for(&self, direction: Direction) -> Rounds {
         if self.is_cached && direction == Direction::Write { self.rounds.for_a_cache() } else { self.rounds }
     }
 
@@ -152,13 +154,7 @@ impl Plan {
     }
 
     /// Whether this rank asks for two-phase I/O. One such rank is enough.
-    pub(super) fn wants_aggregation(
-        &self,
-        direction: Direction,
-        file: &Footprint,
-        hints: &Hints,
-        facts: &Facts,
-    ) -> bool {
+    pub fn wants_aggregation(&self, direction: Direction, file: &Footprint, hints: &Hints, facts: &Facts) -> bool {
         let toggle = if direction == Direction::Read { hints.romio_cb_read } else { hints.romio_cb_write };
         if file.is_empty() || toggle == Toggle::Disable || !hints.collective_buffering {
             return false;
@@ -189,8 +185,8 @@ impl Plan {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::hints::{Count, Scope, Size};
-    use crate::layout::Layout;
+    use adio_core::hints::{Count, Scope, Size};
+    use adio_core::layout::Layout;
 
     fn striped(size: u64, count: u32) -> Facts {
         Facts { stripes: Some(Stripes { size, count }), ..Facts::default() }
@@ -203,7 +199,7 @@ mod tests {
     #[test]
     fn aggregators_spread_over_nodes_and_fit_the_targets() {
         let choose = |facts: &Facts| Aggregators::choose(&nodes(3, 8), 1, None, &Hints::default(), facts);
-        assert_eq!(choose(&Facts::default()).ranks, [0, 8, 16, 1, 9, 17, 2, 10, 18, 3, 11, 19]);
+        assert_eq!(*choose(&Facts::default()).ranks, [0, 8, 16, 1, 9, 17, 2, 10, 18, 3, 11, 19]);
         assert_eq!([5, 16, 24, 13].map(|targets| choose(&striped(MIB, targets)).ranks.len()), [10, 8, 12, 12]);
         assert_eq!(choose(&striped(MIB, 16)).on_this_node(), 3);
         assert_eq!(
@@ -214,10 +210,11 @@ mod tests {
 
     #[test]
     fn hints_choose_the_aggregators() {
-        let hints = Hints { cb_nodes: Some(Count(999)), ..Hints::default() };
+        let mut hints = Hints::default();
+        hints.cb_nodes = Some(Count(999));
         let ranks = |allowances| Aggregators::choose(&nodes(2, 3), 0, allowances, &hints, &Facts::default()).ranks;
-        assert_eq!(ranks(None), [0, 3, 1, 4, 2, 5]);
-        assert_eq!(ranks(Some(&[0, 2])), [3, 4]);
+        assert_eq!(*ranks(None), [0, 3, 1, 4, 2, 5]);
+        assert_eq!(*ranks(Some(&[0, 2])), [3, 4]);
         assert_eq!(ranks(Some(&[0, 0])).len(), 6, "a list that matches no host is ignored");
     }
 
@@ -267,7 +264,9 @@ mod tests {
     fn domains_end_on_stripe_boundaries() {
         for stripe in [65536, 3 * 65536, MIB, 4 * MIB, 24 * MIB, 1024 * MIB] {
             for buffer in [None, Some(Size(100_000)), Some(Size(16 * MIB))] {
-                let rounds = Rounds::choose(&Hints { cb_buffer_size: buffer, ..Hints::default() }, &striped(stripe, 4));
+                let mut hints = Hints::default();
+                hints.cb_buffer_size = buffer;
+                let rounds = Rounds::choose(&hints, &striped(stripe, 4));
                 assert_eq!(rounds.chunk * rounds.block_chunks % stripe, 0, "{stripe} {buffer:?}");
                 assert!(rounds.buffer_size() <= buffer.map_or(8 * MIB, |size| size.0), "{stripe} {buffer:?}");
             }

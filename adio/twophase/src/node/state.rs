@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 
+use adio_core::Result;
+use adio_core::sync::{EventCount, Segment, SegmentKey, Shareable, Waiter};
+
 use super::arena::{Arena, Capacity};
-use crate::Result;
-use crate::sync::{EventCount, Segment, SegmentKey, Shareable, Waiter};
 
 const CONTRIBUTION_WORDS: usize = 126;
 const WORD: usize = size_of::<u64>();
@@ -14,6 +15,8 @@ const COUNTERS: usize = 4;
 #[repr(C, align(64))]
 struct NodeHeader {
     events: EventCount,
+    /// The number of the last exchange that was aborted.
+    aborted: AtomicU64,
     counters: [AtomicU64; COUNTERS],
 }
 
@@ -45,13 +48,13 @@ impl Contribution {
 
 /// How far one rank has come in the current exchange. Only that rank writes them, and they only rise.
 #[repr(C, align(64))]
-pub(super) struct Cursors {
+pub(crate) struct Cursors {
     /// The turn of the first piece for this node that it has not yet written or asked for.
-    pub(super) offered: AtomicU64,
+    pub(crate) offered: AtomicU64,
     /// The turn of the first piece that it has not yet read.
-    pub(super) taken: AtomicU64,
+    pub(crate) taken: AtomicU64,
     /// As an aggregator: the slots of all earlier rounds are free again.
-    pub(super) floor: AtomicU64,
+    pub(crate) floor: AtomicU64,
 }
 
 #[repr(C)]
@@ -68,7 +71,7 @@ unsafe impl Shareable for RankState {}
 
 /// The memory that a node's ranks share for one file.
 #[derive(Clone)]
-pub(super) struct NodeMemory {
+pub(crate) struct NodeMemory {
     segment: Arc<Segment>,
     size: usize,
 }
@@ -78,25 +81,29 @@ impl NodeMemory {
         size_of::<NodeHeader>() + size * size_of::<RankState>()
     }
 
+    fn header(&self) -> &NodeHeader {
+        self.segment.get(0)
+    }
+
     fn rank_states(&self) -> &[RankState] {
         self.segment.slice(size_of::<NodeHeader>(), self.size)
     }
 
     /// Is notified after every change that another rank may be waiting for.
-    pub(super) fn events(&self) -> &EventCount {
-        &self.segment.get::<NodeHeader>(0).events
+    pub(crate) fn events(&self) -> &EventCount {
+        &self.header().events
     }
 
-    pub(super) fn cursors(&self, node_rank: usize) -> &Cursors {
+    pub(crate) fn cursors(&self, node_rank: usize) -> &Cursors {
         &self.rank_states()[node_rank].cursors
     }
 
     /// The least value of one cursor over the node's ranks.
-    pub(super) fn least(&self, cursor: impl Fn(&Cursors) -> &AtomicU64) -> u64 {
+    pub(crate) fn least(&self, cursor: impl Fn(&Cursors) -> &AtomicU64) -> u64 {
         self.rank_states().iter().map(|state| cursor(&state.cursors).load(SeqCst)).min().unwrap_or(u64::MAX)
     }
 
-    pub(super) fn advance(&self, cursor: &AtomicU64, to: u64) {
+    pub(crate) fn advance(&self, cursor: &AtomicU64, to: u64) {
         if cursor.load(SeqCst) != to {
             cursor.store(to, SeqCst);
             self.events().notify();
@@ -115,12 +122,24 @@ impl std::ops::Deref for NodeCounters {
     }
 }
 
+/// Is notified whenever a rank of the node has done something that another may be waiting for.
+pub struct NodeEvents(NodeMemory);
+
+impl std::ops::Deref for NodeEvents {
+    type Target = EventCount;
+
+    fn deref(&self) -> &EventCount {
+        self.0.events()
+    }
+}
+
 /// This process's membership of a node. Its `&mut` methods are collective over the node.
 pub struct Node {
-    pub(super) memory: NodeMemory,
-    pub(super) arena: Option<Arc<Arena>>,
+    pub(crate) memory: NodeMemory,
+    pub(crate) arena: Option<Arc<Arena>>,
     rank: usize,
     gathers: u64,
+    exchanges: u64,
 }
 
 impl Node {
@@ -135,7 +154,7 @@ impl Node {
     }
 
     fn new(segment: Segment, rank: usize, size: usize) -> Self {
-        Self { memory: NodeMemory { segment: Arc::new(segment), size }, arena: None, rank, gathers: 0 }
+        Self { memory: NodeMemory { segment: Arc::new(segment), size }, arena: None, rank, gathers: 0, exchanges: 0 }
     }
 
     /// What the other ranks need to join.
@@ -158,50 +177,62 @@ impl Node {
         NodeCounters(self.memory.segment.clone())
     }
 
+    /// What to sleep on while the node's other ranks have to act.
+    pub fn events(&self) -> NodeEvents {
+        NodeEvents(self.memory.clone())
+    }
+
     /// Shows `mine`, cut to about a kilobyte, to every rank, and passes each rank's bytes to `read`, in rank order.
     pub fn gather(&mut self, mine: &[u8], waiter: Waiter, mut read: impl FnMut(usize, &[u8])) {
+        self.start_gather(mine);
+        waiter.until(self.memory.events(), || self.test_gather(&mut read).into());
+    }
+
+    /// The first half of a [`gather`](Self::gather).
+    pub(crate) fn start_gather(&mut self, mine: &[u8]) {
         self.gathers += 1;
-        let contributions =
-            || self.memory.rank_states().iter().map(|state| &state.contributions[self.gathers as usize % 2]);
-        let own = contributions().nth(self.rank).expect("the rank is within the node");
+        let own = self.contributions().nth(self.rank).expect("the rank is within the node");
         own.write(mine);
         own.gather.store(self.gathers, SeqCst);
-        let all_here = || contributions().all(|contribution| contribution.gather.load(SeqCst) == self.gathers);
-        if all_here() {
-            // Only the last to arrive needs to wake the others.
+        // Only the last to arrive needs to wake the others.
+        if self.have_all_arrived() {
             self.memory.events().notify();
-        } else {
-            waiter.until(self.memory.events(), || all_here().then_some(()).into());
         }
-        let mut room = [[0; WORD]; CONTRIBUTION_WORDS];
-        contributions().enumerate().for_each(|(rank, contribution)| read(rank, contribution.read(&mut room)));
     }
 
-    /// The bytes of the node's rank 0.
-    pub fn broadcast(&mut self, mine: &[u8], waiter: Waiter) -> Vec<u8> {
-        let mut first = None;
-        self.gather(mine, waiter, |_, bytes| _ = first.get_or_insert_with(|| bytes.to_vec()));
-        first.unwrap_or_default()
+    /// The second half, if all ranks have arrived.
+    pub(crate) fn test_gather(&self, mut read: impl FnMut(usize, &[u8])) -> Option<()> {
+        self.have_all_arrived().then(|| {
+            let mut room = [[0; WORD]; CONTRIBUTION_WORDS];
+            self.contributions().enumerate().for_each(|(rank, contribution)| read(rank, contribution.read(&mut room)));
+        })
     }
 
-    pub(super) fn has_room(&self, need: Capacity) -> bool {
+    fn contributions(&self) -> impl Iterator<Item = &Contribution> {
+        self.memory.rank_states().iter().map(|state| &state.contributions[self.gathers as usize % 2])
+    }
+
+    fn have_all_arrived(&self) -> bool {
+        self.contributions().all(|contribution| contribution.gather.load(SeqCst) == self.gathers)
+    }
+
+    pub(crate) fn has_room(&self, need: Capacity) -> bool {
         self.arena.as_ref().map_or_else(Capacity::default, |arena| arena.capacity).holds(need)
     }
 
-    /// Replaces the arena. The ranks must agree on the outcome next, and all drop their arena if any failed.
-    pub(super) fn make_room(&mut self, need: Capacity, waiter: Waiter) -> Result<()> {
-        self.arena = None;
-        let created = (self.rank == 0).then(|| Arena::create(need, self.size()));
-        let key = created.iter().flatten().flat_map(Arena::key).flat_map(u64::to_le_bytes).collect::<Vec<_>>();
-        let key = self.broadcast(&key, waiter);
-        let word = |index: usize| key.as_chunks().0.get(index).map_or(u64::MAX, |&word| u64::from_le_bytes(word));
-        self.arena = Some(Arc::new(created.unwrap_or_else(|| Arena::attach(need, [word(0), word(1)]))?));
-        Ok(())
-    }
-
     /// Must come between the end of one exchange and the agreement that starts the next.
-    pub(super) fn rewind(&mut self) {
+    pub(crate) fn begin_exchange(&mut self) {
+        self.exchanges += 1;
         let Cursors { offered, taken, floor } = self.memory.cursors(self.rank);
         [offered, taken, floor].iter().for_each(|cursor| cursor.store(0, SeqCst));
+    }
+
+    /// Tells the node's ranks that nobody will finish this exchange.
+    pub(crate) fn abort_exchange(&self) {
+        self.memory.advance(&self.memory.header().aborted, self.exchanges);
+    }
+
+    pub(crate) fn is_exchange_aborted(&self) -> bool {
+        self.memory.header().aborted.load(SeqCst) == self.exchanges
     }
 }

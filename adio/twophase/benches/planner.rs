@@ -1,15 +1,15 @@
-//! What planning a collective call costs one rank of a large job: `cargo bench -p adio-core --bench planner`.
+//! What planning a collective call costs one rank of a large job: `cargo bench -p adio-twophase --bench planner`.
 //!
 //! Every rank has 8 MiB, and a node 50 ranks. Figures are those of the worst of 100 ranks spread over the job.
 
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use adio_core::collective::{Aggregators, Piece, Plan, Rounds};
 use adio_core::driver::Facts;
 use adio_core::hints::Hints;
 use adio_core::layout::{Footprint, Layout};
 use adio_core::{Direction, MIB, Result};
+use adio_twophase::{Aggregators, Piece, Plan, Rounds};
 
 const SHARE: u64 = 8 * MIB;
 const RANKS_PER_NODE: usize = 50;

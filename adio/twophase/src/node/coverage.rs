@@ -3,22 +3,22 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::layout::Footprint;
+use adio_core::layout::Footprint;
 
 const WORD: u64 = u64::BITS as u64;
 
 /// A shared bitmap with one bit for `1 << shift` bytes, the largest unit that every run of the call is made of.
 /// The ranks' cursors order its updates, so relaxed accesses suffice.
 #[derive(Clone, Copy)]
-pub(super) struct Coverage<'a> {
-    pub(super) words: &'a [AtomicU64],
-    pub(super) shift: u32,
+pub(crate) struct Coverage<'a> {
+    pub(crate) words: &'a [AtomicU64],
+    pub(crate) shift: u32,
     /// The file offset of the first bit.
-    pub(super) origin: u64,
+    pub(crate) origin: u64,
 }
 
 impl Coverage<'_> {
-    pub(super) fn mark(&self, piece: &Footprint) {
+    pub(crate) fn mark(&self, piece: &Footprint) {
         let mut marker = Marker { words: self.words, index: 0, pending: 0 };
         piece.for_each_strip(|strip| {
             let (start, len) = ((strip.offset as u64 - self.origin) >> self.shift, strip.len >> self.shift);
@@ -32,7 +32,7 @@ impl Coverage<'_> {
     }
 
     /// Clears the marks in `bounds`, and returns the longest marked stretches.
-    pub(super) fn take(&self, bounds: &Range<u64>) -> Vec<Range<u64>> {
+    pub(crate) fn take(&self, bounds: &Range<u64>) -> Vec<Range<u64>> {
         let bit = |offset: u64| (offset - self.origin) >> self.shift;
         let mut stretches: Vec<Range<u64>> = Vec::new();
         for index in bit(bounds.start) / WORD..bit(bounds.end).div_ceil(WORD) {

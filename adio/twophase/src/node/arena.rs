@@ -3,21 +3,21 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use crate::Result;
-use crate::memory::Region;
-use crate::sync::{Segment, SegmentKey, Shareable};
+use adio_core::Result;
+use adio_core::memory::Region;
+use adio_core::sync::{Segment, SegmentKey, Shareable};
 
 const PAGE: usize = 4096;
 
 /// How many buffers an arena has, and of how many bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Capacity {
-    pub(super) slots: usize,
-    pub(super) bytes: usize,
+pub(crate) struct Capacity {
+    pub(crate) slots: usize,
+    pub(crate) bytes: usize,
 }
 
 impl Capacity {
-    pub(super) fn holds(self, need: Self) -> bool {
+    pub(crate) fn holds(self, need: Self) -> bool {
         need.slots == 0 || (self.slots >= need.slots && self.bytes >= need.bytes)
     }
 
@@ -36,25 +36,25 @@ impl Capacity {
 }
 
 /// Between collective calls every slot's state and coverage are zero.
-pub(super) struct Arena {
+pub(crate) struct Arena {
     segment: Segment,
-    pub(super) capacity: Capacity,
+    pub(crate) capacity: Capacity,
 }
 
 impl Arena {
-    pub(super) fn create(capacity: Capacity, processes: usize) -> Result<Self> {
+    pub(crate) fn create(capacity: Capacity, processes: usize) -> Result<Self> {
         Ok(Self { segment: Segment::create(capacity.slots * capacity.slot_len(), processes)?, capacity })
     }
 
-    pub(super) fn attach(capacity: Capacity, key: SegmentKey) -> Result<Self> {
+    pub(crate) fn attach(capacity: Capacity, key: SegmentKey) -> Result<Self> {
         Ok(Self { segment: Segment::attach(key, capacity.slots * capacity.slot_len())?, capacity })
     }
 
-    pub(super) fn key(&self) -> SegmentKey {
+    pub(crate) fn key(&self) -> SegmentKey {
         self.segment.key()
     }
 
-    pub(super) fn slot(&self, index: usize) -> ChunkBuffer<'_> {
+    pub(crate) fn slot(&self, index: usize) -> ChunkBuffer<'_> {
         let start = index * self.capacity.slot_len();
         let data = start + self.capacity.data_offset();
         ChunkBuffer {
@@ -67,15 +67,15 @@ impl Arena {
 
 /// The buffer of one chunk.
 #[derive(Clone, Copy)]
-pub(super) struct ChunkBuffer<'a> {
-    pub(super) state: &'a SlotState,
-    pub(super) coverage: &'a [AtomicU64],
-    pub(super) bytes: Region<'a>,
+pub(crate) struct ChunkBuffer<'a> {
+    pub(crate) state: &'a SlotState,
+    pub(crate) coverage: &'a [AtomicU64],
+    pub(crate) bytes: Region<'a>,
 }
 
 /// Each field is kept so that zero means "nothing yet".
 #[repr(C, align(64))]
-pub(super) struct SlotState {
+pub(crate) struct SlotState {
     round_plus_one: AtomicU64,
     inverted_start: AtomicU64,
     end: AtomicU64,
@@ -87,32 +87,32 @@ unsafe impl Shareable for SlotState {}
 
 impl SlotState {
     /// Notes that a piece of `round` lies in `bounds` of the file.
-    pub(super) fn claim(&self, round: u64, bounds: Range<u64>) {
+    pub(crate) fn claim(&self, round: u64, bounds: Range<u64>) {
         self.inverted_start.fetch_max(!bounds.start, SeqCst);
         self.end.fetch_max(bounds.end, SeqCst);
         self.round_plus_one.store(round + 1, SeqCst);
     }
 
     /// The round that has claimed the slot.
-    pub(super) fn round(&self) -> Option<u64> {
+    pub(crate) fn round(&self) -> Option<u64> {
         self.round_plus_one.load(SeqCst).checked_sub(1)
     }
 
     /// The bounds of all claims.
-    pub(super) fn bounds(&self) -> Range<u64> {
+    pub(crate) fn bounds(&self) -> Range<u64> {
         !self.inverted_start.load(SeqCst)..self.end.load(SeqCst)
     }
 
     /// Says that the slot holds what was claimed of the file, up to the offset `valid_end`.
-    pub(super) fn fill(&self, valid_end: u64) {
+    pub(crate) fn fill(&self, valid_end: u64) {
         self.valid_end_plus_one.store(valid_end + 1, SeqCst);
     }
 
-    pub(super) fn valid_end(&self) -> Option<u64> {
+    pub(crate) fn valid_end(&self) -> Option<u64> {
         self.valid_end_plus_one.load(SeqCst).checked_sub(1)
     }
 
-    pub(super) fn release(&self) {
+    pub(crate) fn release(&self) {
         [&self.inverted_start, &self.end, &self.valid_end_plus_one, &self.round_plus_one]
             .iter()
             .for_each(|field| field.store(0, SeqCst));

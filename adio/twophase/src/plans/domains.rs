@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::layout::Footprint;
+use adio_core::layout::Footprint;
 
 /// The file as chunks, dealt to the aggregators in blocks. An aggregator's n-th chunk is its round n.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,12 +62,12 @@ impl Domains {
     }
 
     /// A piece's place in the order that all ranks follow.
-    pub(super) fn turn(&self, piece: &Piece) -> u64 {
+    pub(crate) fn turn(&self, piece: &Piece) -> u64 {
         piece.round * self.aggregators + piece.aggregator as u64
     }
 
     /// The first of an aggregator's rounds that does not come before `turn`.
-    pub(super) fn round_from(&self, turn: u64, aggregator: usize) -> u64 {
+    pub(crate) fn round_from(&self, turn: u64, aggregator: usize) -> u64 {
         if turn == u64::MAX { turn } else { turn.saturating_sub(aggregator as u64).div_ceil(self.aggregators) }
     }
 }

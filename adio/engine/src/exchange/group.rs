@@ -1,0 +1,62 @@
+//! The collective steps that a thread makes to their end.
+
+use adio_core::access::Access;
+use adio_core::stats::Phase;
+use adio_core::sync::{Step, Waiter};
+use adio_core::{Error, Result, catch_panic};
+use adio_twophase::{Agreement, AgreementStep, Node, Outcome};
+
+use super::driver::{ExchangeDriver, Job, StoreIo};
+use crate::host::Comm;
+
+/// The ranks of a node or, with a network, of all nodes. Every method is collective.
+pub struct Group<'a> {
+    /// This process's node.
+    pub node: &'a mut Node,
+    /// The way to the other nodes, if they take part.
+    pub network: Option<&'a Comm>,
+    /// How to wait for the other ranks.
+    pub waiter: Waiter,
+}
+
+impl Group<'_> {
+    /// Returns the maximum of each of `words` if every rank's `outcome` is good. Otherwise a rank that failed
+    /// keeps its own error, and the rest get that of the lowest one.
+    pub fn agree<const N: usize>(&mut self, outcome: Result<()>, words: [u64; N]) -> Result<[u64; N]> {
+        let mut agreement = Agreement::start(self.node, self.network.map(|comm| comm.rank), outcome, words);
+        let mut reduced = None;
+        self.waiter.until(&self.node.events(), || match agreement.poll(self.node, reduced.take()) {
+            AgreementStep::Done(outcome, maxima) => Step::Done(outcome.map(|()| maxima)),
+            AgreementStep::Wait => Step::Stalled,
+            AgreementStep::Reduce(words) => {
+                reduced = self.network.map(|comm| comm.start_maximum(words).wait());
+                Step::Advanced
+            }
+        })
+    }
+
+    /// Makes one rank's failure every rank's. Also a barrier.
+    pub fn unite<T>(&mut self, outcome: Result<T>) -> Result<T> {
+        self.agree(outcome.as_ref().map(drop).map_err(Error::clone), []).and(outcome)
+    }
+
+    /// Makes a collective call. Where aggregation would not pay, each rank moves its own bytes with `alone`.
+    /// A rank whose `access` is an error still takes part, and the call fails everywhere before any I/O.
+    pub fn transfer(
+        &mut self,
+        job: Job<'_>,
+        access: Result<Access>,
+        alone: impl FnOnce(&Access) -> Result<u64>,
+    ) -> Outcome {
+        let (_exchanging, events) = (job.store.stats().span(Phase::Exchange), self.node.events());
+        let network = self.network.copied();
+        let mut driver = ExchangeDriver::start(self.node, network, job, StoreIo::InlineIfNear, access, alone);
+        loop {
+            // A wait runs other files' work too, whose panic must not take this rank away from the others.
+            match catch_panic(|| Ok(self.waiter.until(&events, || driver.step(self.node)))) {
+                Ok(outcome) => return outcome,
+                Err(error) => driver.abort(error),
+            }
+        }
+    }
+}

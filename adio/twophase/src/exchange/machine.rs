@@ -1,0 +1,262 @@
+//! The stages of one collective call, from the first agreement to the last.
+//!
+//! Which stage comes next depends only on what all ranks have agreed on, so they all make the same collective steps
+//! whatever befalls one of them. All that handles pieces and bytes runs under [`Exchange::guard`].
+
+use std::mem::replace;
+use std::ops::Range;
+
+use adio_core::sync::Step;
+use adio_core::{Error, Result, catch_panic, log};
+
+use super::agreement::Agreement;
+use super::mailbox::Mailbox;
+use super::negotiation::{Aggregation, CollectiveCall, CommRank, NewArena, PROPOSAL_WORDS, Proposal, decide};
+use super::protocol::{ExchangeAction, ExchangeEvent, Packet, Tag};
+use super::schedule::Schedule;
+use super::shuffle::Shuffle;
+use crate::node::Node;
+
+/// How a collective call went.
+#[derive(Debug)]
+pub struct Outcome {
+    /// This rank's count of bytes, or any rank's failure.
+    pub moved: Result<u64>,
+    /// If aggregators did the I/O, failed or not: the bounds of all ranks' accesses.
+    pub aggregated: Option<Range<u64>>,
+}
+
+/// One rank's side of a collective call.
+///
+/// Its driver calls [`advance`](Self::advance), starts every [`next_action`](Self::next_action), and passes their
+/// ends to [`handle`](Self::handle), until there is an outcome. No action is under way by then. A stalled exchange
+/// goes on after an event, or a change of [`Node::events`]. A node makes one exchange at a time.
+pub struct Exchange {
+    call: CollectiveCall,
+    stage: Stage,
+    mailbox: Mailbox,
+    aggregation: Option<Aggregation>,
+    /// `None` before the bytes move, and once they have or never will.
+    shuffle: Option<Shuffle>,
+    moved: Result<u64>,
+    has_spread_abort: bool,
+}
+
+enum Stage {
+    /// On bad arguments, the bounds, and whether to aggregate.
+    Negotiate(Agreement<PROPOSAL_WORDS>),
+    /// Each rank moves its own bytes.
+    Independent {
+        has_started: bool,
+    },
+    Transferred,
+    ShareArena(NewArena, Aggregation),
+    ConfirmArena(Agreement<0>, Aggregation),
+    /// Aggregators learn who has pieces for them. A rank enters the barrier once its hellos have been taken.
+    Introduce(Option<Agreement<0>>),
+    /// The last hellos may still be arriving.
+    Introduced,
+    Shuffle,
+    /// On the outcome, the inverted end of the file, and whether the shuffle was aborted.
+    Conclude(Agreement<2>),
+    /// After an abort, the receives that nobody will answer are withdrawn.
+    Cancel,
+    /// Then every message is taken and dropped. A rank enters the barrier once its own have been.
+    Drain(Option<Agreement<0>>),
+    Finish,
+}
+
+impl Exchange {
+    /// Enters the first agreement.
+    pub fn start(call: CollectiveCall, node: &mut Node) -> Self {
+        node.begin_exchange();
+        let proposal = catch_panic(|| call.propose(node));
+        let words = *proposal.as_ref().unwrap_or(&Proposal::default());
+        let stage = Stage::Negotiate(Agreement::start(node, call.rank(), proposal.map(drop), words));
+        let mailbox = Mailbox::default();
+        Self { call, stage, mailbox, aggregation: None, shuffle: None, moved: Ok(0), has_spread_abort: false }
+    }
+
+    /// Makes the call fail on all ranks, unless this one has already told them its outcome. It must still be
+    /// driven to its end.
+    pub fn abort(&mut self, error: Error) {
+        if !matches!(self.stage, Stage::Conclude(_) | Stage::Cancel | Stage::Drain(_) | Stage::Finish) {
+            self.shuffle = None;
+            self.moved = self.moved.clone().and(Err(error));
+        }
+    }
+
+    /// What the driver is to start next.
+    pub fn next_action(&mut self) -> Option<ExchangeAction> {
+        // Not queued, so that a small call allocates nothing.
+        if let Stage::Independent { has_started } = &mut self.stage
+            && !replace(has_started, true)
+        {
+            return self.call.access.clone().ok().map(ExchangeAction::Independent);
+        }
+        self.mailbox.next_action()
+    }
+
+    /// Takes note that an action has ended.
+    pub fn handle(&mut self, event: ExchangeEvent) {
+        match (self.mailbox.note(event), &self.stage) {
+            (None, _) | (_, Stage::Cancel | Stage::Finish) => {}
+            (Some(ExchangeEvent::Received(packet, _)), Stage::Drain(_)) => {
+                self.mailbox.post(ExchangeAction::Probe(None, packet.tag))
+            }
+            (Some(ExchangeEvent::Received(Packet { tag: Tag::Abort, .. }, _)), _) => self.spread_abort(),
+            (Some(ExchangeEvent::Transferred(moved)), _) => {
+                self.moved = self.moved.clone().and(moved);
+                self.stage = Stage::Transferred;
+            }
+            (Some(event), _) => {
+                if let ExchangeEvent::Received(Packet { tag: Tag::Hello, .. }, _) = event {
+                    self.mailbox.post(ExchangeAction::Probe(None, Tag::Hello));
+                }
+                self.guard(|exchange| exchange.shuffle.as_mut().map_or(Ok(()), |shuffle| shuffle.handle(event)));
+            }
+        }
+    }
+
+    /// Does what can be done without the driver and without waiting.
+    pub fn advance(&mut self, node: &mut Node) -> Step<Outcome> {
+        let is_shuffling = matches!(self.stage, Stage::Introduce(_) | Stage::Introduced | Stage::Shuffle);
+        if is_shuffling && (self.shuffle.is_none() || node.is_exchange_aborted()) {
+            node.abort_exchange();
+            self.spread_abort();
+        }
+        let (rank, mailbox) = (self.call.rank(), &mut self.mailbox);
+        let next = match &mut self.stage {
+            Stage::Negotiate(agreement) => {
+                mailbox.poll(agreement, node).map(|(agreed, maxima)| self.route(agreed.and(decide(maxima)), node))
+            }
+            Stage::Independent { .. } => None,
+            Stage::Transferred => {
+                Some(Stage::Conclude(Agreement::start(node, rank, self.moved.clone().map(drop), [0; 2])))
+            }
+            Stage::ShareArena(arena, aggregation) => arena
+                .poll(node)
+                .map(|shared| Stage::ConfirmArena(Agreement::start(node, rank, shared, []), aggregation.clone())),
+            Stage::ConfirmArena(agreement, aggregation) => match (mailbox.poll(agreement, node), aggregation.clone()) {
+                (Some((Ok(()), [])), aggregation) => Some(self.begin_shuffle(aggregation, node)),
+                (Some((Err(error), [])), _) => {
+                    log::note(format_args!("no two-phase I/O for this call: {error}"));
+                    node.arena = None;
+                    Some(Stage::Independent { has_started: false })
+                }
+                (None, _) => None,
+            },
+            Stage::Introduce(None) => (mailbox.sends == 0 || self.shuffle.is_none())
+                .then(|| Stage::Introduce(Some(Agreement::start(node, rank, Ok(()), [])))),
+            Stage::Introduce(Some(barrier)) => mailbox.poll(barrier, node).map(|_| Stage::Introduced),
+            Stage::Introduced => (mailbox.receives == 0).then(|| {
+                mailbox.post(ExchangeAction::Cancel);
+                mailbox.post(ExchangeAction::Probe(None, Tag::Abort));
+                Stage::Shuffle
+            }),
+            Stage::Shuffle => return self.advance_shuffle(node),
+            Stage::Conclude(agreement) => mailbox.poll(agreement, node).map(|agreed| self.concluded(agreed, node)),
+            Stage::Cancel => (mailbox.receives == 0).then(|| {
+                Tag::ALL.into_iter().for_each(|tag| mailbox.post(ExchangeAction::Probe(None, tag)));
+                Stage::Drain(None)
+            }),
+            Stage::Drain(None) => {
+                (mailbox.sends == 0).then(|| Stage::Drain(Some(Agreement::start(node, rank, Ok(()), []))))
+            }
+            Stage::Drain(Some(barrier)) => mailbox.poll(barrier, node).map(|_| Stage::Finish),
+            Stage::Finish if mailbox.receives > 0 => None,
+            Stage::Finish => {
+                let aggregated = self.aggregation.as_ref().map(|aggregation| aggregation.bounds.clone());
+                return Step::Done(Outcome { moved: self.moved.clone(), aggregated });
+            }
+        };
+        next.map_or(Step::Stalled, |next| {
+            self.stage = next;
+            Step::Advanced
+        })
+    }
+
+    fn route(&mut self, decision: Result<Option<Aggregation>>, node: &mut Node) -> Stage {
+        match decision {
+            Err(error) => {
+                self.moved = Err(error);
+                Stage::Finish
+            }
+            Ok(None) => Stage::Independent { has_started: false },
+            Ok(Some(aggregation)) if !aggregation.lacks_room => self.begin_shuffle(aggregation, node),
+            Ok(Some(aggregation)) => match self.call.buffers(aggregation.direction) {
+                need if !node.has_room(need) => Stage::ShareArena(NewArena::start(node, need), aggregation),
+                _ => Stage::ConfirmArena(Agreement::start(node, self.call.rank(), Ok(()), []), aggregation),
+            },
+        }
+    }
+
+    fn begin_shuffle(&mut self, aggregation: Aggregation, node: &Node) -> Stage {
+        self.shuffle = self.guard(|Self { call, mailbox, moved, .. }| {
+            moved.clone()?;
+            Ok(Shuffle::new(Schedule::new(call, &aggregation, node), call.access.clone()?, mailbox))
+        });
+        self.aggregation = Some(aggregation);
+        if self.call.network.is_none() {
+            return Stage::Shuffle;
+        }
+        [Tag::Hello, Tag::Abort].into_iter().for_each(|tag| self.mailbox.post(ExchangeAction::Probe(None, tag)));
+        Stage::Introduce(None)
+    }
+
+    fn advance_shuffle(&mut self, node: &mut Node) -> Step<Outcome> {
+        let is_aborted = self.shuffle.is_none();
+        let step = self.guard(|Self { shuffle, mailbox, .. }| match shuffle {
+            Some(shuffle) => shuffle.advance(mailbox),
+            // A write that outlived the call could land on top of a later one.
+            None if mailbox.chunks > 0 => Ok(Step::Stalled),
+            None => Ok(Step::Done(Ok(u64::MAX))),
+        });
+        match step {
+            Some(Step::Stalled) => return Step::Stalled,
+            Some(Step::Done(file_end)) => {
+                let words = [!*file_end.as_ref().unwrap_or(&u64::MAX), is_aborted.into()];
+                let outcome = self.moved.clone().and(file_end).map(drop);
+                self.shuffle = None;
+                self.stage = Stage::Conclude(Agreement::start(node, self.call.rank(), outcome, words));
+            }
+            Some(Step::Advanced) | None => {}
+        }
+        Step::Advanced
+    }
+
+    fn concluded(&mut self, (agreed, [inverted_end, aborted]): (Result<()>, [u64; 2]), node: &mut Node) -> Stage {
+        self.moved = agreed.and(match (&self.aggregation, &self.call.access) {
+            (Some(_), Ok(access)) => catch_panic(|| Ok(access.file.bytes_below(!inverted_end))),
+            _ => self.moved.clone(),
+        });
+        if aborted == 0 {
+            return Stage::Finish;
+        }
+        // Its slots are left half used.
+        node.arena = None;
+        if self.call.network.is_none() {
+            return Stage::Finish;
+        }
+        self.mailbox.post(ExchangeAction::Cancel);
+        Stage::Cancel
+    }
+
+    /// An error or a panic in `work` aborts the call.
+    fn guard<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Option<T> {
+        catch_panic(|| work(self)).map_err(|error| self.abort(error)).ok()
+    }
+
+    /// Gives up the shuffle, and tells this rank's neighbours in a binary tree, who each do the same.
+    fn spread_abort(&mut self) {
+        self.shuffle = None;
+        if let Some(CommRank { rank, size }) = self.call.network
+            && !replace(&mut self.has_spread_abort, true)
+        {
+            let parent = rank.checked_sub(1).map(|before| before / 2);
+            for peer in parent.into_iter().chain(2 * rank + 1..size.min(2 * rank + 3)) {
+                self.mailbox.post(ExchangeAction::Send(Packet::new(peer, Tag::Abort, Vec::new())));
+            }
+        }
+    }
+}

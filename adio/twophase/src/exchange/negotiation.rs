@@ -1,0 +1,133 @@
+//! What the ranks settle before any byte moves: whether to aggregate, over what range, and in which buffers.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use adio_core::access::Access;
+use adio_core::stats::Recorder;
+use adio_core::sync::SegmentKey;
+use adio_core::{Direction, Error, ErrorKind, Result};
+
+use super::protocol::{decode, encode};
+use crate::fault;
+use crate::node::{Arena, Capacity, Node};
+use crate::plans::{Plan, Rounds};
+
+/// One rank's part in a collective call.
+pub struct CollectiveCall {
+    /// Who aggregates, and how. The same on every rank.
+    pub plan: Plan,
+    /// A rank whose access is an error still takes part, and the call fails everywhere before any I/O.
+    pub access: Result<Access>,
+    /// This rank asks for two-phase I/O. One such rank is enough.
+    pub wants_aggregation: bool,
+    /// The file is at least this long, though the store may not know: the end is in another node's cache.
+    pub least_size: u64,
+    /// `None` if the call stays within the node, and sends no message.
+    pub network: Option<CommRank>,
+    /// Where copying is timed.
+    pub stats: Recorder,
+}
+
+/// A process's place in a communicator.
+#[derive(Clone, Copy, Debug)]
+pub struct CommRank {
+    /// Its rank.
+    pub rank: usize,
+    /// The number of ranks.
+    pub size: usize,
+}
+
+/// The words of which the ranks take the maximum. A minimum is the inverted maximum of inverted words.
+pub(super) type Proposal = [u64; PROPOSAL_WORDS];
+pub(super) const PROPOSAL_WORDS: usize = 8;
+
+/// All ranks' accesses together, where they are to be aggregated.
+#[derive(Clone)]
+pub(super) struct Aggregation {
+    pub(super) direction: Direction,
+    pub(super) bounds: Range<u64>,
+    /// Every run starts and ends on a multiple of `1 << grain_shift` bytes.
+    pub(super) grain_shift: u32,
+    /// Some node needs more buffers than it has.
+    pub(super) lacks_room: bool,
+}
+
+impl CollectiveCall {
+    /// For an agreement by messages.
+    pub(super) fn rank(&self) -> Option<usize> {
+        self.network.map(|network| network.rank)
+    }
+
+    pub(super) fn propose(&self, node: &Node) -> Result<Proposal> {
+        fault::point();
+        let Access { direction, file, .. } = self.access.as_ref().map_err(Error::clone)?;
+        let if_any = |word: u64| if file.is_empty() { 0 } else { word };
+        Ok([
+            if_any(!file.bounds().start),
+            if_any(file.bounds().end),
+            if_any(!u64::from(file.grain_shift())),
+            if_any((!file.is_ordered()).into()),
+            (self.wants_aggregation && !file.is_empty()).into(),
+            (!node.has_room(self.buffers(*direction))).into(),
+            (*direction == Direction::Read).into(),
+            (*direction == Direction::Write).into(),
+        ])
+    }
+
+    /// What this node's aggregators need.
+    pub(super) fn buffers(&self, direction: Direction) -> Capacity {
+        let Rounds { depth, chunk, .. } = self.plan.rounds_for(direction);
+        Capacity { slots: self.plan.aggregators.on_this_node() * depth as usize, bytes: chunk as usize }
+    }
+}
+
+/// The same on every rank.
+pub(super) fn decide(maxima: Proposal) -> Result<Option<Aggregation>> {
+    let [start, end, grain, unordered, wanted, lacks_room, reads, writes] = maxima;
+    if reads != 0 && writes != 0 {
+        return Err(Error::new(ErrorKind::NotSame, "some ranks read while others write in one collective call"));
+    }
+    Ok((wanted != 0 && unordered == 0).then_some(Aggregation {
+        direction: if reads != 0 { Direction::Read } else { Direction::Write },
+        bounds: !start..end,
+        grain_shift: !grain as u32,
+        lacks_room: lacks_room != 0,
+    }))
+}
+
+/// A node's new buffers, which its first rank creates and the others attach. The ranks must agree on the outcome
+/// next, and all drop their arena if any failed.
+pub(super) struct NewArena {
+    need: Capacity,
+    created: Option<Result<Arena>>,
+}
+
+impl NewArena {
+    pub(super) fn start(node: &mut Node, need: Capacity) -> Self {
+        node.arena = None;
+        let created = (node.rank() == 0).then(|| Arena::create(need, node.size()));
+        node.start_gather(&encode(&created.iter().flatten().map(Arena::key).next()));
+        Self { need, created }
+    }
+
+    pub(super) fn poll(&mut self, node: &mut Node) -> Option<Result<()>> {
+        let mut key: Option<SegmentKey> = None;
+        node.test_gather(|_, bytes| key = key.or(decode(bytes).ok().and_then(|(key, _)| key)))?;
+        let lacking = || Error::new(ErrorKind::NoMemory, "the node's first rank has no memory to share");
+        let arena = self.created.take().unwrap_or_else(|| Arena::attach(self.need, key.ok_or_else(lacking)?));
+        Some(arena.map(|arena| node.arena = Some(Arc::new(arena))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_ordered_accesses_of_one_direction_are_aggregated() {
+        let aggregates = |unordered, reads| decide([!0, 9, !0, unordered, 1, 0, reads, 1]).map(|it| it.is_some());
+        assert_eq!([aggregates(0, 0).unwrap(), aggregates(1, 0).unwrap()], [true, false]);
+        assert_eq!(aggregates(0, 1).unwrap_err().kind(), ErrorKind::NotSame);
+    }
+}

@@ -1,0 +1,103 @@
+//! What an exchange asks of its driver, what it hears back, and what it says to other ranks.
+
+use adio_core::access::Access;
+use adio_core::memory::Region;
+use adio_core::{Error, ErrorKind, Result};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::chunk_io::ChunkIo;
+
+/// Something for the driver to start. Actions start in order, and may end in any.
+pub enum ExchangeAction {
+    /// `MPI_Issend`: it ends only once the receiver has taken it, so that no sender can flood an aggregator.
+    Send(Packet),
+    /// `MPI_Irecv`.
+    Receive(Packet),
+    /// `MPI_Iprobe` for a message from this rank, or from any, again and again until there is one.
+    Probe(Option<usize>, Tag),
+    /// Drop all probes, and `MPI_Cancel` all receives. Each of those still ends in an [`ExchangeEvent::Received`].
+    Cancel,
+    /// `MPI_Iallreduce` with `MPI_MAX`.
+    Reduce(Vec<u64>),
+    /// Read or write one of this aggregator's chunks.
+    Serve(ChunkIo),
+    /// Aggregation would not pay: carry out this rank's own access.
+    Independent(Access),
+}
+
+/// The end of an [`ExchangeAction`].
+pub enum ExchangeEvent {
+    /// The receiver has taken the packet.
+    Sent(Packet),
+    /// The packet holds so many bytes.
+    Received(Packet, usize),
+    /// A message from this rank, of so many bytes, waits to be received.
+    Probed(usize, Tag, usize),
+    /// The maximum of each word over all ranks.
+    Reduced(Vec<u64>),
+    /// What [`ChunkIo::run`] returned for this round.
+    Served(u64, Result<u64>),
+    /// The bytes that the independent access moved.
+    Transferred(Result<u64>),
+}
+
+/// The kinds of message. Those of one sender and kind are matched in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tag {
+    /// To an aggregator: the first round in which the sender has a piece for it.
+    Hello,
+    /// To an aggregator: where a piece lies, and the round of the sender's next.
+    Header,
+    /// A piece's bytes, in either direction.
+    Data,
+    /// Some rank cannot go on.
+    Abort,
+}
+
+impl Tag {
+    pub(super) const ALL: [Self; 4] = [Self::Hello, Self::Header, Self::Data, Self::Abort];
+}
+
+/// A message with its buffer. The driver holds it while it is under way, so nothing that befalls the exchange can
+/// free memory that MPI is using.
+pub struct Packet {
+    /// The rank at the other end.
+    pub peer: usize,
+    /// The kind of message.
+    pub tag: Tag,
+    /// Which piece the bytes belong to.
+    pub(super) piece: usize,
+    pub(super) staging: Vec<u8>,
+    /// The program's own memory, which then takes the place of `staging`.
+    pub(super) lent: Option<Region<'static>>,
+}
+
+impl Packet {
+    pub(super) fn new(peer: usize, tag: Tag, staging: Vec<u8>) -> Self {
+        Self { peer, tag, piece: 0, staging, lent: None }
+    }
+
+    /// The buffer. It stays where it is when the packet moves.
+    pub fn bytes(&mut self) -> Region<'_> {
+        self.lent.unwrap_or_else(|| self.staging.as_mut_slice().into())
+    }
+}
+
+/// What a [`Tag::Header`] holds before the piece's footprint.
+#[derive(Serialize, Deserialize)]
+pub(super) struct PieceHeader {
+    pub(super) round: u64,
+    /// The round of the sender's next piece for the same aggregator.
+    pub(super) next_round: Option<u64>,
+}
+
+pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("numbers can be encoded")
+}
+
+/// The value that `bytes` start with, and the rest.
+pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, &[u8])> {
+    postcard::take_from_bytes(bytes)
+        .map_err(|error| Error::new(ErrorKind::Internal, format_args!("another rank's message is damaged: {error}")))
+}

@@ -1,0 +1,45 @@
+//! The shape of a simulated job.
+
+use adio_core::driver::Facts;
+use adio_core::hints::{Hints, Size};
+
+use crate::{Aggregators, Node, Plan, Rounds};
+
+pub(super) struct JobShape {
+    /// The ranks of each node.
+    pub(super) nodes: Vec<Vec<usize>>,
+    pub(super) hints: Hints,
+    pub(super) facts: Facts,
+    /// Overrules the hints.
+    pub(super) chunk: Option<u64>,
+}
+
+impl JobShape {
+    /// Ranks dealt to the nodes in turn, and chunks of 64 bytes.
+    pub(super) fn new(nodes: usize, ranks: usize) -> Self {
+        let mut hints = Hints::default();
+        hints.cb_buffer_size = Some(Size(256));
+        let nodes = (0..nodes).map(|node| (node..ranks).step_by(nodes).collect()).collect();
+        Self { nodes, hints, facts: Facts::default(), chunk: None }
+    }
+
+    pub(super) fn plan(&self, home: usize) -> Plan {
+        let mut rounds = Rounds::choose(&self.hints, &self.facts);
+        rounds.chunk = self.chunk.unwrap_or(rounds.chunk);
+        Plan {
+            aggregators: Aggregators::choose(&self.nodes, home, None, &self.hints, &self.facts),
+            rounds,
+            ranks: self.nodes.iter().map(Vec::len).sum(),
+            is_cached: false,
+            has_owners: false,
+        }
+    }
+
+    /// Each rank of a node, with its own view of the memory that they share.
+    pub(super) fn join(&self, home: usize) -> impl Iterator<Item = (usize, Node)> {
+        let size = self.nodes[home].len();
+        let first = Node::create(size).unwrap();
+        let others: Vec<_> = (1..size).map(|rank| Node::join(first.key(), rank, size).unwrap()).collect();
+        self.nodes[home].iter().copied().zip(std::iter::once(first).chain(others))
+    }
+}
