@@ -103,3 +103,35 @@ fn failure_bytes(outcome: &Result<()>) -> Vec<u8> {
     let Err(error) = outcome else { return Vec::new() };
     error.reworded(&error.cause()[..error.cause().floor_char_boundary(LONGEST_CAUSE)]).to_bytes()
 }
+
+#[cfg(test)]
+mod tests {
+    use adio_core::ErrorKind;
+
+    use super::*;
+
+    #[test]
+    fn ranks_that_fail_keep_their_errors_and_the_rest_get_the_lowest() {
+        let mut node = Node::create(1).unwrap();
+        let mut ranks = [(0, None), (1, Some("a")), (2, Some("longer")), (3, None)].map(|(rank, cause)| {
+            let outcome = cause.map_or(Ok(()), |cause| Err(Error::new(ErrorKind::Io, cause)));
+            Agreement::start(&mut node, Some(rank), outcome, [rank as u64])
+        });
+        let (mut reduced, mut causes) = (None, Vec::new());
+        while causes.is_empty() {
+            let mut maxima = Vec::new();
+            for step in ranks.iter_mut().map(|agreement| agreement.poll(&node, reduced.clone())) {
+                match step {
+                    AgreementStep::Reduce(words) => {
+                        maxima.resize(words.len(), 0);
+                        maxima.iter_mut().zip(words).for_each(|(maximum, word)| *maximum = word.max(*maximum));
+                    }
+                    AgreementStep::Done(Err(error), [3]) => causes.push(error.cause().to_owned()),
+                    _ => panic!("every rank has its answer, and some have failed"),
+                }
+            }
+            reduced = Some(maxima);
+        }
+        assert_eq!(causes, ["a (on another rank)", "a", "longer", "a (on another rank)"]);
+    }
+}

@@ -192,8 +192,7 @@ impl Exchange {
     }
 
     fn begin_shuffle(&mut self, aggregation: Aggregation, node: &Node) -> Stage {
-        self.shuffle = self.guard(|Self { call, mailbox, moved, .. }| {
-            moved.clone()?;
+        self.shuffle = self.guard(|Self { call, mailbox, .. }| {
             Ok(Shuffle::new(Schedule::new(call, &aggregation, node), call.access.clone()?, mailbox))
         });
         self.aggregation = Some(aggregation);

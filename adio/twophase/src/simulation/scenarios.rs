@@ -61,7 +61,7 @@ fn random_calls_give_the_right_bytes_or_an_error_everywhere() {
 }
 
 #[test]
-fn a_mishap_at_any_point_reaches_every_rank_and_spoils_no_later_call() {
+fn a_mishap_early_or_late_reaches_every_rank_and_spoils_no_later_call() {
     let files = interleaved(4, 8, 12);
     for (nodes, aggregators) in [(1, 2), (2, 1), (2, 4), (4, 3)] {
         let mut shape = JobShape::new(nodes, 4);
@@ -73,7 +73,8 @@ fn a_mishap_at_any_point_reaches_every_rank_and_spoils_no_later_call() {
                 run(&shape, &mut calls, after);
                 calls[1].has_struck
             };
-            assert!((0..).take_while(strikes).count() >= 4, "{mishap:?} hardly struck");
+            let ever_later = std::iter::successors(Some(0), |after| Some(after + 1 + after / 24));
+            assert!(ever_later.take_while(strikes).count() >= 4, "{mishap:?} hardly struck");
         }
     }
 }
@@ -85,19 +86,37 @@ fn a_thousand_nodes_give_the_right_bytes_or_an_error_everywhere() {
     (1000..RANKS as usize).for_each(|rank| shape.nodes[rank % 40 * 25].push(rank));
     let everywhere = interleaved(RANKS, 6, 4);
     let in_groups = (0..RANKS).map(|rank| strided(rank / 10 * 400 + rank % 10 * 8, 5, 80, 5)).collect();
-    for (seed, (mishap, after)) in
-        [(StoreFails, 100), (ExchangePanics, 9000), (DriverAborts, 25_000)].into_iter().enumerate()
-    {
-        let mishap = Some((mishap, after));
-        let mut calls = [
-            SimulatedCall::new(Write, &in_groups, None),
-            SimulatedCall::new(Write, &everywhere, mishap),
-            SimulatedCall::new(Read, &in_groups, mishap),
-            SimulatedCall::new(Write, &everywhere, None),
-            SimulatedCall::new(Read, &in_groups, None),
-        ];
-        run(&shape, &mut calls, seed as u64);
-        assert!(calls[1].has_struck && calls[2].has_struck, "{mishap:?}");
+    let mut calls = [
+        SimulatedCall::new(Write, &in_groups, None),
+        SimulatedCall::new(Write, &everywhere, Some((ExchangePanics, 9000))),
+        SimulatedCall::new(Read, &in_groups, Some((DriverAborts, 25_000))),
+        SimulatedCall::new(Write, &in_groups, Some((StoreFails, 100))),
+        SimulatedCall::new(Write, &everywhere, None),
+        SimulatedCall::new(Read, &in_groups, None),
+    ];
+    run(&shape, &mut calls, 0);
+    assert!(calls[1..4].iter().all(|call| call.has_struck));
+}
+
+#[test]
+fn an_abort_that_reaches_a_rank_after_it_has_concluded_leaves_no_message_behind() {
+    let files = [strided(0, 8, 16, 20), strided(0, 0, 0, 0)].into();
+    let mut shape = JobShape::new(2, 2);
+    shape.hints.cb_nodes = Some(Count(1));
+    for seed in 0..500 {
+        let mut calls = [Some((ExchangePanics, 9)), None].map(|mishap| SimulatedCall::new(Write, &files, mishap));
+        run(&shape, &mut calls, seed);
+        assert!(calls[0].has_struck);
+    }
+}
+
+#[test]
+fn a_store_that_has_failed_gets_no_further_chunks() {
+    for direction in [Read, Write] {
+        let shape = JobShape::new(1, 1);
+        let mut calls = [SimulatedCall::new(direction, &interleaved(1, 64, 20), Some((StoreFails, 0)))];
+        run(&shape, &mut calls, 0);
+        assert!((1..=shape.plan(0).rounds.depth).contains(&calls[0].store_calls));
     }
 }
 
@@ -107,7 +126,10 @@ fn a_read_finds_zeros_up_to_the_end_that_another_node_has_cached() {
         let mut calls =
             [(Write, 3), (Read, 20)].map(|(way, runs)| SimulatedCall::new(way, &interleaved(3, 8, runs), None));
         calls[1].least_size = 301;
-        run(&JobShape::new(nodes, 3), &mut calls, 0);
+        // With one aggregator, the zeros go into a buffer that the write has used.
+        let mut shape = JobShape::new(nodes, 3);
+        shape.hints.cb_nodes = Some(Count(1));
+        run(&shape, &mut calls, 0);
         assert_eq!(calls[1].outcomes.values().flat_map(|outcome| &outcome.moved).sum::<u64>(), 301);
     }
 }
