@@ -3,6 +3,8 @@
 
 mod comm;
 pub mod datatype;
+#[doc(hidden)]
+pub mod exchange;
 pub mod ffi;
 mod file;
 mod finalize;

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use adio_core::collective::{Aggregators, Plan, Rounds};
 use adio_core::hints::{Hints, Toggle};
 use adio_core::route::{Collective, Placement};
 use adio_core::{Direction, log};
+use adio_twophase::{Aggregators, Plan, Rounds};
 
 use crate::comm::FileComm;
 use crate::host;

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use adio_core::collective::Group;
 use adio_core::driver::Driver;
 use adio_core::hints::Hints;
 use adio_core::independent::Batcher;
@@ -17,6 +16,7 @@ use parking_lot::Mutex;
 
 use crate::comm::CommLease;
 use crate::datatype::Retained;
+use crate::exchange::Group;
 use crate::ffi::MPI_Group;
 use crate::host::RankGroup;
 use crate::payload::Staging;

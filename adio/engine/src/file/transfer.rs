@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use adio_core::access::Access;
-use adio_core::collective::{Job, Outcome, Plan};
 use adio_core::driver::Handle;
 use adio_core::hints::Hints;
 use adio_core::layout::Footprint;
 use adio_core::route::{self, Conditions, Route};
 use adio_core::{Direction, Result, independent};
+use adio_twophase::{Outcome, Plan};
 
 use super::call::Call;
 use super::state::File;
+use crate::exchange::Job;
 use crate::payload;
 use crate::progress::FOR_NODE;
 use crate::settings::Settings;
