@@ -49,8 +49,15 @@ impl Driver for Stack {
             file = Arc::new(Locking::new(file, LockedCalls::Everything, span_job));
         }
         let driver = if becomes_nfs { "nfs" } else { choice.name };
+        let own = file.capabilities();
         file = Agreed::layer(file, driver, agreed, options.write);
-        if options.write && options.hints.romio_ds_write == Toggle::Enable && has_locks && driver != "nfs" {
+        let sieves = options.write && options.hints.romio_ds_write == Toggle::Enable && driver != "nfs";
+        // Only a lock that is taken through `Agreed` refreshes a client other than that of NFS.
+        let imitates_nfs = driver == "nfs" && !own.needs_locks && !own.node_local;
+        if has_locks && span_job && !agreed.coherent && (sieves || imitates_nfs) {
+            // Reads too: a refresh would skip a page that one of them is filling.
+            file = Arc::new(Locking::new(file, LockedCalls::Everything, span_job));
+        } else if has_locks && sieves {
             file = Arc::new(Locking::new(file, LockedCalls::Writes, span_job));
         }
         file = Cached::new(choice.driver).layer(file, choice.path, options, agreed)?;

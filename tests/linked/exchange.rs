@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use adio_core::access::Access;
 use adio_core::driver::{Create, Driver, OpenOptions};
-use adio_core::route::Placement;
 use adio_core::hints::{Hints, Size, Toggle};
 use adio_core::layout::{Footprint, Layout};
 use adio_core::memory::Buffer;
+use adio_core::route::Placement;
 use adio_core::sync::{Step, Ticket, Waiter, WorkQueue};
 use adio_core::{Direction, ErrorKind, Result};
 use adio_drivers::Stack;

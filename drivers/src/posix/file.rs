@@ -12,6 +12,7 @@ use adio_core::{Direction, Error, Result};
 use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, fallocate};
 
+use super::file_system::is_exported;
 use super::mapping::MappedWindow;
 use super::reader::Reader;
 use super::{FileSystem, client};
@@ -110,11 +111,12 @@ impl Handle for PosixFile {
     fn capabilities(&self) -> Capabilities {
         let mut capabilities = Capabilities::implied_by(&self.facts);
         capabilities.node_local = self.file_system.is_node_local();
-        capabilities.cheap_calls = capabilities.node_local && self.is_regular;
         capabilities.block_size = self.block_size;
         // No client keeps the bytes of a device.
         capabilities.coherent = self.file_system.is_coherent() || !self.is_regular;
-        capabilities.needs_locks = self.file_system == FileSystem::Nfs;
+        // The server's own writes must keep out of its clients' read-modify-writes too.
+        let is_served = capabilities.node_local && self.facts.inode.is_some_and(|(device, _)| is_exported(device));
+        capabilities.needs_locks = self.file_system == FileSystem::Nfs || is_served;
         capabilities
     }
 

@@ -1,7 +1,9 @@
 //! What kind of file system holds a file, and how far its locks reach.
 
 use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use adio_core::Direction;
 use adio_core::driver::LockScope;
@@ -111,6 +113,18 @@ pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
+/// Whether this machine's NFS server offers a folder on `device`.
+pub(super) fn is_exported(device: u64) -> bool {
+    static EXPORTED: LazyLock<Vec<u64>> = LazyLock::new(|| exported_devices(Path::new("/var/lib/nfs/etab")));
+    EXPORTED.contains(&device)
+}
+
+fn exported_devices(table: &Path) -> Vec<u64> {
+    let table = fs::read(table).unwrap_or_default();
+    let device = |line: &str| fs::metadata(line.split('\t').next()?.replace("\\040", " ")).ok().map(|it| it.dev());
+    String::from_utf8_lossy(&table).lines().filter_map(device).collect()
+}
+
 /// Locks that work at all cover this node. Only ranks of several nodes can find out whether they reach further.
 fn probe(file: &File) -> LockScope {
     is_contested(file, 0..1, Direction::Read).map_or(LockScope::None, |_| LockScope::Node)
@@ -167,6 +181,15 @@ mod tests {
         let scopes = [52, 53, 54].map(|minor| lustre_scope(options(minor).unwrap()));
         assert_eq!(scopes, [LockScope::Global, LockScope::Node, LockScope::None]);
         assert!(options(5).is_none());
+    }
+
+    #[test]
+    fn the_servers_table_names_its_devices() {
+        let folder = tempfile::Builder::new().prefix("an export").tempdir().unwrap();
+        let (table, name) = (folder.path().join("etab"), folder.path().to_str().unwrap().replace(' ', "\\040"));
+        assert!(exported_devices(&table).is_empty());
+        fs::write(&table, format!("/no/such\t*(ro)\n{name}\t10.0.0.0/8(rw,sync)\n")).unwrap();
+        assert_eq!(exported_devices(&table), [folder.path().metadata().unwrap().dev()]);
     }
 
     #[test]

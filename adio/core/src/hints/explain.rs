@@ -84,7 +84,8 @@ fn limit(name: &str) -> &'static str {
         "cb_buffer_size" => "it is capped, cut into whole pages or stripes, and fixed under a cache that spans nodes",
         "cb_config_list" => "it allows no host of this job to aggregate",
         "striping_factor" | "striping_unit" | "start_iodevice" => "only a new file on a striped file system takes it",
-        "romio_ds_write" => "the file system's locks do not span the job",
+        "romio_ds_write" => "the file has a cache, or its file system's locks do not span the job",
+        "adio_client_cache" => "the job has one node, and so one client",
         _ => "it does not apply to this file",
     }
 }

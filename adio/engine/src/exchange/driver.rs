@@ -123,7 +123,8 @@ impl<A: FnOnce(&Access) -> Result<u64>> ExchangeDriver<A> {
 
     fn serve(&mut self, chunk: ChunkIo, node: &Node) {
         let (store, round) = (self.store.clone(), chunk.round());
-        let is_near = store.capabilities().cheap_calls || (store.cache().is_some() && chunk.direction() == Direction::Write);
+        let is_near =
+            store.capabilities().cheap_calls || (store.cache().is_some() && chunk.direction() == Direction::Write);
         // No hint bears on one run.
         let work = move || {
             let write = |stretch: &Access| independent::transfer(&*store, stretch, &Hints::default());

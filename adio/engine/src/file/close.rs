@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use adio_core::{Error, Result, stats};
+use adio_core::{Error, Result, catch_panic, stats};
 
 use super::registry;
 use super::state::{File, non_negative};
@@ -23,7 +23,7 @@ pub(crate) fn close_forgotten() -> Vec<Error> {
     await_other_ranks();
     outcomes.extend(files.iter().map(|file| file.call(|| file.release())));
     await_other_ranks();
-    outcomes.extend(files.iter().map(|file| file.delete_on_close().map(drop).map_err(|error| error.at(&file.name))));
+    outcomes.extend(files.iter().map(|file| file.delete_on_close().map_err(|error| error.at(&file.name))));
     outcomes.into_iter().filter_map(Result::err).collect()
 }
 
@@ -53,7 +53,7 @@ impl File {
             let settled = self.settle().and(self.storage.prepare_close());
             let mut outcome = self.unite(settled.and(self.release()));
             if self.mode.contains(crate::Mode::DELETE_ON_CLOSE) {
-                outcome = outcome.and(self.on_first_rank(|| self.delete_on_close()).map(drop));
+                outcome = outcome.and(self.unite(self.delete_on_close()));
             }
             self.report_stats();
             self.comm.release();
@@ -79,8 +79,10 @@ impl File {
         self.storage.close()
     }
 
-    fn delete_on_close(&self) -> Result<u64> {
-        self.name_to_delete.as_ref().map_or(Ok(()), |name| self.driver.delete(name, &self.settings().hints)).map(|()| 0)
+    fn delete_on_close(&self) -> Result<()> {
+        self.name_to_delete
+            .as_ref()
+            .map_or(Ok(()), |name| catch_panic(|| self.driver.delete(name, &self.settings().hints)))
     }
 
     fn report_stats(&self) {

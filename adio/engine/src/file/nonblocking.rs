@@ -30,6 +30,9 @@ impl File {
             let (access, staging) = unsafe { self.prepare(call, false) };
             let (direction, settings) = (call.direction, self.settings());
             let mut bounds = access.as_ref().map_or(0..0, |access| access.file.bounds());
+            if call.is_collective() {
+                bounds = self.storage.reach_within_node(direction, bounds);
+            }
             let access = self.storage.before_on_node(direction, bounds.clone()).and(access);
             let is_contiguous = access.as_ref().is_ok_and(|access| access.memory.contiguous().is_some());
             let conditions = Conditions {

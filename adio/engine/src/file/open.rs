@@ -177,7 +177,7 @@ impl<'a> CollectiveOpen<'a> {
 
     fn assemble(&self, storage: Arc<Storage>, settings: Settings, asked: Hints, reports: bool) -> Arc<File> {
         let comm = self.comm;
-        let deletes = self.mode.contains(Mode::DELETE_ON_CLOSE) && comm.place.is_first();
+        let deletes = self.mode.contains(Mode::DELETE_ON_CLOSE) && storage.place.is_first();
         let file = Arc::new(File {
             name: self.name.into(),
             mode: self.mode,

@@ -68,12 +68,13 @@ impl File {
 
     /// Collective.
     pub(super) fn seek_both_to_end(&self) -> Result<()> {
-        *self.position.lock() = self.on_first_rank(|| {
+        let first_end = self.on_first_rank(|| {
             let size = self.size()?;
             // Without remote words there is no shared pointer, and whoever uses it is told so.
             drop(self.move_shared(Update::Set(size)));
             Ok(size)
         })?;
+        *self.position.lock() = if self.storage.is_one_file { first_end } else { self.unite(self.size())? };
         Ok(())
     }
 

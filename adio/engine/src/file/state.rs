@@ -47,7 +47,7 @@ pub struct File {
     pub(super) storage: Arc<Storage>,
     /// The hints as they were asked for at the open.
     pub(super) asked: Hints,
-    /// On rank 0 of a file that is deleted on close: a name that survives a change of folder.
+    /// On the first rank of a file that is deleted on close: a name that survives a change of folder.
     pub(super) name_to_delete: Option<PathBuf>,
     pub(super) stats: Recorder,
     /// Whether rank 0 wants statistics.

@@ -142,7 +142,7 @@ impl Server {
             let mut last_look = Instant::now();
             progress::repeat(move || {
                 let Some(mut server) = SERVER.try_lock() else { return false };
-                if last_look.elapsed() >= BETWEEN_LOOKS {
+                if !server.files.is_empty() && last_look.elapsed() >= BETWEEN_LOOKS {
                     // Bounded, so that busy ranks cannot keep this rank from its own work.
                     _ = (0..ANSWERS_AT_A_TIME).all(|_| server.answer_one());
                     last_look = Instant::now();

@@ -102,8 +102,8 @@ impl Representation {
         let method = match &self.0 {
             RepresentationKind::Native | RepresentationKind::Internal => Method::Copy,
             RepresentationKind::External32 => Method::External32,
-            // SAFETY: the caller's promise.
             RepresentationKind::Registered(registered) => {
+                // SAFETY: the caller's promise.
                 Method::User(unsafe { UserConverter::new(registered, base, datatype) }?)
             }
         };

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use adio_core::driver::Handle;
 use adio_core::{Result, catch_panic};
@@ -16,6 +16,8 @@ pub(crate) struct Client {
     file: Arc<dyn Handle>,
     /// The bounds of the writes since the last publish.
     unpublished: Mutex<Option<Range<u64>>>,
+    /// Whether this process has published something that the other nodes have not been told of.
+    has_news: AtomicBool,
     /// The communicator, if its ranks on this node have the same file and so share their refreshes.
     comm: Option<CommLease>,
     own_refreshes: AtomicU64,
@@ -32,6 +34,7 @@ impl Client {
         let client = Self {
             file,
             unpublished: Mutex::default(),
+            has_news: false.into(),
             comm,
             own_refreshes: 0.into(),
             fresh_at: 0.into(),
@@ -62,6 +65,15 @@ impl Client {
             self.note_written(bounds);
         }
         published.map(|()| true)
+    }
+
+    pub(crate) fn note_news(&self) {
+        self.has_news.store(true, SeqCst);
+    }
+
+    /// For whoever is about to tell the other nodes.
+    pub(crate) fn take_news(&self) -> bool {
+        self.has_news.swap(false, SeqCst)
     }
 
     /// Notes that another node may have changed the file. Only a refresh that begins after now will do.

@@ -42,14 +42,14 @@ impl Storage {
         self.recall_failure(synced)
     }
 
-    /// Collective. Rank 0 makes the `change`, to a file that holds all earlier writes.
+    /// Collective. The first rank makes the `change`, to a file that holds all earlier writes.
     pub(crate) fn change_size(&self, may_cut: bool, change: impl FnOnce(&dyn Handle) -> Result<()>) -> Result<()> {
         self.unite(self.await_other_opens(ANYWHERE))?;
         self.drain()?;
         let mut changed = Ok(());
         // A client that has the file open may never learn of a cut that it has not made itself.
-        let on_every_node = may_cut && self.client.is_some() && self.is_one_file;
-        if self.comm.place.is_first() || (on_every_node && self.comm.place.node_rank == 0) {
+        let on_every_node = may_cut && self.client.is_some();
+        if self.place.is_first() || (on_every_node && self.place.node_rank == 0) {
             self.note_transfer(Direction::Write, ANYWHERE);
             changed = catch_panic(|| self.refresh().and_then(|()| change(&*self.store)));
         }
@@ -67,9 +67,11 @@ impl Storage {
     }
 
     pub(crate) fn close(&self) -> Result<()> {
+        // Not every client waits for its writes at a close.
+        let published = self.publish(|_| true);
         self.unlist();
         self.owners.iter().for_each(Owners::retire);
-        self.recall_failure(catch_panic(|| self.store.close()))
+        self.recall_failure(catch_panic(|| self.store.close()).and(published))
     }
 
     fn flush_on_node(&self, range: Range<u64>) -> Ticket {

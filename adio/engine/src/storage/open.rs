@@ -77,19 +77,22 @@ impl Unlayered {
         (capabilities.mappable, capabilities.cheap_calls) = (!is_unmappable, !has_dear_calls);
         let global = store.cache().map_or_else(|| store.clone(), |cache| cache.global());
         let shared_refreshes = self.sharing.is_one_file.then(|| comm.clone());
+        let placement = match options.hints.adio_cache {
+            _ if !is_cached => Placement::Uncached,
+            _ if comm.place.nodes == 1 => Placement::OneNode,
+            CacheMode::Enable if self.sharing.is_one_file => Placement::ByOwner,
+            _ => Placement::ByWriter,
+        };
+        let on_node = if placement == Placement::ByOwner { &global } else { &store };
         Ok(Storage {
             facts: Facts { stripes: self.stripes, ..global.facts().clone() },
             capabilities,
-            placement: match options.hints.adio_cache {
-                _ if !is_cached => Placement::Uncached,
-                _ if comm.place.nodes == 1 => Placement::OneNode,
-                CacheMode::Enable if self.sharing.is_one_file => Placement::ByOwner,
-                _ => Placement::ByWriter,
-            },
+            placement,
+            place: self.sharing.place,
             is_one_file: self.sharing.is_one_file,
             requests: Default::default(),
             comm: comm.clone(),
-            client: (!capabilities.coherent).then(|| Client::new(global.clone(), shared_refreshes)),
+            client: (!capabilities.coherent).then(|| Client::new(on_node.clone(), shared_refreshes)),
             store,
             global,
             is_writable: options.write,
@@ -138,9 +141,10 @@ impl Storage {
         if hints.romio_ds_write == Toggle::Enable && !self.store.facts().writes_lock {
             hints.romio_ds_write = Toggle::Disable;
         }
-        if self.client.is_some() {
-            hints.adio_client_cache = Some(ClientCache::Incoherent);
-        }
+        hints.adio_client_cache = match self.client {
+            Some(_) => Some(ClientCache::Incoherent),
+            None => hints.adio_client_cache.filter(|&asked| asked == ClientCache::Coherent),
+        };
         if let Some(cache) = self.store.cache().filter(|_| !(every_node && self.lacks_a_cache)) {
             return cache.describe(hints);
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use adio_core::Result;
-use adio_core::driver::{Capabilities, Facts, Handle};
+use adio_core::driver::{Capabilities, Facts, Handle, Place};
 use adio_core::route::Placement;
 use parking_lot::{Mutex, RwLock};
 
@@ -26,6 +26,8 @@ pub(crate) struct Storage {
     pub(crate) placement: Placement,
     /// False where the ranks have opened different files, so that none can read or write for another.
     pub(crate) is_one_file: bool,
+    /// This rank's place among those that have its file.
+    pub(crate) place: Place<'static>,
     pub(crate) requests: Requests,
     pub(super) comm: CommLease,
     /// The driver's handle, with the cache if there is one.

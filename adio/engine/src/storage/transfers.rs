@@ -35,6 +35,12 @@ impl Storage {
         if reads { self.refresh() } else { Ok(()) }
     }
 
+    /// What a rank with those `bounds` must bring up to date for a collective call that the node's ranks enter one by
+    /// one: it may read for the others.
+    pub(crate) fn reach_within_node(&self, direction: Direction, bounds: Range<u64>) -> Range<u64> {
+        if direction == Direction::Read && self.client.is_some() { ANYWHERE } else { bounds }
+    }
+
     /// The store for an aggregator of all ranks.
     pub(crate) fn for_aggregators(&self) -> &Arc<dyn Handle> {
         &self.store
@@ -47,22 +53,19 @@ impl Storage {
 
     /// Collective. Before a call whose `bounds` another node may write or read for this rank.
     pub(crate) fn before_exchange(&self, direction: Direction, bounds: Range<u64>) -> Result<()> {
-        if self.client.is_none() {
-            return Ok(());
-        }
-        if direction == Direction::Write {
+        let Some(client) = &self.client else { return Ok(()) };
+        let reads = direction == Direction::Read;
+        if self.is_writable && (self.comm.place.nodes > 1 || !reads) {
             let overlaps = |own: &Range<u64>| *own == ANYWHERE || (own.start < bounds.end && bounds.start < own.end);
-            return self.publish(overlaps).map(drop);
-        }
-        // What a read finds in a hole depends on every later write.
-        if self.comm.place.nodes > 1 && self.is_writable {
-            let published = self.publish(|_| true);
-            let mine = published.as_ref().is_ok_and(|&published| published).into();
-            if self.comm.together(|group| group.agree(published.map(drop), [mine]))? != [0] {
+            // What a read finds in a hole depends on every later write.
+            let published = self.publish(|own| reads || overlaps(own));
+            // Writers vote too, so that a call in which only some ranks read is refused, and does not hang.
+            let news = (reads && client.take_news()).into();
+            if self.comm.together(|group| group.agree(published, [news]))? != [0] {
                 self.note_stale();
             }
         }
-        self.refresh()
+        if reads { self.refresh() } else { Ok(()) }
     }
 
     /// Collective. After the `aggregators` have written `bounds` for all ranks, or failed to.
@@ -111,8 +114,9 @@ impl Storage {
         self.await_other_opens(ANYWHERE)?;
         // In this order, a write that is flushed meanwhile is seen by one of the two.
         let least_size = self.least_size();
-        if is_atomic {
-            self.note_stale();
+        if is_atomic && self.client.is_some() {
+            // The size alone: to drop pages outside a lock could make a lock's holder skip them.
+            self.global.refresh(0..0)?;
         }
         self.refresh()?;
         Ok(self.store.size()?.max(least_size))

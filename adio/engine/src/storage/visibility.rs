@@ -29,19 +29,22 @@ impl Storage {
         self.client.as_ref().map_or(Ok(()), Client::refresh)
     }
 
-    /// Publishes the writes that are `in_play`, and returns whether there were any.
-    pub(super) fn publish(&self, in_play: impl Fn(&Range<u64>) -> bool) -> Result<bool> {
+    /// Publishes the writes that are `in_play`.
+    pub(super) fn publish(&self, in_play: impl Fn(&Range<u64>) -> bool) -> Result<()> {
         let mut any = Ok(false);
         self.for_each_client(|open, client| {
             let published = client.publish(&in_play, || open.requests.any_in_flight());
             any = any.clone().and_then(|any| Ok(any | published?));
         });
-        any
+        if !matches!(any, Ok(false)) {
+            self.for_each_client(|_, client| client.note_news());
+        }
+        any.map(drop)
     }
 
     /// Collective. Whatever any rank has written reaches the server, and shows on every node.
     pub(super) fn publish_everywhere(&self, outcome: Result<()>) -> Result<()> {
-        self.unite(outcome.and(self.publish(|_| true))).map(drop).inspect(|()| self.note_stale())
+        self.unite(outcome.and(self.publish(|_| true))).inspect(|()| self.note_stale())
     }
 
     fn for_each_client(&self, mut visit: impl FnMut(&Self, &Client)) {

@@ -87,14 +87,16 @@ impl Survey {
     pub(crate) fn in_effect(&self, hints: &Hints, is_driver_asked_for: bool, nodes: usize) -> Capabilities {
         let mut capabilities = self.capabilities;
         capabilities.needs_locks &= !is_driver_asked_for;
-        let is_private = capabilities.node_local && nodes == 1 && hints.adio_client_cache.is_none();
+        let is_on_own_disk = capabilities.node_local && !self.capabilities.needs_locks;
+        let is_private = is_on_own_disk && nodes == 1 && hints.adio_client_cache.is_none();
         if self.is_job_on_one_node || is_private {
+            capabilities.needs_locks = false;
             return capabilities.for_one_node();
         }
         if let Some(client_cache) = hints.adio_client_cache {
             capabilities.coherent = client_cache == ClientCache::Coherent;
         }
-        capabilities.mappable &= capabilities.coherent;
+        capabilities.mappable &= capabilities.coherent && !capabilities.needs_locks;
         capabilities
     }
 }

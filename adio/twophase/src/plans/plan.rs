@@ -160,7 +160,7 @@ impl Plan {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use adio_core::hints::{Count, Scope, Size};
+    use adio_core::hints::{Count, Size};
     use adio_core::layout::{Footprint, Layout};
 
     fn striped(size: u64, count: u32) -> Facts {

@@ -1,8 +1,8 @@
 //! The shape of a simulated job.
 
 use adio_core::driver::{Capabilities, Facts};
-use adio_core::route::Placement;
 use adio_core::hints::{Hints, Size};
+use adio_core::route::Placement;
 
 use crate::{Aggregators, Node, Plan, Rounds};
 
