@@ -4,9 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use adio_core::driver::{Capabilities, Facts, Handle, LockScope, Mapping};
-use adio_core::{Direction, Result};
-
-use crate::forward::forward;
+use adio_core::{Direction, Result, forward};
 
 /// A client caches and drops whole pages. This is the largest base page of Linux.
 const PAGE: u64 = 64 << 10;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use adio_core::Result;
 use adio_core::driver::{Capabilities, Driver, Facts, Handle, OpenOptions};
+use adio_core::forward;
 use adio_core::hints::Hints;
 use adio_core::queue::{Pump, Queue};
 
-use crate::forward::forward;
 use crate::posix::{AioFile, PosixFile, Ufs};
 
 /// `aio_read` and `aio_write`, on any mounted file system.

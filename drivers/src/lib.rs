@@ -4,7 +4,6 @@ mod agreed;
 mod aio;
 pub mod cache;
 mod choice;
-mod forward;
 mod locking;
 mod nfs;
 pub mod plugin;

@@ -4,9 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use adio_core::driver::{Capabilities, Facts, Handle, Mapping};
-use adio_core::{Direction, Result};
-
-use crate::forward::forward;
+use adio_core::{Direction, Result, forward};
 
 /// Which calls lock.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -4,11 +4,14 @@ pub mod access;
 pub mod collective;
 pub mod driver;
 mod error;
+mod forward;
 pub mod hints;
 pub mod independent;
 pub mod layout;
 pub mod log;
 pub mod memory;
+#[doc(hidden)]
+pub mod posix;
 pub mod queue;
 pub mod stats;
 mod switch;

@@ -9,7 +9,7 @@ use adio_core::driver::{Cache, Facts, Handle};
 use adio_core::hints::{Hints, Size};
 use adio_core::stats::Event;
 use adio_core::sync::{Ticket, WorkQueue};
-use adio_core::{Direction, Error, ErrorKind, Result, catch_panic};
+use adio_core::{Direction, Error, ErrorKind, Result, catch_panic, forward};
 use parking_lot::Mutex;
 
 use super::closing::Closer;
@@ -17,7 +17,6 @@ use super::copier::cut;
 use super::index::IndexReplica;
 use super::journal::MAX_OFFSET;
 use super::node::NodeCache;
-use crate::forward::forward;
 
 /// Tickets that wait at once. Records are flushed in order, so one that queues is seldom late.
 const WAITERS: usize = 8;

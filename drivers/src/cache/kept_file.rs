@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use adio_core::driver::{Facts, Handle};
 use adio_core::stats::{Event, Recorder};
-use adio_core::{Direction, Result, log};
+use adio_core::{Direction, Result, forward, log};
 use parking_lot::Mutex;
 
 use super::folder::{CacheDir, Folder};
@@ -17,7 +17,6 @@ use super::index::{Fragment, Index};
 use super::journal::JournalKind;
 use super::stamp::{self, Stamp};
 use super::storage::Logs;
-use crate::forward::forward;
 
 /// A global file with a kept cache in front of its reads.
 pub struct KeptFile {

@@ -8,12 +8,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use adio_core::driver::{Capabilities, Create, Facts, Handle, Mapping, OpenOptions};
+use adio_core::posix::{FileSystem, client};
 use adio_core::{Direction, Error, Result};
 use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, fallocate};
 
+use super::file_system::lock_scope;
 use super::mapping::MappedWindow;
-use super::{FileSystem, client};
 use crate::range_lock::{RangeLocks, is_contested};
 
 /// A file that is read with `pread` and written with `pwrite`.
@@ -67,7 +68,7 @@ impl PosixFile {
             driver: driver.to_owned(),
             inode: Some((metadata.dev(), metadata.ino())),
             local: is_regular && file_system == FileSystem::Mappable,
-            locks: file_system.lock_scope(&file, metadata.dev()),
+            locks: lock_scope(file_system, &file, metadata.dev()),
             ..Facts::default()
         };
         let (file, locks) = (Arc::new(file), RangeLocks::default());

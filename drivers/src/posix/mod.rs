@@ -1,7 +1,6 @@
 //! Files behind a descriptor: the `ufs` driver, and the base of every driver for a mounted file system.
 
 mod aio;
-pub(crate) mod client;
 mod fault_guard;
 mod file;
 mod file_system;
@@ -14,9 +13,9 @@ use adio_core::driver::{Driver, Handle, OpenOptions};
 use adio_core::hints::Hints;
 use adio_core::{Error, Result};
 
+pub(crate) use adio_core::posix::{FileSystem, client, folder_of, follow_links};
 pub use aio::AioFile;
 pub use file::PosixFile;
-pub(crate) use file_system::{FileSystem, folder_of, follow_links};
 
 /// Plain POSIX calls, which work on any mounted file system.
 #[derive(Clone, Copy, Debug, Default)]

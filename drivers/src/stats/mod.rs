@@ -11,10 +11,8 @@ use adio_core::memory::Region;
 use adio_core::queue::Queue;
 use adio_core::stats::{Phase, Recorder, Span};
 use adio_core::sync::Ticket;
-use adio_core::{Direction, Result};
+use adio_core::{Direction, Result, forward};
 use queue::TimedQueue;
-
-use crate::forward::forward;
 
 /// `inner`, with its calls timed as [`Phase::Io`]. With `stats` off there is no layer.
 pub fn timed(inner: Arc<dyn Handle>, stats: &Recorder) -> Arc<dyn Handle> {

@@ -2,10 +2,10 @@
 
 use adio_core::ErrorKind;
 use adio_core::driver::{Facts, Stripes};
+use adio_core::forward;
 use parking_lot::Mutex;
 
 use super::*;
-use crate::forward::forward;
 use crate::testing::{Fault, Gate};
 
 #[derive(Default)]

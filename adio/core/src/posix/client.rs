@@ -15,7 +15,7 @@ use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use super::file_system::{folder_of, follow_links};
 
 /// Sends this node's writes to the server, and reports their late errors. Any close of a descriptor does that.
-pub(crate) fn publish(file: &File) -> io::Result<()> {
+pub fn publish(file: &File) -> io::Result<()> {
     match file.try_clone() {
         Ok(duplicate) => Ok(nix::unistd::close(duplicate)?),
         // Slower, but it needs no descriptor.
@@ -24,7 +24,7 @@ pub(crate) fn publish(file: &File) -> io::Result<()> {
 }
 
 /// Fetches the size and the times anew, and drops the cached pages that lie wholly in `range`.
-pub(crate) fn refresh(file: &File, range: Range<u64>) -> io::Result<()> {
+pub fn refresh(file: &File, range: Range<u64>) -> io::Result<()> {
     refresh_attributes(file)?;
     const TO_THE_END: i64 = 0;
     let len = i64::try_from(range.end).map_or(TO_THE_END, |end| end - range.start as i64);
@@ -36,7 +36,7 @@ pub(crate) fn refresh(file: &File, range: Range<u64>) -> io::Result<()> {
 }
 
 /// Fetches the size and the times anew.
-pub(crate) fn refresh_attributes(file: &File) -> io::Result<()> {
+pub fn refresh_attributes(file: &File) -> io::Result<()> {
     const ITSELF: &CStr = c"";
     let (flags, mut status) = (libc::AT_EMPTY_PATH | libc::AT_STATX_FORCE_SYNC, MaybeUninit::uninit());
     // SAFETY: the name is a C string, and `status` has room for the answer, which is never read.
@@ -46,7 +46,7 @@ pub(crate) fn refresh_attributes(file: &File) -> io::Result<()> {
 }
 
 /// Makes the client ask its server what `path` names. The open that follows reports whatever is wrong.
-pub(crate) fn refresh_name(path: &Path) {
+pub fn refresh_name(path: &Path) {
     for name in [path, &follow_links(path)] {
         // NFS trusts what it knows of a name until it sees the folder change.
         let folder = File::options().read(true).custom_flags(libc::O_PATH).open(folder_of(name));

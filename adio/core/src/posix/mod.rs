@@ -1,0 +1,6 @@
+//! What the drivers and the cache both ask of mounted file systems.
+
+pub mod client;
+mod file_system;
+
+pub use file_system::{FileSystem, folder_of, follow_links};
