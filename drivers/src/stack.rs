@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use adio_cache::Cached;
 use adio_core::driver::{Capabilities, Driver, Handle, LockScope, OpenOptions};
 use adio_core::hints::{Hints, Toggle};
 use adio_core::{Error, ErrorKind, Result};
 
 use crate::agreed::Agreed;
-use crate::cache::{self, Cached};
 use crate::choice::{Choice, Reason, find, forced, split_prefix};
 use crate::locking::{LockedCalls, Locking};
 use crate::{plugin, posix, stats};
@@ -69,7 +69,7 @@ impl Driver for Stack {
     }
 
     fn finish(&self) -> Result<()> {
-        cache::finish().and(plugin::finish_all())
+        adio_cache::finish().and(plugin::finish_all())
     }
 }
 

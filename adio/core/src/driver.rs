@@ -141,7 +141,7 @@ pub trait Mapping: Send {
     fn is_intact(&self) -> bool;
 }
 
-/// A write-back cache that the ranks of one node share.
+/// A write-back cache that all opens of a file on one node share.
 pub trait Cache: Send + Sync {
     /// Starts to flush what this node has written to `range` so far, and returns at once. The ticket finishes
     /// when those bytes are in the global file, or the flush has failed.
@@ -150,8 +150,11 @@ pub trait Cache: Send + Sync {
     /// The global file, past the cache.
     fn global(&self) -> Arc<dyn Handle>;
 
-    /// What the node's other ranks pass as [`Place::invitation`] to join this cache: at most 256 bytes.
-    fn invitation(&self) -> Vec<u8>;
+    /// Unused: a cache is found by its file's identity.
+    #[doc(hidden)]
+    fn invitation(&self) -> Vec<u8> {
+        Vec::new()
+    }
 
     /// Fills in the hints that were left to the cache: its folder and its size.
     fn describe(&self, hints: &mut Hints);
@@ -192,7 +195,7 @@ pub enum Create {
     Exclusive,
 }
 
-/// A process's place in a collective open. Rank 0 opens first; under a cache, so does each node's first rank.
+/// A process's place in a collective open. Rank 0 opens first.
 #[derive(Clone, Copy, Debug)]
 pub struct Place<'a> {
     /// The number of nodes that open the file.
@@ -203,7 +206,8 @@ pub struct Place<'a> {
     pub node_ranks: usize,
     /// This process's number among them.
     pub node_rank: usize,
-    /// The [`Cache::invitation`] of the node's first rank; empty on that rank, and where it has no cache.
+    /// Unused: a cache is found by its file's identity.
+    #[doc(hidden)]
     pub invitation: &'a [u8],
 }
 

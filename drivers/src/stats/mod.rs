@@ -110,10 +110,6 @@ impl Cache for Timed {
         timed(self.inner_cache().global(), &self.stats)
     }
 
-    fn invitation(&self) -> Vec<u8> {
-        self.inner_cache().invitation()
-    }
-
     fn describe(&self, hints: &mut Hints) {
         self.inner_cache().describe(hints);
     }

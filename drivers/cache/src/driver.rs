@@ -1,0 +1,208 @@
+//! What an open or a delete does about the file's caches.
+
+use std::io;
+use std::ops::Deref;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use adio_core::driver::{Capabilities, Driver, Handle, OpenOptions};
+use adio_core::hints::{CacheMode, Hints};
+use adio_core::posix::FileSystem;
+use adio_core::stats::Recorder;
+use adio_core::{Result, log};
+
+use crate::keeping::kept_file::KeptFile;
+use crate::member::Member;
+use crate::node::Applicant;
+use crate::recovery::leftovers::{self, Intent};
+use crate::root::Root;
+use crate::storage::folder::{self, CacheDir, Folder};
+use crate::storage::local_file::FaultHook;
+use crate::storage::watch::Watch;
+use crate::table::FileKey;
+use crate::writing::bypass::Bypass;
+use crate::writing::cached_file::CachedFile;
+use crate::{advice, closing};
+
+/// A driver whose files get the cache that their hints ask for. Cached or not, an open or a delete first waits for
+/// a deferred close of its file, and tells of orphaned data.
+pub struct Cached<D> {
+    pub(crate) inner: D,
+    pub(crate) faults: FaultHook,
+}
+
+impl<D> Cached<D> {
+    /// The layer over `inner`.
+    pub fn new(inner: D) -> Self {
+        Self { inner, faults: FaultHook::default() }
+    }
+}
+
+/// Waits for all background work. Returns the first failure that nobody has heard of, and prints any others.
+pub fn finish() -> Result<()> {
+    let outcome = closing::await_all();
+    Root::release_retained();
+    outcome
+}
+
+impl<D: Deref<Target: Driver> + Send + Sync> Driver for Cached<D> {
+    fn open(&self, path: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
+        let global = self.open_unlayered(path, options)?;
+        let own = global.capabilities();
+        self.layer(global, path, options, own)
+    }
+
+    fn open_unlayered(&self, path: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
+        closing::await_close(path, options.stats)?;
+        match self.inner.open(path, options) {
+            // Closes that are going on hold descriptors that the program has given back.
+            Err(error) if error.errno() == Some(libc::EMFILE) => {
+                closing::await_backlog(0);
+                self.inner.open(path, options)
+            }
+            opened => opened,
+        }
+    }
+
+    fn layer(
+        &self,
+        global: Arc<dyn Handle>,
+        path: &Path,
+        options: &OpenOptions<'_>,
+        _agreed: Capabilities,
+    ) -> Result<Arc<dyn Handle>> {
+        let is_wanted = options.hints.adio_cache != CacheMode::Disable;
+        match Site::find(path, options.hints, is_wanted, &self.faults) {
+            Ok(Some(site)) => return site.layer(global, path, options, &self.faults),
+            Ok(None) if is_wanted && options.write => {
+                log::note(format_args!("{}: only regular files are cached", path.display()));
+            }
+            Err(cause) if is_wanted && options.write => warn_uncached(options, &cause),
+            Ok(None) | Err(_) => {}
+        }
+        Ok(global)
+    }
+
+    fn delete(&self, path: &Path, hints: &Hints) -> Result<()> {
+        closing::await_close(path, Recorder::off())?;
+        // Removing one of several names leaves the file as it is.
+        if let Ok(Some(site)) = Site::find(path, hints, false, &self.faults)
+            && path.symlink_metadata().is_ok_and(|name| name.is_file() && name.nlink() == 1)
+        {
+            site.leftovers(Some(Intent::Delete))?;
+        }
+        self.inner.delete(path, hints)
+    }
+}
+
+/// A global file, and the place where this node has or would have its caches.
+struct Site {
+    watch: Arc<Watch>,
+    path: PathBuf,
+    folder: Option<Folder>,
+    root: io::Result<Arc<Root>>,
+}
+
+impl Site {
+    /// Unless a cache `is_wanted`, one failed system call where this user has none: that is all that most opens pay.
+    fn find(file: &Path, hints: &Hints, is_wanted: bool, faults: &FaultHook) -> io::Result<Option<Self>> {
+        let path = folder::root(hints.adio_cache_path.as_deref())?;
+        let folder = Folder::open(&path, faults)?;
+        if folder.is_none() && !is_wanted {
+            return Ok(None);
+        }
+        // On a shared file system, another node's live cache would look like an orphan.
+        if path.metadata().map(|_| !FileSystem::at(&path).is_node_local())? {
+            return Err(io::Error::other("it is not on this node's own storage, so other nodes may be using it too"));
+        }
+        let unseen = |cause| io::Error::other(format!("the file is not on a mounted file system ({cause})"));
+        let watch = Arc::new(Watch::new(file).map_err(unseen)?);
+        Ok(watch.found.is_file().then(|| Self { watch, root: Root::open(&path), path, folder }))
+    }
+
+    /// Any trouble with the cache leaves the file uncached, with a warning.
+    fn layer(
+        self,
+        global: Arc<dyn Handle>,
+        name: &Path,
+        options: &OpenOptions<'_>,
+        faults: &FaultHook,
+    ) -> Result<Arc<dyn Handle>> {
+        let OpenOptions { hints, place, stats, .. } = options;
+        let (is_wanted, key) = (hints.adio_cache != CacheMode::Disable, FileKey::of(&self.watch));
+        let global = self.inherit(global, options)?;
+        let root = match &self.root {
+            Ok(root) if is_wanted || root.table.find_live(key).is_some() => root,
+            Err(cause) if is_wanted && options.write => {
+                warn_uncached(options, cause);
+                return Ok(global);
+            }
+            _ => return Ok(global),
+        };
+        // Other ranks of this open may be unable to see the cache, so they start from a flushed file.
+        let is_collective = place.nodes > 1 || place.node_ranks > 1;
+        if is_wanted && options.write {
+            let driver = &global.facts().driver;
+            let applicant = Applicant { root: &self.path, watch: &self.watch, driver, options, faults };
+            match Member::join(root, &global, &applicant) {
+                Ok(member) => {
+                    let file = CachedFile::new(member, name, options);
+                    if is_collective {
+                        file.flusher()?.drain()?;
+                    }
+                    return Ok(Arc::new(file));
+                }
+                Err(cause) => warn_uncached(options, &cause),
+            }
+        }
+        let file = Bypass::new(global, root.table.clone(), Some(root.clone()), key, stats);
+        if is_collective {
+            file.flushed()?;
+        }
+        Ok(Arc::new(file))
+    }
+
+    /// Deals with what earlier jobs have left of the file on this node, and puts any kept data in front of it.
+    fn inherit(&self, global: Arc<dyn Handle>, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
+        let OpenOptions { hints, place, .. } = options;
+        // A network file system's stamps show another node's writes late.
+        let has_remote_writers = options.write && place.nodes > 1;
+        let wants_kept = hints.adio_cache != CacheMode::Disable && options.read && !has_remote_writers;
+        let intent = if options.write { Intent::Write } else { Intent::Read };
+        let caches = self.leftovers((place.node_rank == 0).then_some(intent))?;
+        Ok(if wants_kept && !caches.is_empty() {
+            KeptFile::layer(global, &caches, &self.watch, options.stats)
+        } else {
+            global
+        })
+    }
+
+    /// The orphaned and kept caches that may concern the file, after their review for an `intent`.
+    fn leftovers(&self, intent: Option<Intent>) -> Result<Vec<CacheDir>> {
+        let Some(folder) = &self.folder else { return Ok(Vec::new()) };
+        let review = |caches: Vec<CacheDir>| {
+            if let (Some(Ok(now)), Some(intent)) = ((!caches.is_empty()).then(|| self.watch.fresh_stamp()), intent) {
+                leftovers::review(&caches, &self.watch.path, &now, intent)?;
+            }
+            Ok(caches)
+        };
+        let Ok(root) = &self.root else { return review(folder.caches().unwrap_or_default()) };
+        root.retain_if_costly();
+        let listed = root.table.leftovers(FileKey::of(&self.watch));
+        let caches = review(listed.iter().map(|(_, name)| folder.cache(name)).collect());
+        let removed = listed.iter().filter(|(_, name)| !folder.cache(name).exists());
+        removed.for_each(|(index, name)| root.table.forget(*index, name));
+        caches
+    }
+}
+
+/// A node's ranks usually meet the same trouble, so the first speaks for all.
+fn warn_uncached(OpenOptions { hints, place, .. }: &OpenOptions<'_>, cause: &io::Error) {
+    let named = || hints.adio_cache_path.clone().unwrap_or_default().into();
+    let root = folder::root(hints.adio_cache_path.as_deref()).unwrap_or_else(|_| named());
+    match place.node_rank {
+        0 => advice::warn_uncached(root.display(), cause),
+        _ => log::note(format_args!("cannot cache in {}: {cause}", root.display())),
+    }
+}

@@ -1,0 +1,129 @@
+//! One step of a flush, which the holder of the slot's flush lock takes.
+//!
+//! One batch is under way at a time, so one flush at a time covers a byte; a byte that is rewritten meanwhile
+//! belongs to a later record and stays dirty. If the holder dies, the next one repeats its batch.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use adio_core::driver::Handle;
+use adio_core::stats::{Event, Phase};
+use adio_core::{MIB, Result};
+
+use super::copier::{Copier, briefly, persist};
+use crate::journal::format::{JournalState, Record};
+use crate::journal::lease;
+use crate::node::NodeCache;
+
+const LARGEST_BATCH: u64 = 32 * MIB;
+/// Records that are read from the journal at a time.
+const RECORDS_PER_READ: u64 = 512;
+/// File systems free whole blocks only.
+const BLOCK: u64 = 4096;
+
+/// Flushes through one member's handle of the global file.
+pub struct BatchWriter {
+    node: Arc<NodeCache>,
+    global: Arc<dyn Handle>,
+    pub copier: Copier,
+}
+
+impl BatchWriter {
+    pub fn new(node: Arc<NodeCache>, global: Arc<dyn Handle>, threads: usize) -> Self {
+        let leaseholder = node.clone();
+        let renew = Box::new(move |_| leaseholder.renew_lease());
+        Self { copier: Copier::new(node.logs.clone(), global.clone(), threads, renew), node, global }
+    }
+
+    /// Gives back the space that is owed, or else flushes a batch if one is wanted.
+    pub fn step(&self) -> Result<()> {
+        let slot = self.node.slot();
+        if slot.owes_space() {
+            self.free_space();
+        } else if let Some(goal) = slot.flush_goal() {
+            self.node.settle();
+            self.advance(goal)?;
+        }
+        if slot.is_dirty() && !slot.has_work() {
+            self.node.settle();
+        }
+        Ok(())
+    }
+
+    /// Flushes, retires and acknowledges a batch of the records below `goal`.
+    fn advance(&self, goal: u64) -> Result<()> {
+        let (node, slot) = (&*self.node, self.node.slot());
+        let tail = slot.tail.get();
+        let mut flushed = self.flush(tail..goal)?;
+        let retired = |state| Some(JournalState { tail: tail + flushed.len() as u64, ..node.leased(state) });
+        let retired = node.update(&slot.lock.hold(), retired);
+        if let Err(cause) = retired {
+            // The journal would replay these records over whatever is written once they are acknowledged. It has
+            // to go first, and so everything in it has to be flushed first.
+            node.give_up(&cause);
+            while tail + (flushed.len() as u64) < slot.head.get() {
+                flushed.extend(self.flush(tail + flushed.len() as u64..slot.head.get())?);
+            }
+            if node.dir.remove(Some(&node.journal)).is_err() {
+                // Recovery will refuse the journal if the file changes after its lease.
+                let state = node.state(&slot.lock.hold());
+                std::thread::sleep(lease::remainder(&state));
+            }
+        }
+        // In this order, a death in between frees no record that is still pending.
+        slot.tail.set(tail + flushed.len() as u64);
+        flushed.iter().for_each(|record| slot.logs[record.log].flushed.set(record.place + record.len));
+        Ok(())
+    }
+
+    /// Copies a batch from the start of `sequences`, and returns its records.
+    fn flush(&self, sequences: Range<u64>) -> Result<Vec<Record>> {
+        let batch = self.gather(sequences)?;
+        let (index, stats) = (batch.iter().copied().collect(), &self.node.stats);
+        let _flushing = stats.span(Phase::Flush);
+        self.copier.copy(&index)?;
+        // A network file system may find itself full only now, and drop what it had accepted.
+        if !self.global.facts().local {
+            self.global.sync().map_err(briefly)?;
+        }
+        stats.count(Event::FlushedByte, index.bytes());
+        Ok(batch)
+    }
+
+    fn gather(&self, mut sequences: Range<u64>) -> Result<Vec<Record>> {
+        // Space comes back a batch at a time, and a writer may be waiting for it.
+        let mut room = (self.node.slot().limit.get() / 4).clamp(1, LARGEST_BATCH);
+        let mut batch = Vec::new();
+        while room > 0 && !sequences.is_empty() {
+            let end = sequences.end.min(sequences.start + RECORDS_PER_READ);
+            let fits = |record: &Record| {
+                let had_room = room > 0;
+                room = room.saturating_sub(record.len);
+                had_room
+            };
+            batch.extend(persist(|| self.node.records(sequences.start..end))?.into_iter().flatten().take_while(fits));
+            sequences.start = end;
+        }
+        Ok(batch)
+    }
+
+    /// Gives back the space of acknowledged records. A reader that was using it finds `tail` moved, and reads again.
+    fn free_space(&self) {
+        let (node, slot) = (&*self.node, self.node.slot());
+        for (number, log) in slot.logs.iter().enumerate() {
+            let (start, end) = (log.freed.get(), log.flushed.get());
+            let Some(Ok(file)) = (start < end).then(|| node.logs.get(number)) else { continue };
+            let whole_blocks = start..end - end % BLOCK;
+            // A data file with nothing pending starts afresh. That also serves file systems that punch no holes.
+            let idle = log.lock.try_hold().filter(|_| log.end.get() == end);
+            if idle.is_some() && file.resize(0).is_ok() {
+                [&log.flushed, &log.freed, &log.end].into_iter().for_each(|place| place.set(0));
+                node.table.give_back(node.index, end - start);
+            } else if !whole_blocks.is_empty() && file.punch(whole_blocks.clone()).is_ok() {
+                log.freed.set(whole_blocks.end);
+                node.table.give_back(node.index, whole_blocks.end - start);
+            }
+        }
+        slot.freed.set(slot.tail.get());
+    }
+}

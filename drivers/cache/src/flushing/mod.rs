@@ -1,0 +1,6 @@
+//! How records get to the global file, and who carries them.
+
+pub mod batch;
+pub mod copier;
+pub mod flusher;
+pub mod monitor;

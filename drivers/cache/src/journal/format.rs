@@ -1,0 +1,278 @@
+//! The journal's format, version 1. `docs/cache-journal.md` describes it; nothing here does I/O.
+//!
+//! A journal is a header, a state and a ring of records. Each is a block of little-endian 64-bit words whose last
+//! word is the CRC-32 of the rest.
+
+use std::ffi::OsStr;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use super::stamp::Stamp;
+
+const MAGIC: &[u8; 8] = b"ADIOJRNL";
+pub const VERSION: u64 = 1;
+
+const HEADER_BYTES: usize = 8064;
+const HEADER_WORDS: usize = 8;
+const STATE_BYTES: usize = 128;
+pub const RECORD_BYTES: usize = 64;
+pub const STATE_AT: u64 = HEADER_BYTES as u64;
+pub const RING_AT: u64 = STATE_AT + STATE_BYTES as u64;
+
+/// The most records in a ring.
+pub const MAX_CAPACITY: u64 = 1 << 18;
+/// The most bytes that one record describes.
+pub const MAX_RECORD_LEN: u64 = 1 << 20;
+/// The most data files of a cache.
+pub const MAX_LOGS: usize = 4;
+/// No file reaches further.
+pub const MAX_OFFSET: u64 = i64::MAX as u64;
+
+/// What a journal's records describe.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JournalKind {
+    /// Writes that the global file may lack.
+    Pending = 0,
+    /// Copies of what the global file holds.
+    Kept = 1,
+}
+
+/// The part of a journal that never changes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Header {
+    pub kind: JournalKind,
+    /// Records in the ring.
+    pub capacity: u64,
+    /// Nodes that opened the file together.
+    pub nodes: u64,
+    /// Nanoseconds since 1970.
+    pub created: u64,
+    pub driver: String,
+    /// The global file.
+    pub path: PathBuf,
+}
+
+impl Header {
+    /// The length of the whole journal.
+    pub fn journal_len(&self) -> u64 {
+        RING_AT + self.capacity * RECORD_BYTES as u64
+    }
+
+    /// `None` if the names do not fit.
+    pub fn encode(&self) -> Option<Vec<u8>> {
+        let (driver, path) = (self.driver.as_bytes(), self.path.as_os_str().as_bytes());
+        let words: [u64; HEADER_WORDS] = [
+            u64::from_le_bytes(*MAGIC),
+            VERSION,
+            self.kind as u64,
+            self.capacity,
+            self.nodes,
+            self.created,
+            driver.len() as u64,
+            path.len() as u64,
+        ];
+        let names = [driver, path].concat();
+        (8 * HEADER_WORDS + names.len() + 8 <= HEADER_BYTES).then(|| seal::<HEADER_BYTES>(&words, &names).to_vec())
+    }
+
+    fn decode(block: &[u8]) -> Option<Self> {
+        let ([_, _, kind, capacity, nodes, created, driver_len, path_len], names) = unseal(block)?;
+        let (driver, rest) = names.split_at_checked(driver_len.try_into().ok()?)?;
+        let path = PathBuf::from(OsStr::from_bytes(rest.get(..path_len.try_into().ok()?)?));
+        let kind = [JournalKind::Pending, JournalKind::Kept].into_iter().find(|&known| known as u64 == kind)?;
+        let driver = str::from_utf8(driver).ok()?.to_owned();
+        ((1..=MAX_CAPACITY).contains(&capacity) && path.is_absolute()).then_some(Self {
+            kind,
+            capacity,
+            nodes,
+            created,
+            driver,
+            path,
+        })
+    }
+}
+
+/// The part of a journal that is rewritten in place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct JournalState {
+    /// Records with a lower sequence number are retired.
+    pub tail: u64,
+    /// Up to this time, in nanoseconds since 1970, the job itself may have changed the global file since `seen`.
+    pub lease: u64,
+    /// From this offset on, the job has put nothing in the global file but the bytes of pending records.
+    pub frontier: u64,
+    /// The time of modification that a recovery under way will put back, or 0.
+    pub restore: u64,
+    /// The global file when it was last looked at.
+    pub seen: Stamp,
+}
+
+impl JournalState {
+    pub const WORDS: usize = 9;
+    /// A frontier that says nothing.
+    pub const NO_FRONTIER: u64 = u64::MAX;
+
+    /// The state while nothing is changing the global file.
+    pub fn at_rest(tail: u64, seen: Stamp) -> Self {
+        Self { tail, lease: 0, frontier: seen.size, restore: 0, seen }
+    }
+
+    pub fn to_words(self) -> [u64; Self::WORDS] {
+        let Stamp { inode, born, size, modified, changed } = self.seen;
+        [self.tail, self.lease, self.frontier, self.restore, inode, born, size, modified, changed]
+    }
+
+    pub fn from_words(words: [u64; Self::WORDS]) -> Self {
+        let [tail, lease, frontier, restore, inode, born, size, modified, changed] = words;
+        Self { tail, lease, frontier, restore, seen: Stamp { inode, born, size, modified, changed } }
+    }
+
+    pub fn encode(self) -> [u8; STATE_BYTES] {
+        seal(&self.to_words(), &[])
+    }
+}
+
+/// One write: `len` bytes for `offset` in the global file, which lie at `place` in the data file numbered `log`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Record {
+    pub sequence: u64,
+    pub offset: u64,
+    pub len: u64,
+    pub log: usize,
+    pub place: u64,
+    pub checksum: u32,
+}
+
+impl Record {
+    pub const WORDS: usize = 6;
+
+    /// The bytes of the global file.
+    pub fn range(&self) -> Range<u64> {
+        self.offset..self.offset + self.len
+    }
+
+    /// Where in the data file the global file's byte `offset` lies.
+    pub fn place_of(&self, offset: u64) -> u64 {
+        self.place + (offset - self.offset)
+    }
+
+    /// Where the record lies in a journal with a ring of that `capacity`.
+    pub fn position(&self, capacity: u64) -> u64 {
+        slot_at(self.sequence, capacity)
+    }
+
+    pub fn to_words(self) -> [u64; Self::WORDS] {
+        [self.sequence, self.offset, self.len, self.log as u64, self.place, self.checksum.into()]
+    }
+
+    pub fn from_words([sequence, offset, len, log, place, checksum]: [u64; Self::WORDS]) -> Self {
+        Self { sequence, offset, len, log: log as usize, place, checksum: checksum as u32 }
+    }
+
+    pub fn encode(self) -> [u8; RECORD_BYTES] {
+        seal(&self.to_words(), &[])
+    }
+
+    pub fn decode(block: &[u8]) -> Option<Self> {
+        let record = Self::from_words(unseal(block)?.0);
+        let fits = |start: u64| start <= MAX_OFFSET - record.len;
+        ((1..=MAX_RECORD_LEN).contains(&record.len)
+            && record.log < MAX_LOGS
+            && fits(record.offset)
+            && fits(record.place))
+        .then_some(record)
+    }
+}
+
+/// Where the record numbered `sequence` lies in a journal with a ring of that `capacity`.
+pub fn slot_at(sequence: u64, capacity: u64) -> u64 {
+    RING_AT + sequence % capacity * RECORD_BYTES as u64
+}
+
+/// Why nothing can be learnt from a journal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unreadable {
+    /// It is empty: its cache was being made.
+    Blank,
+    /// It has this unknown version.
+    Version(u64),
+    /// This part of it is damaged.
+    Damaged(&'static str),
+}
+
+/// Reads the header and the state from the start of a journal.
+pub fn decode_front(bytes: &[u8]) -> Result<(Header, JournalState), Unreadable> {
+    match bytes.strip_prefix(MAGIC).and_then(<[u8]>::first_chunk).map(|&word| u64::from_le_bytes(word)) {
+        None if bytes.is_empty() => return Err(Unreadable::Blank),
+        Some(version) if version != VERSION => return Err(Unreadable::Version(version)),
+        _ => {}
+    }
+    let header = bytes.get(..HEADER_BYTES).filter(|block| block.starts_with(MAGIC)).and_then(Header::decode);
+    let state =
+        bytes.get(HEADER_BYTES..RING_AT as usize).and_then(unseal).map(|(words, _)| JournalState::from_words(words));
+    let state = state.filter(|state| state.tail <= MAX_OFFSET);
+    Ok((header.ok_or(Unreadable::Damaged("header"))?, state.ok_or(Unreadable::Damaged("state"))?))
+}
+
+/// All that a journal says.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Journal {
+    pub header: Header,
+    pub state: JournalState,
+    /// The intact records that are not retired, oldest first.
+    pub records: Vec<Record>,
+    /// The journal's own bytes that are torn, damaged or missing.
+    pub damage: Vec<Range<u64>>,
+}
+
+impl Journal {
+    pub fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {
+        let (header, state) = decode_front(bytes)?;
+        let mut journal = Self { header, state, records: Vec::new(), damage: Vec::new() };
+        let capacity = journal.header.capacity;
+        let mut damage = rangemap::RangeSet::new();
+        // Slots that look unused are lost records if a later record follows them.
+        let mut vacant = Vec::new();
+        for sequence in state.tail..state.tail + capacity {
+            let start = slot_at(sequence, capacity);
+            let slot = start..start + RECORD_BYTES as u64;
+            let block = bytes.get(slot.start as usize..slot.end as usize);
+            let is_first_lap = sequence < capacity;
+            if is_first_lap && block == Some(&[0; RECORD_BYTES]) {
+                vacant.push(slot);
+                continue;
+            }
+            match block.and_then(Record::decode) {
+                Some(record) if record.sequence == sequence => {
+                    damage.extend(vacant.drain(..));
+                    journal.records.push(record);
+                }
+                Some(record) if !is_first_lap && record.sequence == sequence - capacity => vacant.push(slot),
+                _ => damage.insert(slot),
+            }
+        }
+        // The ring gets its length after the header is written, and before the first record.
+        if bytes.len() as u64 > RING_AT || state != JournalState::at_rest(0, state.seen) {
+            journal.damage = damage.into_iter().collect();
+        }
+        Ok(journal)
+    }
+}
+
+fn seal<const BYTES: usize>(words: &[u64], text: &[u8]) -> [u8; BYTES] {
+    let mut block = [0; BYTES];
+    let (body, checksum) = block.split_at_mut(BYTES - 8);
+    let content = words.iter().flat_map(|word| word.to_le_bytes()).chain(text.iter().copied());
+    body.iter_mut().zip(content).for_each(|(byte, value)| *byte = value);
+    checksum.copy_from_slice(&u64::from(crc32fast::hash(body)).to_le_bytes());
+    block
+}
+
+/// The first words of an intact block, and the bytes after them.
+fn unseal<const WORDS: usize>(block: &[u8]) -> Option<([u64; WORDS], &[u8])> {
+    let (body, checksum) = block.split_last_chunk()?;
+    let (words, text) = body.split_at_checked(8 * WORDS)?;
+    let words = std::array::from_fn(|index| u64::from_le_bytes(words.as_chunks().0[index]));
+    (u64::from_le_bytes(*checksum) == u64::from(crc32fast::hash(body))).then_some((words, text))
+}

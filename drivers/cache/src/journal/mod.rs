@@ -1,0 +1,6 @@
+//! What a journal says: its format, which record holds a byte, and whether the global file is still the same.
+
+pub mod format;
+pub mod index;
+pub mod lease;
+pub mod stamp;

@@ -1,0 +1,98 @@
+//! What tells one global file, and one version of it, from another.
+
+use std::fs::{File, Metadata};
+use std::io;
+use std::os::unix::fs::{DirEntryExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use adio_core::posix::client;
+
+const SECOND: u64 = 1_000_000_000;
+
+/// A file's identity and version. Times count nanoseconds since 1970. The device is left out: a network file system
+/// gets another number with each mount.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stamp {
+    pub inode: u64,
+    /// 0 where the file system does not say.
+    pub born: u64,
+    pub size: u64,
+    pub modified: u64,
+    pub changed: u64,
+}
+
+impl Stamp {
+    pub fn of(metadata: &Metadata) -> Self {
+        let time =
+            |seconds: i64, nanoseconds: i64| (seconds as u64).wrapping_mul(SECOND).wrapping_add(nanoseconds as u64);
+        Self {
+            inode: metadata.ino(),
+            born: metadata.created().map_or(0, nanoseconds),
+            size: metadata.len(),
+            modified: time(metadata.mtime(), metadata.mtime_nsec()),
+            changed: time(metadata.ctime(), metadata.ctime_nsec()),
+        }
+    }
+
+    pub fn of_file(file: &File) -> io::Result<Self> {
+        file.metadata().map(|metadata| Self::of(&metadata))
+    }
+
+    /// The stamp that the server has, whatever this node's client remembers.
+    pub fn fresh(file: &File) -> io::Result<Self> {
+        // Any real trouble shows in the next call too.
+        let _ = client::refresh_attributes(file);
+        Self::of_file(file)
+    }
+
+    pub fn at(path: &Path) -> io::Result<Self> {
+        // Opening makes a network file system ask its server.
+        let opened = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path);
+        Self::fresh(&opened.or_else(|_| watch(path))?)
+    }
+
+    /// Inode numbers are reused at once, so the time of birth counts too.
+    pub fn is_same_file(&self, other: &Self) -> bool {
+        self.inode == other.inode && (self.born == other.born || self.born == 0 || other.born == 0)
+    }
+
+    /// How long after a change a second one may still get the same times.
+    pub fn granularity(&self) -> Duration {
+        if self.changed.is_multiple_of(SECOND) { Duration::from_secs(2) } else { Duration::from_millis(20) }
+    }
+}
+
+/// Where the file that was `seen` at `path` is now, if it was renamed within its folder, as checkpoints often are.
+pub fn new_name(path: &Path, seen: &Stamp) -> Option<PathBuf> {
+    if Stamp::at(path).is_ok_and(|now| now.is_same_file(seen)) {
+        return None;
+    }
+    // The inode number alone may have passed to an unrelated file.
+    let is_proven = |now: &Stamp| {
+        (seen.born != 0 && now.born == seen.born) || (now.modified, now.size) == (seen.modified, seen.size)
+    };
+    let is_it =
+        |path: &Path| path.is_file() && Stamp::at(path).is_ok_and(|now| now.is_same_file(seen) && is_proven(&now));
+    let neighbours = path.parent()?.read_dir().ok()?.flatten();
+    neighbours.filter(|entry| entry.ino() == seen.inode).map(|entry| entry.path()).find(|path| is_it(path))
+}
+
+/// A descriptor that serves only to take stamps. It follows the file through a rename, and needs no permission.
+pub fn watch(path: &Path) -> io::Result<File> {
+    File::options().read(true).custom_flags(libc::O_PATH).open(path)
+}
+
+/// The time, as stamps count it.
+pub fn now() -> u64 {
+    nanoseconds(SystemTime::now())
+}
+
+/// The inverse of [`now`].
+pub fn system_time(time: u64) -> SystemTime {
+    UNIX_EPOCH + Duration::from_nanos(time)
+}
+
+fn nanoseconds(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH).map_or(0, |age| age.as_nanos() as u64)
+}

@@ -1,0 +1,29 @@
+//! A write-back cache on the node's own storage, as a layer over any driver.
+//!
+//! A file has one cache on a node. Every open finds it in the node's `table` by the file's identity.
+//!
+//! - An open that writes with the cache on is a *member*. It appends data to a data file and a record to the
+//!   `journal`, and lays the pending records over what it reads from the global file (`writing`).
+//! - Any member copies records to the global file, in order and one batch at a time (`flushing`). No process is
+//!   special, so any may end first. The last member to leave removes the cache or seals it (`closing`, `keeping`).
+//! - Any other open *bypasses* the cache: each access first waits for what the members have written.
+//!
+//! After a crash, [`recovery`] replays the journal.
+
+mod advice;
+mod closing;
+mod driver;
+mod flushing;
+mod journal;
+mod keeping;
+mod member;
+mod node;
+pub mod recovery;
+mod root;
+mod storage;
+mod table;
+#[cfg(test)]
+mod tests;
+mod writing;
+
+pub use driver::{Cached, finish};

@@ -1,0 +1,220 @@
+//! One file's cache, as a member holds it: its making, and its journal.
+
+use std::io;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use adio_core::driver::OpenOptions;
+use adio_core::stats::Recorder;
+use adio_core::{Error, ErrorKind, MIB, Result};
+use nix::sys::statvfs::statvfs;
+
+use crate::advice;
+use crate::journal::format::{Header, JournalKind, JournalState, RECORD_BYTES, Record, slot_at};
+use crate::journal::{lease, stamp};
+use crate::storage::folder::{CacheDir, Folder, JournalFile};
+use crate::storage::limits;
+use crate::storage::local_file::FaultHook;
+use crate::storage::logs::Logs;
+use crate::storage::watch::Watch;
+use crate::table::Table;
+use crate::table::mutex::Held;
+use crate::table::slot::CacheSlot;
+
+/// A tiny cache cuts writes into pieces so small that the job would seem to hang.
+const LEAST_LIMIT: u64 = 4096;
+const LEAST_DEFAULT_LIMIT: u64 = 4 * MIB;
+/// The most writes that wait for their flush.
+const MOST_PENDING: u64 = 1 << 16;
+
+/// The open that asks for a cache.
+pub struct Applicant<'a> {
+    pub root: &'a Path,
+    pub watch: &'a Arc<Watch>,
+    pub driver: &'a str,
+    pub options: &'a OpenOptions<'a>,
+    pub faults: &'a FaultHook,
+}
+
+pub struct NodeCache {
+    pub table: Arc<Table>,
+    /// The slot's number.
+    pub index: usize,
+    pub dir: CacheDir,
+    pub journal: JournalFile,
+    pub header: Header,
+    pub logs: Arc<Logs>,
+    pub watch: Arc<Watch>,
+    pub stats: Recorder,
+    /// The limit on the size of this process's files.
+    pub longest_log: u64,
+}
+
+impl NodeCache {
+    /// Opens the files of the cache in a slot that the caller has pinned. The first member makes them.
+    pub fn open(table: &Arc<Table>, index: usize, applicant: &Applicant<'_>) -> io::Result<Self> {
+        let slot = table.slot(index);
+        let held = slot.lock.hold();
+        let (dir, journal, header) = match slot.limit.get() {
+            0 => create(slot, limit(table, applicant)?, applicant),
+            _ => attach(slot, applicant),
+        }?;
+        drop(held);
+        let (logs, watch, stats) = (Logs::of(&dir), applicant.watch.clone(), applicant.options.stats.clone());
+        let longest_log = limits::longest_file();
+        Ok(Self { table: table.clone(), index, dir, journal, header, logs, watch, stats, longest_log })
+    }
+
+    pub fn slot(&self) -> &CacheSlot {
+        self.table.slot(self.index)
+    }
+
+    /// Reads records from the journal. Those below the tail may have been overwritten, and are then `None`.
+    pub fn records(&self, sequences: Range<u64>) -> Result<Vec<Option<Record>>> {
+        let capacity = self.header.capacity;
+        let count = sequences.end.saturating_sub(sequences.start);
+        let mut bytes = vec![0; count as usize * RECORD_BYTES];
+        let mut next = sequences.start;
+        while next < sequences.end {
+            let run = (sequences.end - next).min(capacity - next % capacity);
+            let into = &mut bytes[(next - sequences.start) as usize * RECORD_BYTES..][..run as usize * RECORD_BYTES];
+            let read = self.journal.0.read_at(slot_at(next, capacity), into);
+            read.map_err(|cause| Error::system("read cached bytes from the journal", cause))?;
+            next += run;
+        }
+        let tail = self.slot().tail.get();
+        let decode = |(sequence, block)| match Record::decode(block).filter(|record| record.sequence == sequence) {
+            None if sequence >= tail => {
+                Err(Error::new(ErrorKind::Io, format_args!("record {sequence} of the cache's journal is damaged")))
+            }
+            record => Ok(record),
+        };
+        sequences.zip(bytes.chunks(RECORD_BYTES)).map(decode).collect()
+    }
+
+    /// The journal's state, which is consistent only under the slot's lock.
+    pub fn state(&self, _: &Held<'_>) -> JournalState {
+        JournalState::from_words(self.slot().state.get())
+    }
+
+    /// Rewrites the journal's state, if `change` gives a new one.
+    pub fn update(&self, held: &Held<'_>, change: impl FnOnce(JournalState) -> Option<JournalState>) -> io::Result<()> {
+        let before = self.state(held);
+        if let Some(state) = change(before).filter(|&state| state != before) {
+            self.journal.write_state(state)?;
+            self.slot().state.set(state.to_words());
+        }
+        Ok(())
+    }
+
+    /// `state` for a time in which the global file may change anywhere.
+    pub fn leased(&self, state: JournalState) -> JournalState {
+        JournalState {
+            frontier: JournalState::NO_FRONTIER,
+            ..lease::renewed(state, self.header.nodes).unwrap_or(state)
+        }
+    }
+
+    /// Tells recovery that the job is about to change the global file.
+    pub fn renew_lease(&self) {
+        // Without the lease recovery asks for `--force`: that is no reason to hold data back.
+        let _ = self.update(&self.slot().lock.hold(), |state| lease::renewed(state, self.header.nodes));
+    }
+
+    /// Trades the lease for an exact stamp, if nothing else can be changing the global file. No flush is under way.
+    pub fn settle(&self) {
+        let slot = self.slot();
+        let passes = slot.passes.get();
+        if self.header.nodes > 1 || slot.passing.get() > 0 || self.state(&slot.lock.hold()).lease == 0 {
+            return;
+        }
+        if let Ok(seen) = self.watch.stamp() {
+            let at_rest =
+                |state: JournalState| (slot.passes.get() == passes).then(|| JournalState::at_rest(state.tail, seen));
+            // If this fails, the lease stands.
+            let _ = self.update(&slot.lock.hold(), at_rest);
+        }
+    }
+
+    /// Takes no more writes, because the node's storage has failed, and flushes what is there.
+    pub fn give_up(&self, cause: &io::Error) {
+        let slot = self.slot();
+        let held = slot.lock.hold();
+        let was_broken = slot.broken.set(true);
+        slot.wanted.raise_to(slot.head.get());
+        drop(held);
+        self.table.events().notify();
+        if !was_broken {
+            advice::warn_uncached(self.dir.folder.root.display(), cause);
+        }
+    }
+
+    /// The last failure, with the way to recover.
+    pub fn stranded(&self) -> Error {
+        let failure = self.slot().last_failure();
+        let nodes = if self.header.nodes > 1 { " on each node" } else { "" };
+        let command = advice::command("flush", &self.dir.folder.root);
+        failure.reworded(format_args!("{}; the data stays cached: run {command}{nodes}", failure.cause()))
+    }
+}
+
+fn limit(table: &Table, Applicant { root, options, .. }: &Applicant<'_>) -> io::Result<u64> {
+    let (limit, least) = match options.hints.adio_cache_size {
+        Some(size) => (size.0, LEAST_LIMIT),
+        None => {
+            let free = statvfs(*root).map(|disk| disk.blocks_available() * disk.fragment_size())?;
+            ((free + table.total()) / 2, LEAST_DEFAULT_LIMIT)
+        }
+    };
+    if limit < least { Err(io::Error::other(format!("there is room for only {limit} bytes"))) } else { Ok(limit) }
+}
+
+fn create(slot: &CacheSlot, limit: u64, applicant: &Applicant<'_>) -> io::Result<(CacheDir, JournalFile, Header)> {
+    let header = Header {
+        kind: JournalKind::Pending,
+        // A journal takes about a sixteenth of a small cache's space.
+        capacity: (limit / 1024).clamp(64, MOST_PENDING),
+        nodes: applicant.options.place.nodes as u64,
+        created: stamp::now(),
+        driver: applicant.driver.to_owned(),
+        path: applicant.watch.path.clone(),
+    };
+    check_length(&header)?;
+    let state = JournalState::at_rest(0, stamp::Stamp::of(&applicant.watch.found));
+    let mut front = header.encode().ok_or(io::ErrorKind::InvalidFilename)?;
+    front.extend(state.encode());
+    let dir = Folder::create_cache(applicant.root, &slot.name(), applicant.faults)?;
+    let journal = dir.create_journal().inspect_err(|_| drop(dir.remove(None)))?;
+    let started = share(&journal).and_then(|()| journal.0.write_at(0, &front));
+    started.and_then(|()| journal.0.resize(header.journal_len())).inspect_err(|_| drop(dir.remove(Some(&journal))))?;
+    slot.state.set(state.to_words());
+    slot.limit.set(limit);
+    Ok((dir, journal, header))
+}
+
+fn attach(slot: &CacheSlot, applicant: &Applicant<'_>) -> io::Result<(CacheDir, JournalFile, Header)> {
+    let dir = Folder::open(applicant.root, applicant.faults)?.ok_or(io::ErrorKind::NotFound)?.cache(&slot.name());
+    let journal = dir.open_journal()?;
+    share(&journal)?;
+    let (header, _) = journal.read_front()?.map_err(|_| io::Error::other("the file's journal is damaged"))?;
+    check_length(&header)?;
+    // Recovery goes by the header, which is written once.
+    if header.driver != applicant.driver {
+        return Err(io::Error::other(format!("the file is cached already for the driver `{}`", header.driver)));
+    }
+    if header.nodes == 1 && applicant.options.place.nodes > 1 {
+        return Err(io::Error::other("the file is cached already for an open on this node alone"));
+    }
+    Ok((dir, journal, header))
+}
+
+fn share(journal: &JournalFile) -> io::Result<()> {
+    let is_ours = journal.lock().share()? && !journal.is_unlinked()?;
+    if is_ours { Ok(()) } else { Err(io::Error::other("the cache was removed by another process")) }
+}
+
+fn check_length(header: &Header) -> io::Result<()> {
+    let fits = header.journal_len() <= limits::longest_file();
+    if fits { Ok(()) } else { Err(io::Error::other("the limit on file sizes is too low for a journal")) }
+}

@@ -1,0 +1,70 @@
+//! What all of a process's opens under one `adio_cache_path` share.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use crate::flushing::monitor::Monitor;
+use crate::storage::folder::Folder;
+use crate::storage::local_file::FaultHook;
+use crate::table::{Table, TableMemory};
+
+/// A table with so many leftovers is not built anew for each file.
+const MANY_LEFTOVERS: usize = 16;
+
+/// By the path of their tables.
+static OPEN: Mutex<BTreeMap<PathBuf, Weak<Root>>> = Mutex::new(BTreeMap::new());
+static RETAINED: Mutex<Option<Arc<Root>>> = Mutex::new(None);
+
+pub struct Root {
+    pub table: Arc<Table>,
+    /// Starts with the first member.
+    monitor: Mutex<Option<Arc<Monitor>>>,
+}
+
+impl Root {
+    pub fn open(root: &Path) -> io::Result<Arc<Self>> {
+        let (path, mut open) = (TableMemory::path(root)?, OPEN.lock());
+        if let Some(known) = open.get(&path).and_then(Weak::upgrade) {
+            return Ok(known);
+        }
+        let existing = || Folder::open(root, &FaultHook::default()).ok()??.caches().ok();
+        let table = Arc::new(Table::open(&path, || existing().unwrap_or_default())?);
+        let opened = Arc::new(Self { table, monitor: Mutex::default() });
+        open.retain(|_, root| root.strong_count() > 0);
+        open.insert(path, Arc::downgrade(&opened));
+        Ok(opened)
+    }
+
+    pub fn monitor(&self) -> io::Result<Arc<Monitor>> {
+        let mut monitor = self.monitor.lock();
+        match &*monitor {
+            Some(running) => Ok(running.clone()),
+            None => Ok(monitor.insert(Arc::new(Monitor::start(self.table.clone())?)).clone()),
+        }
+    }
+
+    /// Keeps the table open between files, if building it takes long.
+    pub fn retain_if_costly(self: &Arc<Self>) {
+        let is_retained = RETAINED.lock().as_ref().is_some_and(|retained| Arc::ptr_eq(retained, self));
+        if !is_retained && self.table.has_leftovers(MANY_LEFTOVERS) {
+            let earlier = RETAINED.lock().replace(self.clone());
+            drop(earlier);
+        }
+    }
+
+    pub fn release_retained() {
+        let retained = RETAINED.lock().take();
+        drop(retained);
+    }
+}
+
+impl Drop for Root {
+    fn drop(&mut self) {
+        self.monitor.get_mut().take();
+        self.table.close();
+    }
+}

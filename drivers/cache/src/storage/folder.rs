@@ -1,0 +1,266 @@
+//! Where caches lie: `ROOT/adio-cache-UID/NAME/`, with a journal and data files in each.
+//!
+//! `ROOT` may be shared with other users. The user's folder is never reached through a link, and every name in it is
+//! looked up through a descriptor of it, once it has been found private.
+
+use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+
+use adio_core::Direction;
+use adio_core::hints::expand_variables;
+use nix::dir::Dir;
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, open, openat, renameat};
+use nix::sys::stat::{Mode, fstatat, mkdirat};
+use nix::unistd::{UnlinkatFlags, geteuid, unlinkat};
+use parking_lot::Mutex;
+
+use super::local_file::{FaultHook, LifeLock, LocalFile};
+use super::uninherited::Uninherited;
+use crate::journal::format::{self, Header, Journal, JournalState, MAX_LOGS, Unreadable};
+
+const JOURNAL: &str = "journal";
+const NEXT_JOURNAL: &str = "journal.next";
+const SUPERSEDED: &str = "superseded";
+const LOGS: [&str; MAX_LOGS] = ["data.0", "data.1", "data.2", "data.3"];
+
+const SAFELY: OFlag = OFlag::O_NOFOLLOW.union(OFlag::O_CLOEXEC);
+const AS_FOLDER: OFlag = SAFELY.union(OFlag::O_DIRECTORY);
+
+/// The root that `adio_cache_path` names, with this node's `$VARIABLES` expanded.
+pub fn root(adio_cache_path: Option<&str>) -> io::Result<PathBuf> {
+    std::path::absolute(match adio_cache_path {
+        Some(path) => expand_variables(path).map_err(io::Error::other)?.into(),
+        None => std::env::var_os("TMPDIR").filter(|path| !path.is_empty()).unwrap_or_else(|| "/tmp".into()),
+    })
+}
+
+/// The name of the user's folder in a root.
+pub fn private_name() -> String {
+    format!("adio-cache-{}", geteuid())
+}
+
+/// Fails unless `file` is this user's and nobody else's.
+pub fn check_private(file: &File, name: &str) -> io::Result<()> {
+    let metadata = file.metadata()?;
+    let flaw = if metadata.uid() != geteuid().as_raw() {
+        "belongs to another user"
+    } else if metadata.mode() & 0o077 != 0 {
+        "is open to other users"
+    } else {
+        return Ok(());
+    };
+    Err(io::Error::new(io::ErrorKind::PermissionDenied, format!("{name} {flaw}")))
+}
+
+/// This user's caches under one root.
+#[derive(Clone)]
+pub struct Folder {
+    pub root: Arc<Path>,
+    private: Arc<File>,
+    faults: FaultHook,
+}
+
+impl Folder {
+    /// `None` where there are no caches.
+    pub fn open(root: &Path, faults: &FaultHook) -> io::Result<Option<Self>> {
+        let name = private_name();
+        let private = match open(&root.join(&name), AS_FOLDER, Mode::empty()) {
+            Err(Errno::ENOENT) => return Ok(None),
+            Err(Errno::ENOTDIR | Errno::ELOOP) if root.is_dir() => {
+                return Err(io::Error::other(format!("{name} is a link or a file, not a folder")));
+            }
+            opened => File::from(opened?),
+        };
+        check_private(&private, &name)?;
+        Ok(Some(Self { root: root.into(), private: shared(private)?, faults: faults.clone() }))
+    }
+
+    /// Makes an empty cache.
+    pub fn create_cache(root: &Path, name: &str, faults: &FaultHook) -> io::Result<CacheDir> {
+        // Whoever removes the last cache removes the folder, at any moment.
+        for _ in 0..100 {
+            faults.check(Direction::Write)?;
+            match mkdirat(AT_FDCWD, &root.join(private_name()), Mode::S_IRWXU) {
+                Ok(()) | Err(Errno::EEXIST) => {}
+                Err(cause) => return Err(cause.into()),
+            }
+            let Some(folder) = Self::open(root, faults)? else { continue };
+            match mkdirat(&folder.private, name, Mode::S_IRWXU) {
+                Ok(()) => return Ok(folder.cache(name)),
+                Err(Errno::ENOENT) => {}
+                Err(cause) => return Err(cause.into()),
+            }
+        }
+        Err(io::Error::other("the folder keeps vanishing"))
+    }
+
+    pub fn cache(&self, name: &str) -> CacheDir {
+        CacheDir { folder: self.clone(), name: name.to_owned() }
+    }
+
+    pub fn caches(&self) -> io::Result<Vec<CacheDir>> {
+        let mut caches = Vec::new();
+        for entry in Dir::openat(&self.private, ".", AS_FOLDER, Mode::empty())?.iter() {
+            let entry = entry?;
+            caches.extend(
+                entry.file_name().to_str().ok().filter(|name| !name.starts_with('.')).map(|name| self.cache(name)),
+            );
+        }
+        Ok(caches)
+    }
+
+    /// Removes the user's folder if it is empty.
+    pub fn tidy(&self) {
+        let _ = std::fs::remove_dir(self.root.join(private_name()));
+    }
+}
+
+/// One descriptor of a folder serves all its caches.
+fn shared(folder: File) -> io::Result<Arc<File>> {
+    type DeviceAndInode = (u64, u64);
+    static OPEN: Mutex<Vec<(DeviceAndInode, Weak<File>)>> = Mutex::new(Vec::new());
+    let id = folder.metadata().map(|metadata| (metadata.dev(), metadata.ino()))?;
+    let mut open = OPEN.lock();
+    open.retain(|(_, folder)| folder.strong_count() > 0);
+    let known = open.iter().filter(|(known, _)| *known == id).find_map(|(_, folder)| folder.upgrade());
+    Ok(known.unwrap_or_else(|| {
+        let folder = Arc::new(folder);
+        open.push((id, Arc::downgrade(&folder)));
+        folder
+    }))
+}
+
+/// A name for a new cache of the global file with that `inode` and `path`.
+pub fn new_cache_name(inode: u64, path: &Path) -> String {
+    let by_name = crc32fast::hash(path.file_name().unwrap_or_default().as_bytes());
+    format!("{inode:x}-{by_name:08x}-{:012x}", RandomState::new().hash_one(std::process::id()) >> 16)
+}
+
+/// The files of one cache.
+#[derive(Clone)]
+pub struct CacheDir {
+    pub folder: Folder,
+    pub name: String,
+}
+
+impl CacheDir {
+    pub fn path(&self) -> PathBuf {
+        self.folder.root.join(private_name()).join(&self.name)
+    }
+
+    pub fn create_journal(&self) -> io::Result<JournalFile> {
+        self.open(JOURNAL, OFlag::O_CREAT | OFlag::O_EXCL).map(|file| JournalFile(self.local(file.into())))
+    }
+
+    pub fn open_journal(&self) -> io::Result<JournalFile> {
+        self.open(JOURNAL, OFlag::empty()).map(|file| JournalFile(self.local(file.into())))
+    }
+
+    /// Puts `bytes` in the journal's place, in one step.
+    pub fn replace_journal(&self, bytes: &[u8]) -> io::Result<()> {
+        self.local(&self.open(NEXT_JOURNAL, OFlag::O_CREAT | OFlag::O_EXCL)?).write_at(0, bytes)?;
+        let private = &self.folder.private;
+        Ok(renameat(private, &self.entry(NEXT_JOURNAL), private, &self.entry(JOURNAL))?)
+    }
+
+    pub fn open_log(&self, log: usize, creates: bool) -> io::Result<File> {
+        self.open(LOGS[log], if creates { OFlag::O_CREAT } else { OFlag::empty() })
+    }
+
+    pub fn local<F>(&self, file: F) -> LocalFile<F> {
+        LocalFile { file, faults: self.folder.faults.clone() }
+    }
+
+    pub fn exists(&self) -> bool {
+        self.status(".").is_some()
+    }
+
+    /// The space that the data files take.
+    pub fn data_bytes(&self) -> u64 {
+        LOGS.iter().filter_map(|name| self.status(name)).map(|status| status.st_blocks as u64 * 512).sum()
+    }
+
+    /// Notes that another writer has opened the global file since this cache was orphaned.
+    pub fn mark_superseded(&self) -> io::Result<()> {
+        self.open(SUPERSEDED, OFlag::O_CREAT).map(drop)
+    }
+
+    pub fn is_superseded(&self) -> bool {
+        self.status(SUPERSEDED).is_some()
+    }
+
+    /// Removes as much of the cache as it can. Its files go only for the holder of its `journal`, and that goes last.
+    pub fn remove(&self, journal: Option<&JournalFile>) -> io::Result<()> {
+        let mut outcome = Ok(());
+        for name in LOGS.iter().chain(&[SUPERSEDED, NEXT_JOURNAL, JOURNAL]).filter(|_| journal.is_some()) {
+            outcome = outcome.and(self.unlink(&self.entry(name), UnlinkatFlags::NoRemoveDir));
+        }
+        outcome.and_then(|()| self.unlink(Path::new(&self.name), UnlinkatFlags::RemoveDir))?;
+        self.folder.tidy();
+        Ok(())
+    }
+
+    fn unlink(&self, entry: &Path, what: UnlinkatFlags) -> io::Result<()> {
+        self.folder.faults.check(Direction::Write)?;
+        match unlinkat(&self.folder.private, entry, what) {
+            Err(Errno::ENOENT) => Ok(()),
+            unlinked => Ok(unlinked?),
+        }
+    }
+
+    fn open(&self, name: &str, how: OFlag) -> io::Result<File> {
+        self.folder.faults.check(Direction::Write)?;
+        let how = how | SAFELY | OFlag::O_RDWR;
+        let file = openat(&self.folder.private, &self.entry(name), how, Mode::S_IRUSR | Mode::S_IWUSR)?;
+        Ok(file.into())
+    }
+
+    fn status(&self, name: &str) -> Option<libc::stat> {
+        fstatat(&self.folder.private, &self.entry(name), AtFlags::AT_SYMLINK_NOFOLLOW).ok()
+    }
+
+    fn entry(&self, name: &str) -> PathBuf {
+        Path::new(&self.name).join(name)
+    }
+}
+
+/// An open journal. The processes that use a cache share its lock; one that recovers or removes it seizes the lock.
+pub struct JournalFile(pub LocalFile<Uninherited>);
+
+impl JournalFile {
+    pub fn lock(&self) -> LifeLock<'_> {
+        LifeLock { file: &self.0.file, byte: 0 }
+    }
+
+    /// Whether the cache was removed while this process was opening it.
+    pub fn is_unlinked(&self) -> io::Result<bool> {
+        Ok(self.0.file.metadata()?.nlink() == 0)
+    }
+
+    pub fn read_front(&self) -> io::Result<Result<(Header, JournalState), Unreadable>> {
+        Ok(format::decode_front(&self.0.read_start(format::RING_AT)?))
+    }
+
+    pub fn read(&self) -> io::Result<Result<Journal, Unreadable>> {
+        match self.read_front()? {
+            Ok((header, _)) => Ok(Journal::decode(&self.0.read_start(header.journal_len())?)),
+            Err(unreadable) => Ok(Err(unreadable)),
+        }
+    }
+
+    pub fn write_state(&self, state: JournalState) -> io::Result<()> {
+        self.0.write_at(format::STATE_AT, &state.encode())
+    }
+}
+
+impl Drop for JournalFile {
+    fn drop(&mut self) {
+        self.lock().release();
+    }
+}

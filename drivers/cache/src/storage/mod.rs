@@ -1,0 +1,9 @@
+//! The folders and files that caches take on the node's storage.
+
+pub mod folder;
+pub mod limits;
+pub mod local_file;
+pub mod logs;
+pub mod pool;
+pub mod uninherited;
+pub mod watch;

@@ -1,0 +1,56 @@
+//! Looks at a global file without holding a descriptor of its own.
+
+use std::fs::{File, Metadata};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::pool::PooledFile;
+use crate::journal::stamp::{self, Stamp};
+
+/// Follows its file through a rename for as long as it keeps its place in the pool.
+pub struct Watch {
+    /// Absolute, and free of links.
+    pub path: PathBuf,
+    /// The file as it was at first.
+    pub found: Metadata,
+    file: PooledFile,
+}
+
+impl Watch {
+    pub fn new(path: &Path) -> io::Result<Self> {
+        let (path, file) = (path.canonicalize()?, PooledFile::default());
+        let found = file.get_or_open(|| stamp::watch(&path))?.metadata()?;
+        Ok(Self { path, found, file })
+    }
+
+    pub fn stamp(&self) -> io::Result<Stamp> {
+        Stamp::of_file(&*self.file()?)
+    }
+
+    pub fn fresh_stamp(&self) -> io::Result<Stamp> {
+        Stamp::fresh(&*self.file()?)
+    }
+
+    /// Whether the file is known to have been deleted.
+    pub fn is_deleted(&self) -> bool {
+        self.file().is_ok_and(|file| match file.metadata() {
+            Ok(metadata) => metadata.nlink() == 0,
+            // Deleted on another node. A server in trouble would not show the folder either.
+            Err(cause) => {
+                matches!(cause.raw_os_error(), Some(libc::ESTALE | libc::ENOENT))
+                    && self.path.try_exists().is_ok_and(|exists| !exists)
+                    && self.path.parent().is_some_and(Path::is_dir)
+            }
+        })
+    }
+
+    fn file(&self) -> io::Result<Arc<File>> {
+        self.file.get_or_open(|| {
+            let file = stamp::watch(&self.path)?;
+            let is_same = Stamp::of_file(&file)?.is_same_file(&Stamp::of(&self.found));
+            if is_same { Ok(file) } else { Err(io::Error::other("the name has passed to another file")) }
+        })
+    }
+}

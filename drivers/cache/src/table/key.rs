@@ -1,0 +1,37 @@
+//! What the caches of a file are looked up by.
+
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use crate::journal::stamp::Stamp;
+use crate::storage::watch::Watch;
+
+#[derive(Clone, Copy)]
+pub struct FileKey {
+    /// The device, the inode number and the time of birth, which guards against reuse of the number.
+    pub(super) identity: [u64; 3],
+    pub(super) label: u64,
+}
+
+impl FileKey {
+    pub fn of(watch: &Watch) -> Self {
+        let Stamp { inode, born, .. } = Stamp::of(&watch.found);
+        Self { identity: [watch.found.dev(), inode, born], label: label(inode, &watch.path) }
+    }
+
+    /// Whether a cache with that `label` may be of this file, under any name.
+    pub(super) fn shares_inode(self, label: u64) -> bool {
+        label >> 32 == self.label >> 32
+    }
+
+    /// Whether a cache with that `label` may be of a file that had this one's name.
+    pub(super) fn shares_path(self, label: u64) -> bool {
+        label != 0 && label as u32 == self.label as u32
+    }
+}
+
+/// Never 0.
+pub(super) fn label(inode: u64, path: &Path) -> u64 {
+    1 << 63 | inode << 32 | u64::from(crc32fast::hash(path.as_os_str().as_bytes()))
+}

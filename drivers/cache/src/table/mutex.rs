@@ -1,0 +1,56 @@
+//! A mutex between processes that the death of its holder releases.
+
+use std::cell::UnsafeCell;
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+
+/// Whoever takes it over from the dead goes on as usual: each guarded change is ordered so that it may stop anywhere.
+#[repr(transparent)]
+pub struct RobustMutex(UnsafeCell<libc::pthread_mutex_t>);
+
+// SAFETY: the cell is reached only through the pthread calls, which are made for concurrent use.
+unsafe impl Sync for RobustMutex {}
+
+/// Stays on the thread that locked.
+pub struct Held<'a>(&'a RobustMutex, PhantomData<*const ()>);
+
+impl RobustMutex {
+    /// # Safety
+    /// Nobody else can reach the mutex yet.
+    pub unsafe fn initialize(&self) {
+        let mut storage = MaybeUninit::uninit();
+        let attributes = storage.as_mut_ptr();
+        // SAFETY: the first call initializes the attributes, and the caller vouches for the mutex.
+        unsafe {
+            libc::pthread_mutexattr_init(attributes);
+            libc::pthread_mutexattr_setpshared(attributes, libc::PTHREAD_PROCESS_SHARED);
+            libc::pthread_mutexattr_setrobust(attributes, libc::PTHREAD_MUTEX_ROBUST);
+            libc::pthread_mutex_init(self.0.get(), attributes);
+            libc::pthread_mutexattr_destroy(attributes);
+        }
+    }
+
+    pub fn hold(&self) -> Held<'_> {
+        // SAFETY: a table hands out only mutexes that it has initialized.
+        self.taken(unsafe { libc::pthread_mutex_lock(self.0.get()) }).expect("the cache's table is intact")
+    }
+
+    pub fn try_hold(&self) -> Option<Held<'_>> {
+        // SAFETY: as in `hold`.
+        self.taken(unsafe { libc::pthread_mutex_trylock(self.0.get()) })
+    }
+
+    fn taken(&self, code: libc::c_int) -> Option<Held<'_>> {
+        // SAFETY: with that code this thread holds the mutex.
+        let code =
+            if code == libc::EOWNERDEAD { unsafe { libc::pthread_mutex_consistent(self.0.get()) } } else { code };
+        (code == 0).then(|| Held(self, PhantomData))
+    }
+}
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        // SAFETY: this thread holds the mutex.
+        unsafe { libc::pthread_mutex_unlock(self.0.0.get()) };
+    }
+}

@@ -1,0 +1,172 @@
+//! What the processes of a node share in memory about one cache.
+
+use std::time::Duration;
+
+use adio_core::Error;
+use adio_core::sync::EventCount;
+
+use super::cells::{Counter, Flag, SharedBytes, SharedWords};
+use super::mutex::RobustMutex;
+use crate::journal::format::{JournalState, MAX_LOGS};
+
+/// A process that dies wakes nobody, so whoever waits for another looks again this often.
+pub const RECHECK: Duration = Duration::from_millis(100);
+
+/// Records are numbered in the order of their writes. Always `freed <= tail <= head`.
+#[repr(C)]
+pub struct CacheSlot {
+    /// The cache's folder.
+    pub name: SharedBytes<64>,
+    /// The global file's identity.
+    pub file: SharedWords<3>,
+    /// While opens may join, a number that no other cache of this table has had. Otherwise 0.
+    pub epoch: Counter,
+    /// When the cache was sealed, or 0 if it is not a kept one.
+    pub sealed: Counter,
+    /// The space that counts against the limit.
+    pub bytes: Counter,
+
+    /// The next record's number.
+    pub head: Counter,
+    /// The records below are in the global file, and must no longer be read from the cache.
+    pub tail: Counter,
+    /// The records below have given their space back.
+    pub freed: Counter,
+    /// The records below are to be flushed.
+    pub wanted: Counter,
+    /// The records below must give their space back, even if the cache keeps data.
+    pub squeezed: Counter,
+    /// Is notified when `tail` or `freed` moves, a flush fails or `flush_lock` is released.
+    pub progress: EventCount,
+
+    /// Guards the journal, `head`, `state` and the failure.
+    pub lock: RobustMutex,
+    pub state: SharedWords<{ JournalState::WORDS }>,
+    /// Changes to the global file that go past the cache: those under way, and all that ever began.
+    pub passing: Counter,
+    pub passes: Counter,
+
+    /// Guards `tail`, `freed` and the flushed part of each data file.
+    pub flush_lock: RobustMutex,
+    /// The holder of `flush_lock` will look for more work, so a writer need not start a flush.
+    pub is_flushing: Flag,
+
+    /// Flushes that have failed, and how many of those a program has heard of.
+    pub failures: Counter,
+    pub reported: Counter,
+    /// A program has heard that the deferred flush of the records below failed.
+    pub reported_after_close: Counter,
+    failure: SharedBytes<512>,
+    /// After a failure, nothing is flushed until somebody asks again.
+    pub stalled: Flag,
+
+    /// Ranks of collective opens that have not joined. They could not see a cached write, so there are none.
+    pub absent: Counter,
+    /// The node's storage has failed: the cache takes no more writes.
+    pub broken: Flag,
+    /// The bound on the space of all caches, as this one's first member saw it. 0 until the files exist.
+    pub limit: Counter,
+    /// Flushed data stays until its space is needed.
+    pub keeps: Flag,
+
+    pub logs: [LogState; MAX_LOGS],
+    /// How many data files exist.
+    pub log_count: Counter,
+    /// Deals the writers that find every data file busy.
+    pub turn: Counter,
+}
+
+/// A data file. Always `freed <= flushed <= end`.
+#[repr(C)]
+pub struct LogState {
+    /// One writer holds it from its data to its record, so places rise with numbers.
+    pub lock: RobustMutex,
+    pub end: Counter,
+    pub flushed: Counter,
+    pub freed: Counter,
+}
+
+/// A request for a flush.
+#[derive(Clone, Copy)]
+pub struct FlushRequest {
+    /// The records below are needed.
+    pub goal: u64,
+    earlier_failures: u64,
+}
+
+impl CacheSlot {
+    pub(super) fn mutexes(&self) -> impl Iterator<Item = &RobustMutex> {
+        [&self.lock, &self.flush_lock].into_iter().chain(self.logs.iter().map(|log| &log.lock))
+    }
+
+    /// Forgets the slot's last cache.
+    pub(super) fn clear(&self) {
+        let records = [&self.head, &self.tail, &self.freed, &self.wanted, &self.squeezed];
+        let failures = [&self.failures, &self.reported, &self.reported_after_close];
+        let others = [&self.sealed, &self.passing, &self.absent, &self.limit, &self.log_count];
+        let logs = self.logs.iter().flat_map(|log| [&log.end, &log.flushed, &log.freed]);
+        records.into_iter().chain(failures).chain(others).chain(logs).for_each(|counter| counter.set(0));
+        [&self.is_flushing, &self.stalled, &self.broken, &self.keeps].into_iter().for_each(|flag| _ = flag.set(false));
+    }
+
+    pub fn name(&self) -> String {
+        String::from_utf8_lossy(&self.name.get()).into_owned()
+    }
+
+    pub fn is_dirty(&self) -> bool {
+        self.tail.get() < self.head.get()
+    }
+
+    /// The number below which records are to be flushed now, if any are.
+    pub fn flush_goal(&self) -> Option<u64> {
+        Some(self.wanted.get().min(self.head.get())).filter(|&goal| self.tail.get() < goal && !self.stalled.get())
+    }
+
+    /// Whether flushed records are to give their space back.
+    pub fn owes_space(&self) -> bool {
+        let freed = self.freed.get();
+        freed < self.tail.get() && (!self.keeps.get() || freed < self.squeezed.get())
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.flush_goal().is_some() || self.owes_space()
+    }
+
+    /// Asks for the records below `goal` to be flushed, even if that has failed before.
+    pub fn request(&self, goal: u64) -> FlushRequest {
+        let _held = self.lock.hold();
+        if self.tail.get() < goal {
+            self.wanted.raise_to(goal);
+            self.stalled.set(false);
+        }
+        FlushRequest { goal, earlier_failures: self.failures.get() }
+    }
+
+    /// Whether `counter` has reached the goal of `request`, once it has or a flush has failed.
+    pub fn verdict(&self, request: FlushRequest, counter: &Counter) -> Option<bool> {
+        let has_failed = self.failures.get() > request.earlier_failures;
+        let is_met = counter.get() >= request.goal;
+        (is_met || has_failed).then_some(is_met)
+    }
+
+    /// Notes that a flush has failed, and fails all who wait.
+    pub fn fail(&self, error: &Error) {
+        let held = self.lock.hold();
+        self.failure.set(&error.to_bytes());
+        self.failures.increment();
+        self.stalled.set(true);
+        drop(held);
+        self.progress.notify();
+    }
+
+    pub fn last_failure(&self) -> Error {
+        let _held = self.lock.hold();
+        Error::from_bytes(&self.failure.get())
+    }
+
+    /// Notes that the program is being told of the failures so far, and returns whether any is new to it.
+    pub fn mark_reported(&self) -> bool {
+        let failures = self.failures.get();
+        self.reported.raise_to(failures) < failures
+    }
+}

@@ -1,0 +1,159 @@
+//! Fails the Nth call to the store and to the node's storage, once and for good, for every N of a scenario.
+
+use std::sync::atomic::AtomicU64;
+
+use adio_core::Direction;
+
+use super::*;
+
+#[derive(Clone, Copy)]
+pub enum Step {
+    Write(usize, usize),
+    Read,
+    Sync,
+    Resize(usize),
+}
+
+/// Overwrites, a write larger than the cache, and each kind of drain.
+pub const SCENARIO: [Step; 12] = [
+    Step::Write(0, 3000),
+    Step::Write(1000, 500),
+    Step::Read,
+    Step::Write(9000, 3000),
+    Step::Sync,
+    Step::Write(1200, 100),
+    Step::Write(2000, 20_000),
+    Step::Read,
+    Step::Resize(15_000),
+    Step::Write(14_000, 3000),
+    Step::Write(1100, 200),
+    Step::Write(14_500, 100),
+];
+pub const SMALL: (&str, &str) = ("adio_cache_size", "16K");
+
+/// The file after the scenario's first `steps`.
+pub fn model_after(steps: usize) -> Vec<u8> {
+    let mut model = Vec::new();
+    for (number, step) in SCENARIO.into_iter().enumerate().take(steps) {
+        match step {
+            Step::Write(offset, len) => apply(&mut model, offset, &pattern(number, len)),
+            Step::Resize(size) => model.resize(size, 0),
+            Step::Read | Step::Sync => {}
+        }
+    }
+    model
+}
+
+/// Runs the scenario up to its first error, and tells `done` of each step that returned.
+pub fn play(rig: &Rig, mut done: impl FnMut()) -> Result<()> {
+    let ranks = rig.try_open("file", 2)?;
+    let played = SCENARIO.into_iter().enumerate().try_for_each(|(number, step)| {
+        let rank = &*ranks[number % 2];
+        match step {
+            Step::Write(offset, len) => rank.write_at(offset as u64, &pattern(number, len))?,
+            Step::Read => assert!(try_read(rank, 0, 99_999)? == model_after(number), "step {number}"),
+            Step::Sync => rank.sync()?,
+            Step::Resize(size) => rank.resize(size as u64)?,
+        }
+        done();
+        Ok(())
+    });
+    played.and(close(&ranks))
+}
+
+/// Asserts that the file holds the first `steps`, and of the next one any part.
+#[track_caller]
+pub fn assert_holds(rig: &Rig, steps: usize, case: &str) {
+    let (before, after) = (model_after(steps), model_after(steps + 1));
+    let stored = fs::read(rig.path("file")).unwrap_or_default();
+    let byte = |model: &[u8], at: usize| model.get(at).copied().unwrap_or(0);
+    assert!((before.len().min(after.len())..=before.len().max(after.len())).contains(&stored.len()), "{case}");
+    assert!(stored.iter().enumerate().all(|(at, held)| [byte(&before, at), byte(&after, at)].contains(held)), "{case}");
+}
+
+struct Countdown {
+    nth: u64,
+    lasts: bool,
+    calls: AtomicU64,
+}
+
+impl Countdown {
+    fn call(&self, errno: i32) -> io::Result<()> {
+        let number = self.calls.fetch_add(1, SeqCst) + 1;
+        if number == self.nth || (self.lasts && number > self.nth) {
+            Err(io::Error::from_raw_os_error(errno))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// `judge` is given the outcome of each run, and whether the fault lasted.
+fn for_every_call(arm: impl Fn(&Rig, Arc<Countdown>) -> Rig + Sync, judge: impl Fn(&Result<()>, bool) + Sync) {
+    let sweep = |policy: &str, lasts: bool| {
+        for nth in 1.. {
+            let case = format!("{policy}, call {nth}, lasting: {lasts}");
+            let rig = Rig::new(&[SMALL, ("adio_cache_flush", policy)]);
+            let (fault, mut steps) = (Arc::new(Countdown { nth, lasts, calls: 0.into() }), 0);
+            let outcome = play(&arm(&rig, fault.clone()), || steps += 1);
+            judge(&outcome, lasts);
+            assert!(outcome.is_err() || rig.stored("file") == model_after(steps), "{case}");
+            // With an error or without, no write that returned is lost, and nothing stale comes back.
+            // A journal that could not be written cannot vouch for the job's own flushes.
+            let entries = rig.recover(lasts && outcome.as_ref().is_err_and(|error| error.errno() == Some(libc::EIO)));
+            assert_holds(&rig, steps, &format!("{case}: {entries:?}"));
+            if fault.calls.load(SeqCst) < nth {
+                assert!(outcome.is_ok() && nth > 10, "{case}");
+                break;
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        for (policy, lasts) in [("immediate", false), ("immediate", true), ("onclose", false), ("onclose", true)] {
+            scope.spawn(move || sweep(policy, lasts));
+        }
+    });
+}
+
+#[test]
+fn every_call_to_the_store_may_fail() {
+    let arm = |rig: &Rig, fault: Arc<Countdown>| {
+        rig.over(Arc::new(move |_, _| fault.call(libc::ENOSPC).map_err(|cause| Error::system("store", cause))))
+    };
+    for_every_call(arm, |outcome, _| {
+        assert!(outcome.as_ref().err().is_none_or(|error| error.errno() == Some(libc::ENOSPC)))
+    });
+}
+
+#[test]
+fn every_call_to_the_cache_may_fail() {
+    let arm = |rig: &Rig, fault: Arc<Countdown>| Rig {
+        faults: FaultHook(Some(Arc::new(move |_| fault.call(libc::EIO)))),
+        ..rig.clone()
+    };
+    // Only data that can no longer be read back is worth an error.
+    for_every_call(arm, |outcome, lasts| {
+        assert!(
+            outcome.as_ref().err().is_none_or(|error| lasts && error.cause().contains("read cached bytes")),
+            "{outcome:?}"
+        );
+    });
+}
+
+#[test]
+fn a_journal_that_can_be_neither_written_nor_removed_is_not_replayed() {
+    let (rig, errno) = (Rig::new(&[]), Arc::new(AtomicI32::new(0)));
+    fs::write(rig.path("file"), b"old").unwrap();
+    let (gate, failure) = (Gate::holding(&[Call::Write]), errno.clone());
+    let faults = FaultHook(Some(Arc::new(move |direction| match failure.load(SeqCst) {
+        errno if errno != 0 && direction == Direction::Write => Err(io::Error::from_raw_os_error(errno)),
+        _ => Ok(()),
+    })));
+    let file = Rig { faults, ..rig.over(gate.clone()) }.open("file");
+    file.write_at(0, b"one").unwrap();
+    gate.wait_until_held(1);
+    errno.store(libc::EROFS, SeqCst);
+    gate.open();
+    file.write_at(0, b"two").and_then(|()| file.close()).unwrap();
+    assert_eq!((statuses(&rig.recover(false)), rig.stored("file")), (vec![Status::Stale], b"two".to_vec()));
+}

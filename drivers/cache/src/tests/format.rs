@@ -1,0 +1,89 @@
+//! The journal's reader, on a journal as version 1 was released and on mutations of it.
+
+use fastrand::Rng;
+
+use crate::journal::format::{Header, Journal, JournalKind, JournalState, RING_AT, Record, STATE_AT};
+use crate::journal::index::Index;
+use crate::journal::stamp::Stamp;
+
+/// Never regenerate this: journals of version 1 have to stay readable.
+const RELEASED: &[u8] = include_bytes!("version-1.journal");
+
+/// A ring of 8 that has wrapped: records 6 to 10 are pending.
+fn released() -> Journal {
+    let (driver, path) = ("ufs".into(), "/scratch/run/checkpoint".into());
+    let header =
+        Header { kind: JournalKind::Pending, capacity: 8, nodes: 2, created: 1_700_000_000_000_000_001, driver, path };
+    let seen = Stamp { inode: 11, born: 12, size: 13, modified: 14, changed: 15 };
+    let state = JournalState { tail: 6, lease: 21, frontier: 22, restore: 23, seen };
+    let record = |n: u64| Record {
+        sequence: n,
+        offset: n << 32,
+        len: n + 1,
+        log: n as usize % 4,
+        place: n * 100,
+        checksum: !(n as u32),
+    };
+    Journal { header, state, records: (6..11).map(record).collect(), damage: Vec::new() }
+}
+
+#[test]
+fn version_1_reads_and_writes_as_released() {
+    let journal = released();
+    assert_eq!(Journal::decode(RELEASED).unwrap(), journal);
+    assert!(RELEASED.starts_with(&[&journal.header.encode().unwrap()[..], &journal.state.encode()].concat()));
+    for record in journal.records {
+        assert!(RELEASED[record.position(8) as usize..].starts_with(&record.encode()));
+    }
+}
+
+#[test]
+fn every_flipped_byte_and_every_cut_is_noticed() {
+    let is_noticed = |bytes: &[u8]| !Journal::decode(bytes).is_ok_and(|journal| journal.damage.is_empty());
+    for at in 0..RELEASED.len() {
+        let mut bytes = RELEASED.to_vec();
+        bytes[at] ^= 1 << (at % 8);
+        assert!(is_noticed(&bytes) && is_noticed(&RELEASED[..at]), "byte {at}");
+    }
+}
+
+#[test]
+fn a_record_that_is_missing_before_a_later_one_is_noticed() {
+    let mut bytes = RELEASED.to_vec();
+    let slot = released().records[1].position(8);
+    bytes[slot as usize..][..64].fill(0);
+    let journal = Journal::decode(&bytes).unwrap();
+    assert_eq!((journal.records.len(), journal.damage.first()), (4, Some(&(slot..slot + 64))));
+}
+
+/// Half of the mutations mend the checksum, and so reach the checks behind it.
+#[test]
+fn the_reader_survives_fuzzing() {
+    let rounds = std::env::var("ADIO_FUZZ_ROUNDS").map_or(20_000, |rounds| rounds.parse().unwrap());
+    let (state, ring) = (STATE_AT as usize, RING_AT as usize);
+    let blocks: Vec<_> =
+        [0..state, state..ring].into_iter().chain((0..8).map(|n| ring + 64 * n..ring + 64 * (n + 1))).collect();
+    let (mut random, mut accepted) = (Rng::with_seed(1), 0);
+    for _ in 0..rounds {
+        let mut bytes = RELEASED.to_vec();
+        for _ in 0..random.usize(1..4) {
+            let block = &mut bytes[blocks[random.usize(..blocks.len())].clone()];
+            let word = [0, u64::MAX, i64::MAX as u64, 1 << random.u32(..64), random.u64(..20), random.u64(..)]
+                [random.usize(..6)];
+            block[8 * random.usize(..8)..][..8].copy_from_slice(&word.to_le_bytes());
+            if random.bool() {
+                let (body, checksum) = block.split_last_chunk_mut().unwrap();
+                *checksum = u64::from(crc32fast::hash(body)).to_le_bytes();
+            }
+        }
+        bytes.resize(if random.u32(..8) == 0 { random.usize(..2 * bytes.len()) } else { bytes.len() }, 0);
+        let Ok(journal) = Journal::decode(&bytes) else { continue };
+        accepted += 1;
+        assert!(journal.records.is_sorted_by_key(|record| record.sequence));
+        for fragment in journal.records.into_iter().collect::<Index>().all() {
+            let end = fragment.record.place_of(fragment.range.end).max(fragment.range.end);
+            assert!(i64::try_from(end).is_ok() && fragment.record.log < 4 && fragment.record.len <= 1 << 20);
+        }
+    }
+    assert!(accepted > rounds / 2);
+}

@@ -1,0 +1,235 @@
+//! A member's file, as the layers above see it.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use adio_core::driver::{Cache, Facts, Handle, OpenOptions};
+use adio_core::hints::{ClosePolicy, FlushPolicy, Hints, Size};
+use adio_core::stats::Event;
+use adio_core::sync::Ticket;
+use adio_core::{Direction, Error, ErrorKind, Result, forward, log};
+use parking_lot::Mutex;
+
+use super::bypass::Bypass;
+use super::intake::Intake;
+use super::locked::{self, holds_lock};
+use super::replica::IndexReplica;
+use crate::closing;
+use crate::flushing::copier::cut;
+use crate::flushing::flusher::Flusher;
+use crate::journal::format::MAX_OFFSET;
+use crate::member::Member;
+use crate::node::NodeCache;
+use crate::table::FileKey;
+
+pub struct CachedFile {
+    global: Arc<dyn Handle>,
+    /// What [`Cache::global`] hands out.
+    uncached: Arc<dyn Handle>,
+    facts: Facts,
+    path: PathBuf,
+    flush: FlushPolicy,
+    close: ClosePolicy,
+    node_rank: usize,
+    node_ranks: usize,
+    replica: Mutex<IndexReplica>,
+    /// Something has gone past the cache since the last publish. A flush publishes its own writes.
+    has_passed: AtomicBool,
+    /// Closing lets go of the cache, even while somebody keeps the handle.
+    member: Mutex<Option<Member>>,
+}
+
+impl CachedFile {
+    pub fn new(member: Member, path: &Path, OpenOptions { hints, place, stats, .. }: &OpenOptions<'_>) -> Self {
+        let (global, node) = (member.global.clone(), &member.flusher.node);
+        let bypass = || Bypass::new(global.clone(), node.table.clone(), None, FileKey::of(&node.watch), stats);
+        Self {
+            // Between nodes the caller knows which bytes may be cached, and must not wait for the others.
+            uncached: if place.nodes == 1 { Arc::new(bypass()) } else { global.clone() },
+            facts: Facts { local: false, writes_lock: false, ..global.facts().clone() },
+            global,
+            path: path.to_owned(),
+            flush: hints.adio_cache_flush,
+            close: hints.adio_cache_close,
+            node_rank: place.node_rank,
+            node_ranks: place.node_ranks,
+            replica: Mutex::default(),
+            has_passed: false.into(),
+            member: Mutex::new(Some(member)),
+        }
+    }
+
+    pub fn flusher(&self) -> Result<Arc<Flusher>> {
+        let flusher = self.member.lock().as_ref().map(|member| member.flusher.clone());
+        flusher.ok_or_else(|| Error::new(ErrorKind::Handle, "the file is closed"))
+    }
+
+    fn intake(&self) -> Result<Intake> {
+        Ok(Intake { flusher: self.flusher()?, is_eager: self.flush == FlushPolicy::Immediate })
+    }
+
+    /// The number below which all records must be flushed for `range` to be clean.
+    fn goal(&self, node: &NodeCache, range: Range<u64>) -> u64 {
+        let all = node.slot().head.get();
+        if range.start == 0 && range.end >= MAX_OFFSET {
+            return all;
+        }
+        let mut replica = self.replica.lock();
+        let Ok(index) = replica.catch_up(node) else { return all };
+        index.fragments(range).map(|fragment| fragment.record.sequence + 1).max().unwrap_or(0)
+    }
+
+    fn write_through(&self, intake: &Intake, offset: u64, from: &[u8]) -> Result<()> {
+        if intake.node().slot().is_dirty() && !holds_lock() {
+            intake.flusher.drain_to(self.goal(intake.node(), offset..offset.saturating_add(from.len() as u64)))?;
+        }
+        self.pass(intake, || self.global.write_at(offset, from))
+    }
+
+    fn pass(&self, intake: &Intake, change: impl FnOnce() -> Result<()>) -> Result<()> {
+        let outcome = intake.pass(change);
+        self.has_passed.store(true, SeqCst);
+        outcome
+    }
+
+    fn reshape(&self, change: impl FnOnce() -> Result<()>) -> Result<()> {
+        let intake = self.intake()?;
+        intake.flusher.drain()?;
+        self.pass(&intake, change)
+    }
+}
+
+impl Handle for CachedFile {
+    forward!(global: capabilities, refresh);
+
+    fn facts(&self) -> &Facts {
+        &self.facts
+    }
+
+    fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<usize> {
+        let flusher = self.flusher()?;
+        let node = &*flusher.node;
+        if into.is_empty() || !node.slot().is_dirty() {
+            node.stats.count(Event::CacheMiss, 1);
+            return self.global.read_at(offset, into);
+        }
+        let range = offset..offset.saturating_add(into.len() as u64);
+        let (fragments, gaps, cached_end) = {
+            let mut replica = self.replica.lock();
+            let index = replica.catch_up(node)?;
+            (index.fragments(range.clone()).collect::<Vec<_>>(), index.gaps(&range), index.end())
+        };
+        node.stats.count(if fragments.is_empty() { Event::CacheMiss } else { Event::CacheHit }, 1);
+        let mut count = (cached_end.clamp(range.start, range.end) - offset) as usize;
+        if let Some(gaps) = gaps {
+            let (start, end) = ((gaps.start - offset) as usize, (gaps.end - offset) as usize);
+            let stored = start + self.global.read_at(gaps.start, &mut into[start..end])?;
+            // Between the global file's end and the cached bytes lies a hole.
+            into[stored..count.clamp(stored, end)].fill(0);
+            count = if stored > start { count.max(stored) } else { count };
+        }
+        for fragment in fragments {
+            let part = fragment.within(into, offset);
+            let is_read = node.logs.read(&fragment.record, fragment.range.start, part).is_ok();
+            // Once a record is flushed its space may be given back, or used again, in the middle of a read.
+            if !is_read || node.slot().tail.get() > fragment.record.sequence {
+                flusher.drain_to(fragment.record.sequence + 1)?;
+                let stored = self.global.read_at(fragment.range.start, part)?;
+                part[stored..].fill(0);
+            }
+        }
+        Ok(count)
+    }
+
+    fn write_at(&self, offset: u64, from: &[u8]) -> Result<()> {
+        let intake = self.intake()?;
+        let end = offset.saturating_add(from.len() as u64);
+        for piece in cut(offset..end, intake.piece_len()) {
+            let rest = &from[(piece.start - offset) as usize..];
+            if !intake.takes_writes() || holds_lock() || end > MAX_OFFSET {
+                return self.write_through(&intake, piece.start, rest);
+            }
+            let data = &rest[..(piece.end - piece.start) as usize];
+            if !intake.take(piece.start, data)? {
+                self.write_through(&intake, piece.start, data)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn sync(&self) -> Result<()> {
+        let flusher = self.flusher()?;
+        let drained = flusher.report(flusher.drain());
+        // After a power failure, an older state of the journal would be replayed over what is now made durable.
+        if self.node_rank == 0
+            && let Err(cause) = flusher.node.journal.0.sync()
+        {
+            flusher.node.give_up(&cause);
+        }
+        drained.and(self.global.sync())
+    }
+
+    fn publish(&self) -> Result<()> {
+        if self.has_passed.swap(false, SeqCst) { self.global.publish() } else { Ok(()) }
+    }
+
+    fn size(&self) -> Result<u64> {
+        // In this order, a record that is flushed meanwhile counts at least once.
+        let cached_end = self.replica.lock().catch_up(&self.flusher()?.node)?.end();
+        Ok(cached_end.max(self.global.size()?))
+    }
+
+    fn resize(&self, size: u64) -> Result<()> {
+        self.reshape(|| self.global.resize(size))
+    }
+
+    fn allocate(&self, size: u64) -> Result<()> {
+        self.reshape(|| self.global.allocate(size))
+    }
+
+    fn with_lock(&self, range: Range<u64>, intent: Direction, guarded: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        locked::after_flush(|| self.flusher()?.drain(), || self.global.with_lock(range, intent, guarded))
+    }
+
+    fn cache(&self) -> Option<&dyn Cache> {
+        Some(self)
+    }
+
+    fn close(&self) -> Result<()> {
+        let Some(member) = self.member.lock().take() else { return Ok(()) };
+        match self.close {
+            ClosePolicy::Deferred => closing::defer(member, &self.path, self.node_ranks > 1),
+            _ => closing::close(member),
+        }
+    }
+}
+
+impl Cache for CachedFile {
+    fn submit_range(&self, range: Range<u64>) -> Ticket {
+        match self.flusher() {
+            Ok(flusher) => flusher.submit(if range.is_empty() { 0 } else { self.goal(&flusher.node, range) }),
+            Err(closed) => Ticket::finished(Err(closed)),
+        }
+    }
+
+    fn global(&self) -> Arc<dyn Handle> {
+        self.uncached.clone()
+    }
+
+    fn describe(&self, hints: &mut Hints) {
+        if let Ok(flusher) = self.flusher() {
+            hints.adio_cache_path = Some(flusher.node.dir.folder.root.to_string_lossy().into_owned());
+            hints.adio_cache_size = Some(Size(flusher.node.slot().limit.get()));
+        }
+    }
+}
+
+impl Drop for CachedFile {
+    fn drop(&mut self) {
+        if let Some(Err(error)) = self.member.get_mut().take().map(closing::close) {
+            log::warn(error.at(&self.path));
+        }
+    }
+}

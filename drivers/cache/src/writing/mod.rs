@@ -1,0 +1,7 @@
+//! The handles that the layers above read and write through.
+
+pub mod bypass;
+pub mod cached_file;
+mod intake;
+mod locked;
+mod replica;
