@@ -19,7 +19,6 @@ use crate::coherence::Coherence;
 use crate::comm::{self, CommLease};
 use crate::ffi::MPI_Comm;
 use crate::host::{self, RankGroup};
-use crate::progress::FOR_NODE;
 use crate::survey::{Sharing, Survey, anchored};
 use crate::{Mode, finalize};
 
@@ -196,7 +195,6 @@ impl CollectiveOpen<'_> {
         Ok((file?, survey))
     }
 
-    /// Collective over the node. Under a cache, a file's first rank on each node makes it, and the others join.
     fn layer(
         &mut self,
         file: Arc<dyn Handle>,
@@ -204,24 +202,9 @@ impl CollectiveOpen<'_> {
         sharing: &Sharing,
         agreed: Capabilities,
     ) -> Result<Arc<dyn Handle>> {
-        let comm = self.comm;
-        let mut layer = |invitation: &[u8]| {
-            let options = self.options(Create::Never, hints, Place { invitation, ..sharing.place });
-            let store = catch_panic(|| self.driver.layer(file.clone(), self.name, &options, agreed))?;
-            Ok(self.store.insert(store).clone())
-        };
-        if hints.adio_cache == CacheMode::Disable {
-            return layer(&[]);
-        }
-        let led: Option<Result<Arc<dyn Handle>>> = (sharing.place.node_rank == 0).then(|| layer(&[]));
-        let own = led.iter().flatten().find_map(|store| Some(store.cache()?.invitation())).unwrap_or_default();
-        let mut invitation = Vec::new();
-        comm.within_node(FOR_NODE, |group| {
-            group.node.gather(&own, group.waiter, |rank, theirs| {
-                invitation.extend(theirs.iter().filter(|_| rank == sharing.leader))
-            });
-        });
-        led.unwrap_or_else(|| layer(&invitation))
+        let options = self.options(Create::Never, hints, sharing.place);
+        let store = catch_panic(|| self.driver.layer(file, self.name, &options, agreed))?;
+        Ok(self.store.insert(store).clone())
     }
 
     fn open_handle(&self, create: Create, hints: &Hints) -> Result<Arc<dyn Handle>> {

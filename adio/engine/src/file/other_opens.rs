@@ -1,7 +1,7 @@
 //! A file that this process has open more than once.
 //!
-//! PnetCDF makes its independent calls through a second open, on `MPI_COMM_SELF`, with no sync in between. So only
-//! the first writer gets a cache, and an access through any other open first flushes what that holds of its bytes.
+//! PnetCDF makes its independent calls through a second open, on `MPI_COMM_SELF`, with no sync in between. Opens
+//! meet in the node's cache, and an access that goes past it first flushes what the other opens have cached.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -15,9 +15,11 @@ use crate::progress;
 /// How many open files have a cache.
 static CACHED: AtomicUsize = AtomicUsize::new(0);
 
-/// Whether this process has the file open for writing already.
+/// Whether this process has the file open for writing already, and past the node's cache.
 pub(super) fn has_writer(facts: &Facts) -> bool {
-    registry::opens_of(facts.inode).iter().any(|file| file.mode.permits(Direction::Write).is_ok())
+    registry::opens_of(facts.inode)
+        .iter()
+        .any(|file| file.mode.permits(Direction::Write).is_ok() && (!file.is_cached || file.coherence.is_some()))
 }
 
 impl File {
@@ -46,7 +48,14 @@ impl File {
         if CACHED.load(SeqCst) == 0 || range.is_empty() {
             return Ok(());
         }
-        registry::other_opens(self).iter().try_for_each(|other| other.flush_for_other_open(&range))
+        let others = registry::other_opens(self);
+        let mut unseen = others.iter().filter(|other| !self.uses_node_cache() || other.coherence.is_some());
+        unseen.try_for_each(|other| other.flush_for_other_open(&range))
+    }
+
+    /// Whether every access goes through this node's cache.
+    fn uses_node_cache(&self) -> bool {
+        self.store.cache().is_some() && self.coherence.is_none() && !self.is_atomic()
     }
 
     fn flush_for_other_open(&self, range: &Range<u64>) -> Result<()> {

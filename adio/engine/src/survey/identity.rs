@@ -16,8 +16,6 @@ use crate::progress::FOR_NODE;
 pub(crate) struct Sharing {
     /// This rank's place among them.
     pub(crate) place: Place<'static>,
-    /// The first of them on this node, by its rank within the communicator's node.
-    pub(crate) leader: usize,
     /// Whether that is every rank.
     pub(crate) is_one_file: bool,
     /// Whether any file at all is open on several nodes.
@@ -26,7 +24,7 @@ pub(crate) struct Sharing {
 
 impl Sharing {
     pub(crate) fn by_all(comm: &FileComm) -> Self {
-        Self { place: comm.place, leader: 0, is_one_file: true, spans_nodes: comm.place.nodes > 1 }
+        Self { place: comm.place, is_one_file: true, spans_nodes: comm.place.nodes > 1 }
     }
 
     /// Collective, for ranks that do not all see one inode. On `node_local` storage, machines share nothing.
@@ -60,7 +58,7 @@ impl Sharing {
             invitation: &[],
         };
         let spans_nodes = nodes_of.values().any(|nodes| nodes.len() > 1);
-        Self { place, leader: sharers[0], is_one_file: false, spans_nodes }
+        Self { place, is_one_file: false, spans_nodes }
     }
 }
 
