@@ -2,6 +2,7 @@
 
 mod binding;
 mod cache;
+mod cache_sharing;
 mod cases;
 mod clients;
 mod coll_perf;
