@@ -108,10 +108,12 @@ impl Site {
     /// Unless a cache `is_wanted`, one failed system call where this user has none: that is all that most opens pay.
     fn find(file: &Path, hints: &Hints, is_wanted: bool, faults: &FaultHook) -> io::Result<Option<Self>> {
         let path = folder::root(hints.adio_cache_path.as_deref())?;
-        let folder = Folder::open(&path, faults)?;
-        if folder.is_none() && !is_wanted {
-            return Ok(None);
-        }
+        let folder = match Folder::open(&path, faults) {
+            Ok(None) if !is_wanted => return Ok(None),
+            // A table that is open already still tells of a live cache.
+            Err(cause) if is_wanted && cause.raw_os_error() == Some(libc::EMFILE) => None,
+            folder => folder?,
+        };
         // On a shared file system, another node's live cache would look like an orphan.
         if path.metadata().map(|_| !FileSystem::at(&path).is_node_local())? {
             return Err(io::Error::other("it is not on this node's own storage, so other nodes may be using it too"));

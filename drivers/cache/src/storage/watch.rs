@@ -20,9 +20,10 @@ pub struct Watch {
 
 impl Watch {
     pub fn new(path: &Path) -> io::Result<Self> {
-        let (path, file) = (path.canonicalize()?, PooledFile::default());
-        let found = file.get_or_open(|| stamp::watch(&path))?.metadata()?;
-        Ok(Self { path, found, file })
+        let watch = Self { path: path.canonicalize()?, found: path.metadata()?, file: PooledFile::default() };
+        // Without a descriptor to spare, the file is known by its name alone.
+        drop(watch.file());
+        Ok(watch)
     }
 
     pub fn stamp(&self) -> io::Result<Stamp> {

@@ -147,3 +147,20 @@ fn a_reader_neither_waits_for_a_dead_writer_nor_keeps_its_cache_live() {
     assert_eq!(read(&reader, 0, 9), b"old");
     assert_eq!((statuses(&rig.recover(false)), read(&reader, 0, 9)), (vec![Status::Flushed], b"new".to_vec()));
 }
+
+/// In a process of its own, since it takes every descriptor.
+#[test]
+fn an_open_that_takes_the_last_descriptor_stays_coherent() {
+    be_victim(|rig| {
+        nix::sys::resource::setrlimit(nix::sys::resource::Resource::RLIMIT_NOFILE, 64, 64).unwrap();
+        let member = rig.with(&[ON_CLOSE]).open("file");
+        member.write_at(0, b"older").unwrap();
+        let mut hoard: Vec<_> = std::iter::from_fn(|| fs::File::open("/dev/null").ok()).collect();
+        hoard.pop();
+        let late = rig.open("file");
+        late.write_at(0, b"new").and_then(|()| close(&[late, member])).unwrap();
+    });
+    let rig = Rig::new(&[]);
+    assert!(survives(&rig, u64::MAX));
+    assert_eq!(rig.stored("file"), b"newer");
+}
