@@ -41,9 +41,11 @@ impl RobustMutex {
     }
 
     fn taken(&self, code: libc::c_int) -> Option<Held<'_>> {
-        // SAFETY: with that code this thread holds the mutex.
-        let code =
-            if code == libc::EOWNERDEAD { unsafe { libc::pthread_mutex_consistent(self.0.get()) } } else { code };
+        let code = match code {
+            // SAFETY: with that code this thread holds the mutex.
+            libc::EOWNERDEAD => unsafe { libc::pthread_mutex_consistent(self.0.get()) },
+            other => other,
+        };
         (code == 0).then(|| Held(self, PhantomData))
     }
 }
