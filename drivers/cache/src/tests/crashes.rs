@@ -164,3 +164,24 @@ fn an_open_that_takes_the_last_descriptor_stays_coherent() {
     assert!(survives(&rig, u64::MAX));
     assert_eq!(rig.stored("file"), b"newer");
 }
+
+#[test]
+fn the_last_member_flushes_what_a_dead_one_wrote_during_its_close() {
+    be_victim(|rig| {
+        let file = rig.with(&[ON_CLOSE]).open("file");
+        file.write_at(3, b"two").unwrap();
+        raise(Signal::SIGKILL).unwrap();
+    });
+    let (rig, gate) = (Rig::new(&[ON_CLOSE]), Gate::holding(&[Call::Write]));
+    let last = rig.over(gate.clone()).open("file");
+    last.write_at(0, b"one").unwrap();
+    std::thread::scope(|scope| {
+        let closing = scope.spawn(|| last.close());
+        gate.wait_until_held(1);
+        assert!(!survives(&rig, u64::MAX));
+        gate.open();
+        closing.join().unwrap().unwrap();
+    });
+    assert_eq!(rig.stored("file"), b"onetwo");
+    rig.assert_tidy();
+}

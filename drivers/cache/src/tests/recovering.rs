@@ -250,3 +250,16 @@ fn a_whole_cache_of_the_released_library_is_recovered() {
     assert!(rig.stored("file").into_iter().eq([0; 8].into_iter().chain(words)));
     rig.assert_tidy();
 }
+
+#[test]
+fn a_job_on_several_nodes_renews_its_lease_while_it_is_idle() {
+    let rig = Rig { nodes: 2, ..Rig::new(&[ON_CLOSE, ("adio_cache_size", "64K")]) };
+    let file = rig.open("file");
+    file.write_at(0, b"data").unwrap();
+    let journal = rig.caches().list().unwrap()[0].folder.join("journal");
+    let lease = || Journal::decode(&fs::read(&journal).unwrap()).map(|journal| journal.state.lease).ok();
+    let first = lease();
+    let mut later = (0..3000).map(|_| std::thread::sleep(Duration::from_millis(20))).map(|()| lease());
+    assert!(later.any(|lease| lease > first));
+    file.close().unwrap();
+}

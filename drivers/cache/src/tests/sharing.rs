@@ -131,3 +131,51 @@ fn more_files_than_the_pool_has_descriptors() {
     }
     rig.assert_tidy();
 }
+
+#[test]
+fn an_open_on_several_nodes_does_not_join_a_cache_whose_journal_knows_of_one() {
+    let rig = Rig::new(&[ON_CLOSE]);
+    let alone = rig.open("file");
+    alone.write_at(0, b"data").unwrap();
+    let spread = Rig { nodes: 2, ..rig.clone() }.open("file");
+    assert!(spread.cache().is_none() && rig.stored("file") == b"data");
+    close(&[spread, alone]).unwrap();
+}
+
+#[test]
+fn a_read_that_a_flush_overtakes_turns_to_the_file() {
+    let (rig, gate) = (Rig::new(&[ON_CLOSE]), Gate::holding(&[Call::Read]));
+    let (writer, reader) = (rig.open("file"), rig.over(gate.clone()).open("file"));
+    writer.write_at(1, b"data").unwrap();
+    std::thread::scope(|scope| {
+        let reading = scope.spawn(|| read(&reader, 0, 5));
+        gate.wait_until_held(1);
+        writer.sync().unwrap();
+        // Other bytes take the place in the data file.
+        while rig.cached_bytes() > 0 {
+            std::thread::yield_now();
+        }
+        writer.write_at(99, b"else").unwrap();
+        gate.open();
+        assert_eq!(reading.join().unwrap(), b"\0data");
+    });
+    close(&[writer, reader]).unwrap();
+}
+
+#[test]
+fn a_write_past_the_cache_waits_for_the_older_bytes_that_it_covers() {
+    let rig = Rig::new(&[ON_CLOSE]);
+    let earlier = rig.open("file");
+    earlier.write_at(0, b"older").unwrap();
+    let gate = Gate::holding(&[Call::Write]);
+    std::thread::scope(|scope| {
+        // Half of a collective open: the cache takes no writes, and its flush is held.
+        let joining = scope.spawn(|| rig.over(gate.clone()).open_as("file", 0, 2).unwrap());
+        gate.wait_until_held(1);
+        let writer = scope.spawn(|| earlier.write_at(0, b"new"));
+        gate.open_after_a_while();
+        writer.join().unwrap().and(joining.join().unwrap().close()).unwrap();
+    });
+    earlier.close().unwrap();
+    assert_eq!(rig.stored("file"), b"newer");
+}
