@@ -19,7 +19,7 @@ use crate::recovery::leftovers::{self, Intent};
 use crate::root::Root;
 use crate::storage::folder::{self, CacheDir, Folder};
 use crate::storage::local_file::FaultHook;
-use crate::storage::watch::Watch;
+use crate::storage::watch::FileWatch;
 use crate::table::FileKey;
 use crate::writing::bypass::Bypass;
 use crate::writing::cached_file::CachedFile;
@@ -73,7 +73,7 @@ impl<D: Deref<Target: Driver> + Send + Sync> Driver for Cached<D> {
         _agreed: Capabilities,
     ) -> Result<Arc<dyn Handle>> {
         let is_wanted = options.hints.adio_cache != CacheMode::Disable;
-        match Site::find(path, options.hints, is_wanted, &self.faults) {
+        match CacheSite::find(path, options.hints, is_wanted, &self.faults) {
             Ok(Some(site)) => return site.layer(global, path, options, &self.faults),
             Ok(None) if is_wanted && options.write => {
                 log::note(format_args!("{}: only regular files are cached", path.display()));
@@ -87,7 +87,7 @@ impl<D: Deref<Target: Driver> + Send + Sync> Driver for Cached<D> {
     fn delete(&self, path: &Path, hints: &Hints) -> Result<()> {
         closing::await_close(path, Recorder::off())?;
         // Removing one of several names leaves the file as it is.
-        if let Ok(Some(site)) = Site::find(path, hints, false, &self.faults)
+        if let Ok(Some(site)) = CacheSite::find(path, hints, false, &self.faults)
             && path.symlink_metadata().is_ok_and(|name| name.is_file() && name.nlink() == 1)
         {
             site.leftovers(Some(Intent::Delete))?;
@@ -97,14 +97,14 @@ impl<D: Deref<Target: Driver> + Send + Sync> Driver for Cached<D> {
 }
 
 /// A global file, and the place where this node has or would have its caches.
-struct Site {
-    watch: Arc<Watch>,
+struct CacheSite {
+    watch: Arc<FileWatch>,
     path: PathBuf,
     folder: Option<Folder>,
     root: io::Result<Arc<Root>>,
 }
 
-impl Site {
+impl CacheSite {
     /// Unless a cache `is_wanted`, one failed system call where this user has none: that is all that most opens pay.
     fn find(file: &Path, hints: &Hints, is_wanted: bool, faults: &FaultHook) -> io::Result<Option<Self>> {
         let path = folder::root(hints.adio_cache_path.as_deref())?;
@@ -119,7 +119,7 @@ impl Site {
             return Err(io::Error::other("it is not on this node's own storage, so other nodes may be using it too"));
         }
         let unseen = |cause| io::Error::other(format!("the file is not on a mounted file system ({cause})"));
-        let watch = Arc::new(Watch::new(file).map_err(unseen)?);
+        let watch = Arc::new(FileWatch::new(file).map_err(unseen)?);
         Ok(watch.found.is_file().then(|| Self { watch, root: Root::open(&path), path, folder }))
     }
 

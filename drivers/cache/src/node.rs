@@ -17,8 +17,8 @@ use crate::storage::folder::{CacheDir, Folder, JournalFile};
 use crate::storage::limits;
 use crate::storage::local_file::FaultHook;
 use crate::storage::logs::Logs;
-use crate::storage::watch::Watch;
-use crate::table::Table;
+use crate::storage::watch::FileWatch;
+use crate::table::CacheTable;
 use crate::table::mutex::Held;
 use crate::table::slot::CacheSlot;
 
@@ -31,21 +31,21 @@ const MOST_PENDING: u64 = 1 << 16;
 /// The open that asks for a cache.
 pub struct Applicant<'a> {
     pub root: &'a Path,
-    pub watch: &'a Arc<Watch>,
+    pub watch: &'a Arc<FileWatch>,
     pub driver: &'a str,
     pub options: &'a OpenOptions<'a>,
     pub faults: &'a FaultHook,
 }
 
 pub struct NodeCache {
-    pub table: Arc<Table>,
+    pub table: Arc<CacheTable>,
     /// The slot's number.
     pub index: usize,
     pub dir: CacheDir,
     pub journal: JournalFile,
     pub header: Header,
     pub logs: Arc<Logs>,
-    pub watch: Arc<Watch>,
+    pub watch: Arc<FileWatch>,
     pub stats: Recorder,
     /// The limit on the size of this process's files.
     pub longest_log: u64,
@@ -53,7 +53,7 @@ pub struct NodeCache {
 
 impl NodeCache {
     /// Opens the files of the cache in a slot that the caller has pinned. The first member makes them.
-    pub fn open(table: &Arc<Table>, index: usize, applicant: &Applicant<'_>) -> io::Result<Self> {
+    pub fn open(table: &Arc<CacheTable>, index: usize, applicant: &Applicant<'_>) -> io::Result<Self> {
         let slot = table.slot(index);
         let held = slot.lock.hold();
         let (dir, journal, header) = match slot.limit.get() {
@@ -159,7 +159,7 @@ impl NodeCache {
     }
 }
 
-fn limit(table: &Table, Applicant { root, options, .. }: &Applicant<'_>) -> io::Result<u64> {
+fn limit(table: &CacheTable, Applicant { root, options, .. }: &Applicant<'_>) -> io::Result<u64> {
     let (limit, least) = match options.hints.adio_cache_size {
         Some(size) => (size.0, LEAST_LIMIT),
         None => {

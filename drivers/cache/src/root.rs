@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use crate::flushing::monitor::Monitor;
 use crate::storage::folder::Folder;
 use crate::storage::local_file::FaultHook;
-use crate::table::{Table, TableMemory};
+use crate::table::{CacheTable, TableMemory};
 
 /// A table with so many leftovers is not built anew for each file.
 const MANY_LEFTOVERS: usize = 16;
@@ -20,7 +20,7 @@ static OPEN: Mutex<BTreeMap<PathBuf, Weak<Root>>> = Mutex::new(BTreeMap::new());
 static RETAINED: Mutex<Option<Arc<Root>>> = Mutex::new(None);
 
 pub struct Root {
-    pub table: Arc<Table>,
+    pub table: Arc<CacheTable>,
     /// Starts with the first member.
     monitor: Mutex<Option<Arc<Monitor>>>,
 }
@@ -32,7 +32,7 @@ impl Root {
             return Ok(known);
         }
         let existing = || Folder::open(root, &FaultHook::default()).ok()??.caches().ok();
-        let table = Arc::new(Table::open(&path, || existing().unwrap_or_default())?);
+        let table = Arc::new(CacheTable::open(&path, || existing().unwrap_or_default())?);
         let opened = Arc::new(Self { table, monitor: Mutex::default() });
         open.retain(|_, root| root.strong_count() > 0);
         open.insert(path, Arc::downgrade(&opened));

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use super::flusher::Flusher;
 use crate::journal::lease;
-use crate::table::Table;
+use crate::table::CacheTable;
 
 pub struct Monitor {
     duties: Arc<Duties>,
@@ -21,7 +21,7 @@ pub struct Monitor {
 }
 
 struct Duties {
-    table: Arc<Table>,
+    table: Arc<CacheTable>,
     /// By address.
     flushers: Mutex<HashMap<usize, Arc<Flusher>>>,
     must_stop: AtomicBool,
@@ -29,7 +29,7 @@ struct Duties {
 }
 
 impl Monitor {
-    pub fn start(table: Arc<Table>) -> io::Result<Self> {
+    pub fn start(table: Arc<CacheTable>) -> io::Result<Self> {
         let duties =
             Arc::new(Duties { table, flushers: Mutex::default(), must_stop: false.into(), thread: OnceLock::new() });
         let (own, starter) = (duties.clone(), thread::current().id());

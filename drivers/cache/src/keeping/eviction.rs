@@ -5,10 +5,10 @@ use std::io;
 use crate::journal::format::MAX_LOGS;
 use crate::storage::folder::{CacheDir, Folder, JournalFile};
 use crate::storage::logs::Logs;
-use crate::table::Table;
+use crate::table::CacheTable;
 
 /// Removes the oldest kept cache, and returns whether there was one.
-pub fn evict_oldest(folder: &Folder, table: &Table) -> bool {
+pub fn evict_oldest(folder: &Folder, table: &CacheTable) -> bool {
     let Some(dir) = table.take_oldest_kept().map(|name| folder.cache(&name)) else { return false };
     // One that cannot be removed counts no more, like an orphan.
     let _ = dir.open_journal().and_then(|journal| evict(&dir, &journal));

@@ -15,14 +15,14 @@ use crate::journal::index::{Fragment, Index};
 use crate::journal::stamp::Stamp;
 use crate::storage::folder::CacheDir;
 use crate::storage::logs::Logs;
-use crate::storage::watch::Watch;
+use crate::storage::watch::FileWatch;
 
 /// A global file with a kept cache in front of its reads.
 pub struct KeptFile {
     global: Arc<dyn Handle>,
     facts: Facts,
     stats: Recorder,
-    watch: Arc<Watch>,
+    watch: Arc<FileWatch>,
     seal: Stamp,
     is_stale: AtomicBool,
     /// A job may have had several caches of the file on this node.
@@ -40,7 +40,7 @@ impl KeptFile {
     pub fn layer(
         global: Arc<dyn Handle>,
         caches: &[CacheDir],
-        watch: &Arc<Watch>,
+        watch: &Arc<FileWatch>,
         stats: &Recorder,
     ) -> Arc<dyn Handle> {
         let (Ok(seal), path) = (watch.stamp(), &*watch.path) else { return global };

@@ -10,7 +10,7 @@ use super::pool::PooledFile;
 use crate::journal::stamp::{self, Stamp};
 
 /// Follows its file through a rename for as long as it keeps its place in the pool.
-pub struct Watch {
+pub struct FileWatch {
     /// Absolute, and free of links.
     pub path: PathBuf,
     /// The file as it was at first.
@@ -18,7 +18,7 @@ pub struct Watch {
     file: PooledFile,
 }
 
-impl Watch {
+impl FileWatch {
     pub fn new(path: &Path) -> io::Result<Self> {
         let watch = Self { path: path.canonicalize()?, found: path.metadata()?, file: PooledFile::default() };
         // Without a descriptor to spare, the file is known by its name alone.

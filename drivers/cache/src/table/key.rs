@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use crate::journal::stamp::Stamp;
-use crate::storage::watch::Watch;
+use crate::storage::watch::FileWatch;
 
 #[derive(Clone, Copy)]
 pub struct FileKey {
@@ -15,7 +15,7 @@ pub struct FileKey {
 }
 
 impl FileKey {
-    pub fn of(watch: &Watch) -> Self {
+    pub fn of(watch: &FileWatch) -> Self {
         let Stamp { inode, born, .. } = Stamp::of(&watch.found);
         Self { identity: [watch.found.dev(), inode, born], label: label(inode, &watch.path) }
     }

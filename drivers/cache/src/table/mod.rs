@@ -13,4 +13,4 @@ mod space;
 
 pub use key::FileKey;
 pub use memory::TableMemory;
-pub use registry::{Departure, Fate, Table};
+pub use registry::{CacheTable, Departure, Fate};

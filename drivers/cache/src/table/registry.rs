@@ -15,7 +15,7 @@ use crate::journal::format::JournalKind;
 use crate::storage::folder::CacheDir;
 
 /// This process's access to a table.
-pub struct Table {
+pub struct CacheTable {
     pub(super) memory: TableMemory,
     /// How many of this process's opens pin each slot. The kernel counts them as one.
     pins: Mutex<HashMap<usize, usize>>,
@@ -36,7 +36,7 @@ pub enum Fate {
     Kept { sealed: u64, bytes: u64 },
 }
 
-impl Table {
+impl CacheTable {
     /// The table's first user enters the `existing` caches.
     pub fn open(path: &Path, existing: impl FnOnce() -> Vec<CacheDir>) -> io::Result<Self> {
         let fill = |memory: &TableMemory| existing().iter().for_each(|dir| _ = enter(memory, dir));

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::registry::Table;
+use super::registry::CacheTable;
 use crate::journal::stamp;
 
 /// Looking for the dead takes a system call for each slot.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
-impl Table {
+impl CacheTable {
     pub fn total(&self) -> u64 {
         self.memory.head().bytes.get()
     }

@@ -7,7 +7,7 @@ use adio_core::Direction;
 use super::*;
 
 #[derive(Clone, Copy)]
-pub enum Step {
+pub enum ScenarioStep {
     Write(usize, usize),
     Read,
     Sync,
@@ -15,19 +15,19 @@ pub enum Step {
 }
 
 /// Overwrites, a write larger than the cache, and each kind of drain.
-pub const SCENARIO: [Step; 12] = [
-    Step::Write(0, 3000),
-    Step::Write(1000, 500),
-    Step::Read,
-    Step::Write(9000, 3000),
-    Step::Sync,
-    Step::Write(1200, 100),
-    Step::Write(2000, 20_000),
-    Step::Read,
-    Step::Resize(15_000),
-    Step::Write(14_000, 3000),
-    Step::Write(1100, 200),
-    Step::Write(14_500, 100),
+pub const SCENARIO: [ScenarioStep; 12] = [
+    ScenarioStep::Write(0, 3000),
+    ScenarioStep::Write(1000, 500),
+    ScenarioStep::Read,
+    ScenarioStep::Write(9000, 3000),
+    ScenarioStep::Sync,
+    ScenarioStep::Write(1200, 100),
+    ScenarioStep::Write(2000, 20_000),
+    ScenarioStep::Read,
+    ScenarioStep::Resize(15_000),
+    ScenarioStep::Write(14_000, 3000),
+    ScenarioStep::Write(1100, 200),
+    ScenarioStep::Write(14_500, 100),
 ];
 pub const SMALL: (&str, &str) = ("adio_cache_size", "16K");
 
@@ -36,9 +36,9 @@ pub fn model_after(steps: usize) -> Vec<u8> {
     let mut model = Vec::new();
     for (number, step) in SCENARIO.into_iter().enumerate().take(steps) {
         match step {
-            Step::Write(offset, len) => apply(&mut model, offset, &pattern(number, len)),
-            Step::Resize(size) => model.resize(size, 0),
-            Step::Read | Step::Sync => {}
+            ScenarioStep::Write(offset, len) => apply(&mut model, offset, &pattern(number, len)),
+            ScenarioStep::Resize(size) => model.resize(size, 0),
+            ScenarioStep::Read | ScenarioStep::Sync => {}
         }
     }
     model
@@ -50,10 +50,10 @@ pub fn play(rig: &Rig, mut done: impl FnMut()) -> Result<()> {
     let played = SCENARIO.into_iter().enumerate().try_for_each(|(number, step)| {
         let rank = &*ranks[number % 2];
         match step {
-            Step::Write(offset, len) => rank.write_at(offset as u64, &pattern(number, len))?,
-            Step::Read => assert!(try_read(rank, 0, 99_999)? == model_after(number), "step {number}"),
-            Step::Sync => rank.sync()?,
-            Step::Resize(size) => rank.resize(size as u64)?,
+            ScenarioStep::Write(offset, len) => rank.write_at(offset as u64, &pattern(number, len))?,
+            ScenarioStep::Read => assert!(try_read(rank, 0, 99_999)? == model_after(number), "step {number}"),
+            ScenarioStep::Sync => rank.sync()?,
+            ScenarioStep::Resize(size) => rank.resize(size as u64)?,
         }
         done();
         Ok(())

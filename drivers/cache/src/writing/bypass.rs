@@ -13,11 +13,11 @@ use parking_lot::Mutex;
 use super::locked;
 use crate::root::Root;
 use crate::table::slot::RECHECK;
-use crate::table::{FileKey, Table};
+use crate::table::{CacheTable, FileKey};
 
 pub struct Bypass {
     global: Arc<dyn Handle>,
-    table: Arc<Table>,
+    table: Arc<CacheTable>,
     key: FileKey,
     stats: Recorder,
     lookup: Mutex<Lookup>,
@@ -37,7 +37,7 @@ impl Bypass {
     /// Without a `root`, somebody else keeps the `table` in use.
     pub fn new(
         global: Arc<dyn Handle>,
-        table: Arc<Table>,
+        table: Arc<CacheTable>,
         root: Option<Arc<Root>>,
         key: FileKey,
         stats: &Recorder,
