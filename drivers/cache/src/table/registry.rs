@@ -219,3 +219,16 @@ fn keep(memory: &TableMemory, index: usize, sealed: u64, bytes: u64) {
     memory.slots()[index].bytes.set(bytes);
     memory.head().bytes.add(bytes);
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_inode_number_is_another_file_on_another_device_or_when_it_is_reused() {
+        let folder = tempfile::tempdir().unwrap();
+        let table = CacheTable::open(&folder.path().join("table"), Vec::new).unwrap();
+        let join = |identity| table.join(FileKey { identity, label: label(7, Path::new("/file")) }, "cache").unwrap();
+        assert_eq!([[1, 7, 100], [2, 7, 100], [1, 7, 200], [1, 7, 100]].map(join), [0, 1, 2, 0]);
+    }
+}

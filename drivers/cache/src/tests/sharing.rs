@@ -83,6 +83,7 @@ fn ranks_join_in_any_order_and_nothing_is_cached_while_one_is_missing() {
         let mut ranks: Vec<_> = order[..2].iter().map(|&rank| rig.open_as("file", rank, 3).unwrap()).collect();
         assert_eq!(rig.stored("file"), b"early ");
         ranks[0].write_at(6, b"past").unwrap();
+        assert_eq!(rig.stored("file"), b"early past");
         ranks.push(rig.open_as("file", order[2], 3).unwrap());
         ranks[0].write_at(10, b"cached").unwrap();
         assert_eq!(rig.stored("file"), b"early past");
