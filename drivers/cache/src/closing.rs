@@ -60,10 +60,12 @@ pub fn defer(member: Member, path: &Path, is_shared: bool) -> Result<()> {
     await_room(&member);
     let node = member.flusher.node.clone();
     let (slot, goal) = (node.slot(), node.slot().head.get());
-    // A failure that is known already belongs to this call.
-    if !slot.is_dirty() || slot.stalled.get() || slot.failures.get() > slot.reported.get() {
+    // A failure that is known already belongs to this call, unless another rank's part of the call came before it.
+    let has_failed = slot.stalled.get() || slot.failures.get() > slot.reported.get();
+    if !slot.is_dirty() || (has_failed && !(is_shared && slot.deferred.get() >= goal)) {
         return close(member);
     }
+    slot.deferred.raise_to(goal);
     let ((ended, completer), pending) = (Ticket::new(), Pending::new());
     let shared_failure = Arc::<Mutex<Option<SharedFailure>>>::default();
     let (file, name) = (device_and_inode(&node.watch.found), slot.name());

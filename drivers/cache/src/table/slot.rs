@@ -54,6 +54,8 @@ pub struct CacheSlot {
     /// Flushes that have failed, and how many of those a program has heard of.
     pub failures: Counter,
     pub reported: Counter,
+    /// A close has left the records below to the background.
+    pub deferred: Counter,
     /// A program has heard that the deferred flush of the records below failed.
     pub reported_after_close: Counter,
     failure: SharedBytes<512>,
@@ -102,7 +104,7 @@ impl CacheSlot {
     /// Forgets the slot's last cache.
     pub(super) fn clear(&self) {
         let records = [&self.head, &self.tail, &self.freed, &self.wanted, &self.squeezed];
-        let failures = [&self.failures, &self.reported, &self.reported_after_close];
+        let failures = [&self.failures, &self.reported, &self.deferred, &self.reported_after_close];
         let others = [&self.sealed, &self.passing, &self.absent, &self.limit, &self.log_count];
         let logs = self.logs.iter().flat_map(|log| [&log.end, &log.flushed, &log.freed]);
         records.into_iter().chain(failures).chain(others).chain(logs).for_each(|counter| counter.set(0));

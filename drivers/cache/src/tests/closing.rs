@@ -28,7 +28,10 @@ fn a_failure_comes_back_from_the_next_open_or_delete() {
         let rig = Rig::new(&[DEFERRED, ON_CLOSE]);
         let ranks = rig.over(Outage::of(libc::EDQUOT)).try_open("file", 2).unwrap();
         ranks[0].write_at(0, b"precious").unwrap();
-        ranks.iter().rev().for_each(|rank| rank.close().unwrap());
+        ranks[1].close().unwrap();
+        // The flush that this close has started fails before the other rank closes.
+        await_sealing();
+        ranks[0].close().unwrap();
         let error = match deletes {
             true => rig.driver().delete(&rig.path("file"), &rig.hints).err(),
             false => rig.try_open("file", 1).err(),
