@@ -8,14 +8,14 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use adio_core::driver::{Capabilities, Create, Facts, Handle, Mapping, OpenOptions};
+use adio_core::posix::{FileSystem, client};
 use adio_core::{Direction, Error, Result};
 use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, fallocate};
 
-use super::file_system::is_exported;
+use super::file_system::{flush_publishes, is_exported, lock_scope};
 use super::mapping::MappedWindow;
 use super::reader::Reader;
-use super::{FileSystem, client};
 use crate::range_lock::{RangeLocks, is_contested};
 
 /// A file that is read with `pread` and written with `pwrite`.
@@ -73,7 +73,7 @@ impl PosixFile {
             driver: driver.to_owned(),
             inode: Some((metadata.dev(), metadata.ino())),
             local: is_regular && file_system == FileSystem::Mappable,
-            locks: file_system.lock_scope(&file, metadata.dev()),
+            locks: lock_scope(file_system, &file, metadata.dev()),
             ..Facts::default()
         };
         let (file, locks) = (Arc::new(file), RangeLocks::default());
@@ -150,7 +150,7 @@ impl Handle for PosixFile {
 
     fn publish(&self) -> Result<()> {
         let device = self.facts.inode.unwrap_or_default().0;
-        if !self.flush_publishes.get_or_init(|| self.file_system.flush_publishes(device)) {
+        if !self.flush_publishes.get_or_init(|| flush_publishes(self.file_system, device)) {
             return self.sync();
         }
         client::flush(&self.file).map_err(|cause| Error::system("send the writes to the server", cause))

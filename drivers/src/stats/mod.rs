@@ -11,10 +11,8 @@ use adio_core::memory::Region;
 use adio_core::queue::Queue;
 use adio_core::stats::{Phase, Recorder, Span};
 use adio_core::sync::Ticket;
-use adio_core::{Direction, Result};
+use adio_core::{Direction, Result, forward};
 use queue::TimedQueue;
-
-use crate::forward::forward;
 
 /// `inner`, with its calls timed as [`Phase::Io`]. With `stats` off there is no layer.
 pub fn timed(inner: Arc<dyn Handle>, stats: &Recorder) -> Arc<dyn Handle> {
@@ -110,10 +108,6 @@ impl Cache for Timed {
 
     fn global(&self) -> Arc<dyn Handle> {
         timed(self.inner_cache().global(), &self.stats)
-    }
-
-    fn invitation(&self) -> Vec<u8> {
-        self.inner_cache().invitation()
     }
 
     fn describe(&self, hints: &mut Hints) {

@@ -55,7 +55,7 @@ impl File {
                 file.len(),
                 file.run_count(),
             );
-            self.storage.before_access(direction, file.bounds())?;
+            self.storage.before_access(direction, file.bounds(), self.is_atomic())?;
             Ok(Access { direction, file, memory: memory? })
         });
         (access, staging)

@@ -44,7 +44,7 @@ impl Storage {
 
     /// Collective. The first rank makes the `change`, to a file that holds all earlier writes.
     pub(crate) fn change_size(&self, may_cut: bool, change: impl FnOnce(&dyn Handle) -> Result<()>) -> Result<()> {
-        self.unite(self.await_other_opens(ANYWHERE))?;
+        self.unite(self.await_other_opens(ANYWHERE, false))?;
         self.drain()?;
         let mut changed = Ok(());
         // A client that has the file open may never learn of a cut that it has not made itself.

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
 
-use adio_core::driver::{Capabilities, Driver, Facts, Handle, OpenOptions, Place, Stripes};
+use adio_core::driver::{Capabilities, Driver, Facts, Handle, OpenOptions, Stripes};
 use adio_core::hints::{CacheMode, ClientCache, ClosePolicy, Hints, Toggle};
 use adio_core::route::Placement;
 use adio_core::{Error, Result, catch_panic, log};
@@ -14,7 +14,6 @@ use super::other_opens::has_writer;
 use super::owners::Owners;
 use super::state::Storage;
 use crate::comm::{CommLease, FileComm};
-use crate::progress::FOR_NODE;
 use crate::survey::Sharing;
 
 /// On rank 0, which has opened the file with those `facts`: takes from the `hints` what cannot be kept.
@@ -61,11 +60,9 @@ impl Unlayered {
         (driver, name, options): (&dyn Driver, &Path, OpenOptions<'_>),
         opened: &mut Option<Arc<dyn Handle>>,
     ) -> Result<Storage> {
-        let store = self.layer_on_node(comm, options.hints, |invitation| {
-            let options = OpenOptions { place: Place { invitation, ..self.sharing.place }, ..options };
-            let store = catch_panic(|| driver.layer(self.file.clone(), name, &options, self.capabilities))?;
-            Ok(opened.insert(store).clone())
-        });
+        let options = OpenOptions { place: self.sharing.place, ..options };
+        let store = catch_panic(|| driver.layer(self.file.clone(), name, &options, self.capabilities));
+        store.iter().for_each(|store| *opened = Some(store.clone()));
         let has_cache = store.as_ref().is_ok_and(|store| store.cache().is_some());
         let own = store.as_ref().map_or(self.capabilities, |store| store.capabilities());
         let mine = [has_cache, !has_cache, !own.mappable, !own.cheap_calls].map(u64::from);
@@ -100,27 +97,6 @@ impl Unlayered {
             owners: None,
             serves_other_opens: false.into(),
         })
-    }
-
-    /// Collective over the node. Under a cache, a file's first rank on each node makes it, and the others join.
-    fn layer_on_node(
-        &self,
-        comm: &FileComm,
-        hints: &Hints,
-        mut layer: impl FnMut(&[u8]) -> Result<Arc<dyn Handle>>,
-    ) -> Result<Arc<dyn Handle>> {
-        if hints.adio_cache == CacheMode::Disable {
-            return layer(&[]);
-        }
-        let led = (self.sharing.place.node_rank == 0).then(|| layer(&[]));
-        let own = led.iter().flatten().find_map(|store| Some(store.cache()?.invitation())).unwrap_or_default();
-        let mut invitation = Vec::new();
-        comm.within_node(FOR_NODE, |group| {
-            group.node.gather(&own, group.waiter, |rank, theirs| {
-                invitation.extend(theirs.iter().filter(|_| rank == self.sharing.leader))
-            });
-        });
-        led.unwrap_or_else(|| layer(&invitation))
     }
 }
 

@@ -1,7 +1,7 @@
 //! A file that this process has open more than once.
 //!
-//! PnetCDF makes its independent calls through a second open, on `MPI_COMM_SELF`, with no sync in between. So only
-//! the first writer gets a cache, and an access through any other open first flushes what that holds of its bytes.
+//! PnetCDF makes its independent calls through a second open, on `MPI_COMM_SELF`, with no sync in between. Opens
+//! meet in the node's cache, and an access that goes past it first flushes what the other opens have cached.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -15,9 +15,9 @@ use crate::progress;
 /// How many open files have a cache.
 static CACHED: AtomicUsize = AtomicUsize::new(0);
 
-/// Whether this process has the file open for writing already.
+/// Whether this process has the file open for writing already, and past the node's cache.
 pub(super) fn has_writer(facts: &Facts) -> bool {
-    Storage::opens_of(facts).iter().any(|open| open.is_writable)
+    Storage::opens_of(facts).iter().any(|open| open.is_writable && (!open.is_cached() || open.owners.is_some()))
 }
 
 impl Storage {
@@ -42,12 +42,15 @@ impl Storage {
             && self.comm.together(|group| group.agree(Ok(()), [has_other_open()])).is_ok_and(|[any]| any != 0)
     }
 
-    /// Waits until the global file holds what was written to `range` through this file's other opens.
-    pub(super) fn await_other_opens(&self, range: Range<u64>) -> Result<()> {
+    /// Waits until this open can see what was written to `range` through the file's other opens.
+    pub(super) fn await_other_opens(&self, range: Range<u64>, is_atomic: bool) -> Result<()> {
         if CACHED.load(SeqCst) == 0 || range.is_empty() {
             return Ok(());
         }
-        self.other_opens().iter().try_for_each(|other| other.flush_for_other_open(&range))
+        let uses_node_cache = self.store.cache().is_some() && self.owners.is_none() && !is_atomic;
+        let others = self.other_opens();
+        let mut unseen = others.iter().filter(|other| !uses_node_cache || other.owners.is_some());
+        unseen.try_for_each(|other| other.flush_for_other_open(&range))
     }
 
     fn flush_for_other_open(&self, range: &Range<u64>) -> Result<()> {

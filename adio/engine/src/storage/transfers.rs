@@ -13,10 +13,10 @@ use super::visibility::ANYWHERE;
 
 impl Storage {
     /// Before any access to `bounds`.
-    pub(crate) fn before_access(&self, direction: Direction, bounds: Range<u64>) -> Result<()> {
+    pub(crate) fn before_access(&self, direction: Direction, bounds: Range<u64>, is_atomic: bool) -> Result<()> {
         // What a read finds in a hole depends on later bytes too.
         let end = if direction == Direction::Read && !bounds.is_empty() { u64::MAX } else { bounds.end };
-        self.await_other_opens(bounds.start..end)
+        self.await_other_opens(bounds.start..end, is_atomic)
     }
 
     /// The store for an access that stays on this node.
@@ -111,7 +111,7 @@ impl Storage {
 
     /// The size, cached writes included. `is_atomic` makes every rank's writes count.
     pub(crate) fn size(&self, is_atomic: bool) -> Result<u64> {
-        self.await_other_opens(ANYWHERE)?;
+        self.await_other_opens(ANYWHERE, is_atomic)?;
         // In this order, a write that is flushed meanwhile is seen by one of the two.
         let least_size = self.least_size();
         if is_atomic && self.client.is_some() {
