@@ -73,7 +73,7 @@ impl Job {
             environment: Vec::new(),
         };
         fs::create_dir(job.folder()).unwrap();
-        fs::create_dir(job.tmpdir()).unwrap();
+        job.tmpdirs().iter().for_each(|folder| fs::create_dir(folder).unwrap());
         job
     }
 
@@ -133,7 +133,7 @@ impl Job {
     #[must_use]
     pub fn unprivileged(self) -> Self {
         let user = geteuid().is_root().then_some(NOBODY);
-        for folder in [self.root.path(), &self.folder(), &self.tmpdir()] {
+        for folder in [self.root.path(), &self.folder(), &self.tmpdir(), &self.tmpdirs()[1]] {
             chown(folder, user, user).unwrap();
         }
         Self { user, ..self }
@@ -215,16 +215,23 @@ impl Job {
     fn local_launcher(&self) -> Command {
         let mut command = Command::new("timeout");
         command.args(["--kill-after=5", &self.seconds.to_string()]);
-        command.arg(&host().mpiexec).args(["-n", &self.ranks.to_string(), "env"]);
+        command.arg(&host().mpiexec).args(["-n", &self.ranks.to_string()]);
         command.current_dir(self.folder()).envs(LAUNCH_ENVIRONMENT).env("TMPDIR", self.tmpdir());
         if matches!(self.place, Place::TwoSimulatedNodes) {
-            command.env("MPIR_CVAR_NUM_CLIQUES", "2");
+            // With one folder, the nodes would share their caches.
+            let own_folder = r#"[ $((${PMI_RANK:-$OMPI_COMM_WORLD_RANK} % 2)) = 0 ] || export TMPDIR="$0"; exec "$@""#;
+            command.env("MPIR_CVAR_NUM_CLIQUES", "2").args(["sh", "-c", own_folder]).arg(&self.tmpdirs()[1]);
         }
         if let Some(user) = self.user {
             command.uid(user).gid(user).env("HOME", self.tmpdir());
         }
-        command.arg(assignment("LD_PRELOAD".as_ref(), &self.preload_list()));
+        command.arg("env").arg(assignment("LD_PRELOAD".as_ref(), &self.preload_list()));
         command
+    }
+
+    /// The `$TMPDIR` of each simulated node.
+    pub fn tmpdirs(&self) -> [PathBuf; 2] {
+        [self.tmpdir(), self.root.path().join("tmp1")]
     }
 
     fn name(&self) -> &OsStr {

@@ -32,7 +32,8 @@ fn is_whole(path: impl AsRef<Path>, offset: u64) -> bool {
 
 #[track_caller]
 fn assert_no_caches(job: &Job) {
-    let names: Vec<_> = fs::read_dir(job.tmpdir()).unwrap().map(|entry| entry.unwrap().file_name()).collect();
+    let entries = job.tmpdirs().into_iter().flat_map(|folder| fs::read_dir(folder).unwrap());
+    let names: Vec<_> = entries.map(|entry| entry.unwrap().file_name()).collect();
     assert!(!names.iter().any(|name| name.to_string_lossy().starts_with("adio")), "{names:?}");
 }
 
@@ -63,10 +64,8 @@ fn a_job_that_is_killed_while_it_flushes_is_recovered_under_mpiexec() {
         let (store, job) = (SlowFs::mount(20, 500), cached(nodes));
         let path = store.path().join("file");
         checkpoint(&job, "kill", 0, &[path.to_str().unwrap()]).failure();
-        Job::new(nodes)
-            .without_preload()
-            .run(adio(), &["cache", "flush", "--path", job.tmpdir().to_str().unwrap()])
-            .success();
+        let job = job.without_preload();
+        job.run(adio(), &["cache", "flush"]).success();
         assert!(is_whole(store.backing().join("file"), 0));
         assert_no_caches(&job);
     }
@@ -117,7 +116,7 @@ fn a_full_store_fails_sync_and_close_on_every_rank_and_loses_nothing() {
         checkpoint(&job, "nospace", 0, &[store.path().join("file").to_str().unwrap()]).success();
         assert!(adio_cache(&job, &["flush"]).failure().stderr.contains("No space left"));
         store.fail_with(0);
-        adio_cache(&job, &["flush"]).success();
+        job.without_preload().run(adio(), &["cache", "flush"]).success();
         assert!(is_whole(store.backing().join("file"), 0));
     }
 }
