@@ -9,5 +9,10 @@ pub fn encode(value: &impl Serialize) -> Vec<u8> {
 
 /// The inverse of [`encode`]. `None` for bytes that it did not make.
 pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<T> {
-    postcard::take_from_bytes(bytes).ok().filter(|(_, rest)| rest.is_empty()).map(|(value, _)| value)
+    decode_start(bytes).filter(|(_, rest)| rest.is_empty()).map(|(value, _)| value)
+}
+
+/// The value that `bytes` start with, and the rest.
+pub fn decode_start<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<(T, &'a [u8])> {
+    postcard::take_from_bytes(bytes).ok()
 }

@@ -6,9 +6,8 @@ use std::sync::Arc;
 use adio_core::access::Access;
 use adio_core::stats::Recorder;
 use adio_core::sync::SegmentKey;
-use adio_core::{Direction, Error, ErrorKind, Result};
+use adio_core::{Direction, Error, ErrorKind, Result, wire};
 
-use super::protocol::{decode, encode};
 use crate::fault;
 use crate::node::{Arena, Capacity, Node};
 use crate::plans::{Plan, Rounds};
@@ -107,13 +106,13 @@ impl NewArena {
     pub(super) fn start(node: &mut Node, need: Capacity) -> Self {
         node.arena = None;
         let created = (node.rank() == 0).then(|| Arena::create(need, node.size()));
-        node.start_gather(&encode(&created.iter().flatten().map(Arena::key).next()));
+        node.start_gather(&wire::encode(&created.iter().flatten().map(Arena::key).next()));
         Self { need, created }
     }
 
     pub(super) fn poll(&mut self, node: &mut Node) -> Option<Result<()>> {
         let mut key: Option<SegmentKey> = None;
-        node.test_gather(|_, bytes| key = key.or(decode(bytes).ok().and_then(|(key, _)| key)))?;
+        node.test_gather(|_, bytes| key = key.or(wire::decode(bytes).flatten()))?;
         let lacking = || Error::new(ErrorKind::NoMemory, "the node's first rank has no memory to share");
         let arena = self.created.take().unwrap_or_else(|| Arena::attach(self.need, key.ok_or_else(lacking)?));
         Some(arena.map(|arena| node.arena = Some(Arc::new(arena))))

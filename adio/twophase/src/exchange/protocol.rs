@@ -1,9 +1,8 @@
 //! What an exchange asks of its driver, what it hears back, and what it says to other ranks.
 
+use adio_core::Result;
 use adio_core::access::Access;
 use adio_core::memory::Region;
-use adio_core::{Error, ErrorKind, Result};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::chunk_io::ChunkIo;
@@ -90,14 +89,4 @@ pub(super) struct PieceHeader {
     pub(super) round: u64,
     /// The round of the sender's next piece for the same aggregator.
     pub(super) next_round: Option<u64>,
-}
-
-pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("numbers can be encoded")
-}
-
-/// The value that `bytes` start with, and the rest.
-pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, &[u8])> {
-    postcard::take_from_bytes(bytes)
-        .map_err(|error| Error::new(ErrorKind::Internal, format_args!("another rank's message is damaged: {error}")))
 }

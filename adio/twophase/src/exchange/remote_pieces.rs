@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, VecDeque};
 use adio_core::access::Access;
 use adio_core::layout::{Footprint, Layout};
 use adio_core::memory::Buffer;
-use adio_core::{Direction, Result};
+use adio_core::{Direction, Error, ErrorKind, Result, wire};
+use serde::de::DeserializeOwned;
 
 use super::budget::Budget;
 use super::mailbox::Mailbox;
-use super::protocol::{ExchangeAction, Packet, PieceHeader, Tag, decode};
+use super::protocol::{ExchangeAction, Packet, PieceHeader, Tag};
 use super::schedule::{Chunk, NEVER, Schedule};
 
 /// One piece of another node's rank.
@@ -158,4 +159,8 @@ unsafe fn copy_packed(schedule: &Schedule, file: Footprint, bytes: &mut [u8], ch
     let (direction, window) = (schedule.direction, chunk.slot(schedule.arena()).bytes);
     // SAFETY: the buffer is `bytes`, which outlive the copy; the window is the caller's to answer for.
     unsafe { Access { direction, file, memory: Buffer::new(bytes.as_mut_ptr(), packed) }.copy(window, chunk.origin) }
+}
+
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, &[u8])> {
+    wire::decode_start(bytes).ok_or_else(|| Error::new(ErrorKind::Internal, "another rank's message is damaged"))
 }

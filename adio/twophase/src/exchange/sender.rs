@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 
 use adio_core::Direction;
 use adio_core::access::Access;
+use adio_core::wire::encode;
 
 use super::budget::Budget;
 use super::mailbox::Mailbox;
-use super::protocol::{ExchangeAction, Packet, PieceHeader, Tag, encode};
+use super::protocol::{ExchangeAction, Packet, PieceHeader, Tag};
 use super::schedule::Schedule;
 use crate::fault;
 use crate::plans::Piece;
