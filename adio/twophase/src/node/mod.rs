@@ -1,7 +1,9 @@
 //! What the ranks of a node share in memory: their progress, and the aggregators' buffers.
 
 mod arena;
+mod atomic;
 mod coverage;
+mod gather;
 mod state;
 
 pub(crate) use arena::{Arena, Capacity, ChunkBuffer};

@@ -1,15 +1,14 @@
 //! The ranks of one node, and the shared memory in which they meet without MPI.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use adio_core::Result;
 use adio_core::sync::{EventCount, Segment, SegmentKey, Shareable, Waiter};
 
 use super::arena::{Arena, Capacity};
+use super::gather::{Contributions, Gathers};
 
-const CONTRIBUTION_WORDS: usize = 126;
-const WORD: usize = size_of::<u64>();
 const COUNTERS: usize = 4;
 
 #[repr(C, align(64))]
@@ -18,32 +17,6 @@ struct NodeHeader {
     /// The number of the last exchange that was aborted.
     aborted: AtomicU64,
     counters: [AtomicU64; COUNTERS],
-}
-
-/// What one rank shows the others in a [`Node::gather`].
-#[repr(C, align(64))]
-struct Contribution {
-    gather: AtomicU64,
-    len: AtomicU64,
-    words: [AtomicU64; CONTRIBUTION_WORDS],
-}
-
-impl Contribution {
-    fn write(&self, bytes: &[u8]) {
-        let bytes = &bytes[..bytes.len().min(CONTRIBUTION_WORDS * WORD)];
-        let (whole, rest) = bytes.as_chunks();
-        let last = (!rest.is_empty()).then(|| std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0)));
-        let words = whole.iter().copied().chain(last).map(u64::from_ne_bytes);
-        self.words.iter().zip(words).for_each(|(cell, word)| cell.store(word, Relaxed));
-        self.len.store(bytes.len() as u64, Relaxed);
-    }
-
-    fn read<'a>(&self, into: &'a mut [[u8; WORD]; CONTRIBUTION_WORDS]) -> &'a [u8] {
-        let len = self.len.load(Relaxed) as usize;
-        let cells = &self.words[..len.div_ceil(WORD)];
-        into.iter_mut().zip(cells).for_each(|(word, cell)| *word = cell.load(Relaxed).to_ne_bytes());
-        &into.as_flattened()[..len]
-    }
 }
 
 /// How far one rank has come in the current exchange. Only that rank writes them, and they only rise.
@@ -57,17 +30,12 @@ pub(crate) struct Cursors {
     pub(crate) floor: AtomicU64,
 }
 
-#[repr(C)]
-struct RankState {
-    cursors: Cursors,
-    /// Two suffice: nobody enters the gather after next while another rank still reads this one's contributions.
-    contributions: [Contribution; 2],
-}
-
 // SAFETY: `repr(C)` and nothing but atomic integers.
 unsafe impl Shareable for NodeHeader {}
 // SAFETY: as for `NodeHeader`.
-unsafe impl Shareable for RankState {}
+unsafe impl Shareable for Cursors {}
+// SAFETY: as for `NodeHeader`.
+unsafe impl Shareable for Contributions {}
 
 /// The memory that a node's ranks share for one file.
 #[derive(Clone)]
@@ -78,15 +46,19 @@ pub(crate) struct NodeMemory {
 
 impl NodeMemory {
     fn len(size: usize) -> usize {
-        size_of::<NodeHeader>() + size * size_of::<RankState>()
+        size_of::<NodeHeader>() + size * (size_of::<Cursors>() + size_of::<Contributions>())
     }
 
     fn header(&self) -> &NodeHeader {
         self.segment.get(0)
     }
 
-    fn rank_states(&self) -> &[RankState] {
+    fn all_cursors(&self) -> &[Cursors] {
         self.segment.slice(size_of::<NodeHeader>(), self.size)
+    }
+
+    fn contributions(&self) -> &[Contributions] {
+        self.segment.slice(size_of::<NodeHeader>() + self.size * size_of::<Cursors>(), self.size)
     }
 
     /// Is notified after every change that another rank may be waiting for.
@@ -95,12 +67,12 @@ impl NodeMemory {
     }
 
     pub(crate) fn cursors(&self, node_rank: usize) -> &Cursors {
-        &self.rank_states()[node_rank].cursors
+        &self.all_cursors()[node_rank]
     }
 
     /// The least value of one cursor over the node's ranks.
     pub(crate) fn least(&self, cursor: impl Fn(&Cursors) -> &AtomicU64) -> u64 {
-        self.rank_states().iter().map(|state| cursor(&state.cursors).load(SeqCst)).min().unwrap_or(u64::MAX)
+        self.all_cursors().iter().map(|cursors| cursor(cursors).load(SeqCst)).min().unwrap_or(u64::MAX)
     }
 
     pub(crate) fn advance(&self, cursor: &AtomicU64, to: u64) {
@@ -138,7 +110,7 @@ pub struct Node {
     pub(crate) memory: NodeMemory,
     pub(crate) arena: Option<Arc<Arena>>,
     rank: usize,
-    gathers: u64,
+    gathers: Gathers,
     exchanges: u64,
 }
 
@@ -154,7 +126,13 @@ impl Node {
     }
 
     fn new(segment: Segment, rank: usize, size: usize) -> Self {
-        Self { memory: NodeMemory { segment: Arc::new(segment), size }, arena: None, rank, gathers: 0, exchanges: 0 }
+        Self {
+            memory: NodeMemory { segment: Arc::new(segment), size },
+            arena: None,
+            rank,
+            gathers: Gathers::default(),
+            exchanges: 0,
+        }
     }
 
     /// What the other ranks need to join.
@@ -190,30 +168,14 @@ impl Node {
 
     /// The first half of a [`gather`](Self::gather).
     pub(crate) fn start_gather(&mut self, mine: &[u8]) {
-        self.gathers += 1;
-        let own = self.contributions().nth(self.rank).expect("the rank is within the node");
-        own.write(mine);
-        own.gather.store(self.gathers, SeqCst);
-        // Only the last to arrive needs to wake the others.
-        if self.have_all_arrived() {
+        if self.gathers.start(self.memory.contributions(), self.rank, mine) {
             self.memory.events().notify();
         }
     }
 
     /// The second half, if all ranks have arrived.
-    pub(crate) fn test_gather(&self, mut read: impl FnMut(usize, &[u8])) -> Option<()> {
-        self.have_all_arrived().then(|| {
-            let mut room = [[0; WORD]; CONTRIBUTION_WORDS];
-            self.contributions().enumerate().for_each(|(rank, contribution)| read(rank, contribution.read(&mut room)));
-        })
-    }
-
-    fn contributions(&self) -> impl Iterator<Item = &Contribution> {
-        self.memory.rank_states().iter().map(|state| &state.contributions[self.gathers as usize % 2])
-    }
-
-    fn have_all_arrived(&self) -> bool {
-        self.contributions().all(|contribution| contribution.gather.load(SeqCst) == self.gathers)
+    pub(crate) fn test_gather(&self, read: impl FnMut(usize, &[u8])) -> Option<()> {
+        self.gathers.test(self.memory.contributions(), read)
     }
 
     pub(crate) fn has_room(&self, need: Capacity) -> bool {

@@ -2,8 +2,9 @@
 
 use std::marker::PhantomData;
 use std::ptr;
-use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::atomic::AtomicPtr;
 
 /// Unlike a channel, this never makes a reader wait for a writer that was preempted halfway. It is meant for a static:
 /// dropping it leaks its items.
@@ -46,33 +47,5 @@ impl<T> Inbox<T> {
             next = node.older;
             receive(node.item);
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn racing_threads_receive_every_item_once() {
-        const EACH: usize = 20_000;
-        let inbox = Inbox::new();
-        let post_and_drain = |first: usize| {
-            let mut received = Vec::new();
-            for item in first..first + EACH {
-                inbox.post(item);
-                if item % 7 == 0 {
-                    inbox.drain(|item| received.push(item));
-                }
-            }
-            received
-        };
-        let mut received = std::thread::scope(|scope| {
-            let threads = [0, 1, 2, 3].map(|thread| scope.spawn(move || post_and_drain(thread * EACH)));
-            threads.map(|thread| thread.join().unwrap()).concat()
-        });
-        inbox.drain(|item| received.push(item));
-        received.sort_unstable();
-        assert!(inbox.is_empty() && received.into_iter().eq(0..4 * EACH));
     }
 }

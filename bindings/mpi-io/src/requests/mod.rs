@@ -5,6 +5,7 @@
 //! the wrappers of `MPI_Wait` and its kin collect failures with [`observe`] and raise them on the file.
 
 mod alive;
+mod atomic;
 mod generalized;
 mod inbox;
 mod operation;
