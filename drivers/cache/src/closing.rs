@@ -55,8 +55,9 @@ pub fn close(member: Member) -> Result<()> {
     leave(member, drained)
 }
 
-/// Closes in the background, unless that would gain nothing. Other ranks of the node close too if it `is_shared`.
-pub fn defer(member: Member, path: &Path, is_shared: bool) -> Result<()> {
+/// Closes in the background, unless that would gain nothing. All the `node_ranks` of the open close too.
+pub fn defer(member: Member, path: &Path, node_rank: usize, node_ranks: usize) -> Result<()> {
+    let is_shared = node_ranks > 1;
     await_room(&member);
     let node = member.flusher.node.clone();
     let (slot, goal) = (node.slot(), node.slot().head.get());
@@ -75,7 +76,8 @@ pub fn defer(member: Member, path: &Path, is_shared: bool) -> Result<()> {
     drop(deferred);
     member.flusher.submit(goal).on_finish(move |flushed| {
         if flushed.is_err() && is_shared {
-            *shared_failure.lock() = Some(SharedFailure { root: member.root.clone(), index: node.index, name, goal });
+            let (root, is_first_rank) = (member.root.clone(), node_rank == 0);
+            *shared_failure.lock() = Some(SharedFailure { root, index: node.index, name, goal, is_first_rank });
         }
         drop((node, shared_failure));
         completer.complete(leave(member, flushed.clone().map(drop)).map(|()| 0));
@@ -117,12 +119,14 @@ struct SharedFailure {
     index: usize,
     name: String,
     goal: u64,
+    /// It always gets the error, since whoever asked first may have been of another job.
+    is_first_rank: bool,
 }
 
 impl SharedFailure {
     fn is_news(&self) -> bool {
         let slot = self.root.table.slot(self.index);
-        slot.name() != self.name || slot.reported_after_close.raise_to(self.goal) < self.goal
+        slot.name() != self.name || slot.reported_after_close.raise_to(self.goal) < self.goal || self.is_first_rank
     }
 }
 

@@ -133,6 +133,10 @@ impl CacheSite {
     ) -> Result<Arc<dyn Handle>> {
         let OpenOptions { hints, place, stats, .. } = options;
         let (is_wanted, key) = (hints.adio_cache != CacheMode::Disable, FileKey::of(&self.watch));
+        if global.facts().inode.is_some_and(|own| own != (self.watch.found.dev(), self.watch.found.ino())) {
+            log::note(format_args!("{}: no cache, since the name has passed to another file", name.display()));
+            return Ok(global);
+        }
         let global = self.inherit(global, options)?;
         let root = match &self.root {
             Ok(root) if is_wanted || root.table.find_live(key).is_some() => root,
@@ -191,10 +195,15 @@ impl CacheSite {
         };
         let Ok(root) = &self.root else { return review(folder.caches().unwrap_or_default()) };
         root.retain_if_costly();
-        let listed = root.table.leftovers(FileKey::of(&self.watch));
+        let key = FileKey::of(&self.watch);
+        let listed = root.table.leftovers(key);
         let caches = review(listed.iter().map(|(_, name)| folder.cache(name)).collect());
         let removed = listed.iter().filter(|(_, name)| !folder.cache(name).exists());
         removed.for_each(|(index, name)| root.table.forget(*index, name));
+        if caches.is_ok() && intent == Some(Intent::Write) {
+            // A cache whose close is failing just now is no leftover yet, and must not be replayed over this open.
+            root.table.stranded(key).iter().for_each(|name| _ = folder.cache(name).mark_superseded());
+        }
         caches
     }
 }

@@ -114,6 +114,12 @@ impl Flusher {
         writer
     }
 
+    /// Runs a sync of the global file. During a batch it could take the late error that the batch must get.
+    pub fn between_batches<T>(&self, sync: impl FnOnce() -> T) -> T {
+        let _idle = self.writer.write();
+        sync()
+    }
+
     /// Undoes [`stop`](Self::stop).
     pub fn resume(&self, writer: Option<BatchWriter>) {
         *self.writer.write() = writer;

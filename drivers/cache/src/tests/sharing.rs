@@ -180,3 +180,16 @@ fn a_write_past_the_cache_waits_for_the_older_bytes_that_it_covers() {
     earlier.close().unwrap();
     assert_eq!(rig.stored("file"), b"newer");
 }
+
+#[test]
+fn an_open_whose_name_has_passed_on_stays_out_of_the_successors_cache() {
+    let rig = Rig::new(&[ON_CLOSE]);
+    let (driver, path, options) = (rig.driver(), rig.path("file"), OpenOptions::new(Create::IfMissing, &rig.hints));
+    let bare = driver.open_unlayered(&path, &options).unwrap();
+    fs::rename(&path, rig.path("moved")).unwrap();
+    let new = rig.open("file");
+    let old = driver.layer(bare.clone(), &path, &options, bare.capabilities()).unwrap();
+    new.write_at(0, b"new").and_then(|()| old.write_at(0, b"old data")).unwrap();
+    close(&[old, new]).unwrap();
+    assert_eq!([rig.stored("moved"), rig.stored("file")], [&b"old data"[..], b"new"]);
+}

@@ -73,7 +73,7 @@ impl Bypass {
             let seen = slot.progress.listen();
             match slot.verdict(request, &slot.tail) {
                 Some(true) => return Ok(()),
-                Some(false) if slot.epoch.get() == epoch => return Err(slot.last_failure()),
+                Some(false) if [epoch, 0].contains(&slot.epoch.get()) => return Err(slot.last_failure()),
                 // What the dead have left is for recovery.
                 _ if self.table.find_live(self.key) != Some((index, epoch)) => return Ok(()),
                 _ => slot.progress.wait(seen, Some(RECHECK)),

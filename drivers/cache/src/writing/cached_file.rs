@@ -172,11 +172,15 @@ impl Handle for CachedFile {
         {
             flusher.node.give_up(&cause);
         }
-        drained.and(self.global.sync())
+        drained.and(flusher.between_batches(|| self.global.sync()))
     }
 
     fn publish(&self) -> Result<()> {
-        if self.has_passed.swap(false, SeqCst) { self.global.publish() } else { Ok(()) }
+        if !self.has_passed.swap(false, SeqCst) {
+            return Ok(());
+        }
+        // A batch may be waiting for that lock.
+        if holds_lock() { self.global.publish() } else { self.flusher()?.between_batches(|| self.global.publish()) }
     }
 
     fn size(&self) -> Result<u64> {
@@ -204,7 +208,7 @@ impl Handle for CachedFile {
     fn close(&self) -> Result<()> {
         let Some(member) = self.member.lock().take() else { return Ok(()) };
         match self.close {
-            ClosePolicy::Deferred => closing::defer(member, &self.path, self.node_ranks > 1),
+            ClosePolicy::Deferred => closing::defer(member, &self.path, self.node_rank, self.node_ranks),
             _ => closing::close(member),
         }
     }
