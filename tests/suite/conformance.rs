@@ -36,14 +36,14 @@ topics! {
 }
 
 #[test]
-fn twins() {
+fn second_opens() {
     for job in
         [Job::new(2), lazily_cached(Job::new(3)), lazily_cached(Job::new(3).nodes(2)), cached(Job::new(2).nodes(2))]
     {
-        pass(&job, "twins");
+        pass(&job, "second_opens");
     }
     let deferring = lazily_cached(Job::new(2)).hint("adio_cache_close", "deferred");
-    pass_one(&deferring, "twins", "twin_outlives_the_cache");
+    pass_one(&deferring, "second_opens", "second_open_outlives_the_cache");
 }
 
 #[test]

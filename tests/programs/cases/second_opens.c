@@ -10,7 +10,7 @@ static void write_together(MPI_File file, int step) {
     MPI_Barrier(WORLD);
 }
 
-CASE(twin_overwrites) {
+CASE(second_open_overwrites) {
     int next = (rank + 1) % ranks, *got = blank(COUNT);
     MPI_File common = open_file(NEW_FILE);
     write_together(common, 7);
@@ -25,7 +25,7 @@ CASE(twin_overwrites) {
 }
 
 /* The reader came first, and by another name. */
-CASE(twin_reads_measures_and_cuts) {
+CASE(second_open_reads_measures_and_cuts) {
     char alias[PATH_MAX];
     int *got = blank(COUNT * ranks);
     MPI_File own;
@@ -46,7 +46,7 @@ CASE(twin_reads_measures_and_cuts) {
     expect_file(series(10, 0, 1), 10);
 }
 
-CASE(twin_outlives_the_cache) {
+CASE(second_open_outlives_the_cache) {
     MPI_File common = open_file(NEW_FILE), own = open_with(MPI_COMM_SELF, MPI_MODE_RDWR, MPI_INFO_NULL);
     write_together(common, 7);
     OK(MPI_File_close(&common));
@@ -54,7 +54,7 @@ CASE(twin_outlives_the_cache) {
     OK(MPI_File_close(&own));
 }
 
-CASE(twin_of_an_uncached_writer) {
+CASE(second_open_of_an_uncached_writer) {
     MPI_File common = open_hinted(NEW_FILE, "adio_cache", "disable");
     MPI_File own = open_with(MPI_COMM_SELF, MPI_MODE_RDWR, MPI_INFO_NULL);
     write_together(own, 1);
