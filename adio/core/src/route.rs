@@ -216,7 +216,7 @@ rules! { |case|
         true => Independent "its runs are long, few, far apart or can be mapped",
     }
     "independent" => {
-        case.would_map() && !(case.span() <= SIEVED_SPAN && case.may_sieve()) => Map "the store can be mapped, and it is large or dense enough",
+        case.would_map() && !(case.file.span() <= SIEVED_SPAN && case.may_sieve()) => Map "the store can be mapped, and it is large or dense enough",
         case.may_sieve() => Sieve "it is strided, and it reads or every write takes a lock that spans the job",
         true => Runs "it is one run, or may not touch the bytes between its runs",
     }
@@ -250,10 +250,6 @@ impl Case<'_> {
         self.direction == Direction::Write && self.conditions.store.cheap_calls
     }
 
-    fn span(&self) -> u64 {
-        self.file.bounds().end - self.file.bounds().start
-    }
-
     fn mean_run(&self) -> u64 {
         self.file.len() / self.file.run_count().max(1)
     }
@@ -274,7 +270,7 @@ impl Case<'_> {
     fn has_dense_short_runs(&self) -> bool {
         // Alone, a reader sieves its runs out of one call; a writer needs a call for each.
         let cheap_runs = if self.direction == Direction::Read { 32 } else { 2 };
-        let others_may_fill_holes = |ranks: Collective| self.span() / self.file.len() <= 4 * ranks.ranks as u64;
+        let others_may_fill_holes = |ranks: Collective| self.file.span() / self.file.len() <= 4 * ranks.ranks as u64;
         self.conditions.store.cheap_calls
             && self.file.run_count() > cheap_runs
             && self.mean_run() < CHEAP_RUN
@@ -286,8 +282,8 @@ impl Case<'_> {
         let (runs, bounds) = (self.file.run_count(), self.file.bounds());
         let for_runs = runs.saturating_mul(SPAN_A_RUN);
         let pays = match bounds.start.div_ceil(LARGE_PAGE) < bounds.end / LARGE_PAGE {
-            false => runs >= FEWEST_MAPPED_RUNS && self.span() <= for_runs,
-            true => self.span() / 2 <= for_runs.saturating_add(self.file.len()),
+            false => runs >= FEWEST_MAPPED_RUNS && self.file.span() <= for_runs,
+            true => self.file.span() / 2 <= for_runs.saturating_add(self.file.len()),
         };
         // A mapped write takes no lock, so another rank's read-modify-write could undo it.
         pays && self.conditions.store.mappable && !self.conditions.writes_lock && self.file.is_ordered()

@@ -1,7 +1,5 @@
 //! Closes, and the bounded set of them that are still going on in the background.
 
-use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock};
@@ -14,6 +12,7 @@ use parking_lot::Mutex;
 use crate::member::Member;
 use crate::root::Root;
 use crate::storage::limits;
+use crate::storage::watch::device_and_inode;
 
 /// How many caches are sealed at once.
 const SEALERS: usize = 4;
@@ -166,8 +165,4 @@ fn await_deferred(concerns: impl Fn(&DeferredClose) -> bool) -> Result<()> {
     let first = failures.next();
     failures.for_each(log::warn);
     first.map_or(Ok(()), Err)
-}
-
-fn device_and_inode(metadata: &Metadata) -> (u64, u64) {
-    (metadata.dev(), metadata.ino())
 }

@@ -19,7 +19,7 @@ use crate::recovery::leftovers::{self, Intent};
 use crate::root::Root;
 use crate::storage::folder::{self, CacheDir, Folder};
 use crate::storage::local_file::FaultHook;
-use crate::storage::watch::FileWatch;
+use crate::storage::watch::{FileWatch, device_and_inode};
 use crate::table::FileKey;
 use crate::writing::bypass::Bypass;
 use crate::writing::cached_file::CachedFile;
@@ -133,7 +133,7 @@ impl CacheSite {
     ) -> Result<Arc<dyn Handle>> {
         let OpenOptions { hints, place, stats, .. } = options;
         let (is_wanted, key) = (hints.adio_cache != CacheMode::Disable, FileKey::of(&self.watch));
-        if global.facts().inode.is_some_and(|own| own != (self.watch.found.dev(), self.watch.found.ino())) {
+        if global.facts().inode.is_some_and(|own| own != device_and_inode(&self.watch.found)) {
             log::note(format_args!("{}: no cache, since the name has passed to another file", name.display()));
             return Ok(global);
         }

@@ -3,15 +3,13 @@
 use std::fs::File;
 use std::ops::Range;
 
+use adio_core::Direction;
 use adio_core::driver::Mapping;
 use adio_core::memory::Region;
-use adio_core::{Direction, MIB};
+use adio_core::route::LARGE_PAGE;
 use memmap2::{Advice, MmapOptions, MmapRaw};
 
 use super::fault_guard::FaultGuard;
-
-/// The size of a large page, on the usual machines.
-const LARGE_PAGE: u64 = 2 * MIB;
 
 pub(super) struct MappedWindow {
     // Dropped first: the addresses must be off the watch before they can be given to someone else.

@@ -1,6 +1,6 @@
 //! Copying straight to and from the page cache, a window at a time.
 
-use super::state::{Independent, in_pieces, span};
+use super::state::{Independent, in_pieces};
 use crate::access::Access;
 use crate::route::{LARGE_PAGE, Route};
 use crate::stats::Phase;
@@ -21,7 +21,7 @@ impl Independent<'_> {
             let piece = access.part(data);
             // A large page needs the file to cover all of it, and a write will take the file that far anyway.
             let mut end = piece.file.bounds().end;
-            if access.direction == Direction::Write && span(&piece.file) >= LARGE_PAGE {
+            if access.direction == Direction::Write && piece.file.span() >= LARGE_PAGE {
                 end = end.next_multiple_of(LARGE_PAGE).min(file.bounds().end);
             }
             if self.try_window(&piece, end) { Ok(piece.file.len()) } else { self.by_calls(&piece) }

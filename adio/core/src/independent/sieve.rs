@@ -1,6 +1,6 @@
 //! Data sieving: one call for many runs and the holes between them.
 
-use super::state::{Independent, in_pieces, span};
+use super::state::{Independent, in_pieces};
 use crate::access::Access;
 use crate::hints::Toggle;
 use crate::layout::Footprint;
@@ -28,7 +28,7 @@ impl Independent<'_> {
             let end_of = |start| cluster_end(file, start, limit, large_hole);
             return in_pieces(file.len(), end_of, |data| self.cluster(&access.part(data)));
         }
-        if span(file) <= limit {
+        if file.span() <= limit {
             return self.cluster(access);
         }
         // Halving ends in parts that are ordered or close together.
@@ -40,7 +40,7 @@ impl Independent<'_> {
     fn cluster(&mut self, access: &Access) -> Result<u64> {
         let file = &access.file;
         let saved_calls = file.run_count() - 1;
-        let pays = span(file).saturating_sub(file.len()) <= saved_calls.saturating_mul(self.call_cost());
+        let pays = file.span().saturating_sub(file.len()) <= saved_calls.saturating_mul(self.call_cost());
         if saved_calls == 0 || !(pays || self.conditions.hints.sieving(access.direction) == Toggle::Enable) {
             return self.plain(access);
         }
@@ -52,7 +52,7 @@ impl Independent<'_> {
 
     fn read_across(&mut self, access: &Access) -> Result<u64> {
         let (store, origin) = (self.store, access.file.bounds().start);
-        let window = self.scratch(span(&access.file));
+        let window = self.scratch(access.file.span());
         let filled = store.read_at(origin, window)?;
         let moved = access.file.bytes_below(origin + filled as u64);
         let _copying = store.stats().span(Phase::Copy);
@@ -64,7 +64,7 @@ impl Independent<'_> {
     fn rewrite(&mut self, access: &Access) -> Result<u64> {
         let (store, origin) = (self.store, access.file.bounds().start);
         store.with_lock(access.file.bounds(), Direction::Write, &mut || {
-            let window = self.scratch(span(&access.file));
+            let window = self.scratch(access.file.span());
             // A file that may only be written still takes its runs one by one.
             let Ok(filled) = store.read_at(origin, window) else { return self.plain(access).map(drop) };
             let copying = store.stats().span(Phase::Copy);

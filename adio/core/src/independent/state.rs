@@ -5,7 +5,6 @@ use std::ops::Range;
 use crate::access::Access;
 use crate::driver::Handle;
 use crate::hints::Hints;
-use crate::layout::Footprint;
 use crate::route::{self, Conditions, Route};
 use crate::{Direction, Result};
 
@@ -52,10 +51,6 @@ impl<'a> Independent<'a> {
         }
         &mut self.scratch[..len as usize]
     }
-}
-
-pub(super) fn span(file: &Footprint) -> u64 {
-    file.bounds().end - file.bounds().start
 }
 
 /// Moves `0..len` piece by piece, up to the first that comes short. `end_of` says where a piece that starts at a

@@ -67,6 +67,11 @@ impl Footprint {
         self.bounds.clone()
     }
 
+    /// The length of the bounds, holes included.
+    pub(crate) fn span(&self) -> u64 {
+        self.bounds.end - self.bounds.start
+    }
+
     /// Whether offsets only rise: no overlap, and no step back.
     pub fn is_ordered(&self) -> bool {
         self.layout.summary().ordered

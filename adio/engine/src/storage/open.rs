@@ -46,7 +46,7 @@ pub(crate) struct Unlayered {
 }
 
 impl Unlayered {
-    /// Collective. Takes from the `hints` what does not suit ranks that name different files.
+    /// Takes from the `hints` what does not suit ranks that name different files.
     pub(crate) fn restrict(&self, hints: &mut Hints, comm: &FileComm, name: &Path) {
         if hints.adio_cache == CacheMode::Enable && !self.sharing.is_one_file && self.sharing.spans_nodes {
             refuse_cache(hints, comm, name, "the ranks name different files, and nodes share some of them");

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use adio_core::Result;
-use adio_core::sync::{EventCount, Segment, SegmentKey, Shareable, Waiter};
+use adio_core::sync::{EventCount, Segment, SegmentKey, Shareable};
 
 use super::arena::{Arena, Capacity};
 use super::gather::{Contributions, Gathers};
@@ -160,20 +160,14 @@ impl Node {
         NodeEvents(self.memory.clone())
     }
 
-    /// Shows `mine`, cut to about a kilobyte, to every rank, and passes each rank's bytes to `read`, in rank order.
-    pub fn gather(&mut self, mine: &[u8], waiter: Waiter, mut read: impl FnMut(usize, &[u8])) {
-        self.start_gather(mine);
-        waiter.until(self.memory.events(), || self.test_gather(&mut read).into());
-    }
-
-    /// The first half of a [`gather`](Self::gather).
+    /// Shows `mine`, cut to about a kilobyte, to every rank.
     pub(crate) fn start_gather(&mut self, mine: &[u8]) {
         if self.gathers.start(self.memory.contributions(), self.rank, mine) {
             self.memory.events().notify();
         }
     }
 
-    /// The second half, if all ranks have arrived.
+    /// Passes each rank's bytes to `read`, in rank order, if all have arrived.
     pub(crate) fn test_gather(&self, read: impl FnMut(usize, &[u8])) -> Option<()> {
         self.gathers.test(self.memory.contributions(), read)
     }

@@ -8,6 +8,8 @@ mod alive;
 mod atomic;
 mod generalized;
 mod inbox;
+#[cfg(test)]
+mod inbox_tests;
 mod operation;
 mod waiting;
 

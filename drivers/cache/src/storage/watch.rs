@@ -55,3 +55,7 @@ impl FileWatch {
         })
     }
 }
+
+pub fn device_and_inode(metadata: &Metadata) -> (u64, u64) {
+    (metadata.dev(), metadata.ino())
+}
