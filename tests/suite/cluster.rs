@@ -45,6 +45,10 @@ mod moosefs {
     use super::*;
 
     on_every_store!(MooseFs, nodes: 3);
+
+    tests! {
+        shared_pages: crate::cases::pass(&Job::on(&CLUSTER, &TWO_NODES, 2), "shared_pages"),
+    }
 }
 
 mod slow {

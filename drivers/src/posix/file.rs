@@ -77,7 +77,8 @@ impl PosixFile {
             ..Facts::default()
         };
         let (file, locks) = (Arc::new(file), RangeLocks::default());
-        let reader = (file_system == FileSystem::Unknown && is_regular).then(|| Reader::new(file.clone()));
+        let reader =
+            (file_system == FileSystem::Unknown && is_regular).then(|| Reader::new(file.clone(), metadata.dev()));
         Ok(Self {
             file,
             facts,

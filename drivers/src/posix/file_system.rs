@@ -31,6 +31,12 @@ pub(super) fn flush_publishes(file_system: FileSystem, device: u64) -> bool {
     file_system != FileSystem::Unknown || mount_of(&mounts(), device).is_some_and(|it| it.fs_type == "fuse.glusterfs")
 }
 
+/// Its mounts have the type `fuse`, and the source `mfs#HOST:PORT`.
+pub(super) fn is_moosefs(device: u64) -> bool {
+    let mount = mount_of(&mounts(), device).filter(|mount| mount.fs_type.starts_with("fuse"));
+    mount.and_then(|mount| mount.mount_source).is_some_and(|source| source.starts_with("mfs"))
+}
+
 /// Whether this machine's NFS server offers a folder on `device`.
 pub(super) fn is_exported(device: u64) -> bool {
     static EXPORTED: LazyLock<Vec<u64>> = LazyLock::new(|| exported_devices(Path::new("/var/lib/nfs/etab")));
