@@ -23,11 +23,16 @@ const SIEVED_SPAN: u64 = 512 << 10;
 /// Where calls are cheap, a run of this size is worth one of its own.
 const CHEAP_RUN: u64 = 32 << 10;
 
+/// Across a network, this many bytes take as long to move as one more call does.
+pub const REMOTE_CALL: u64 = 256 << 10;
+
 /// A way for an access to go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
     /// Alone and whole, under a lock, past the cache.
     Locked,
+    /// A worker makes the collective call with those of all ranks.
+    AllWorkers,
     /// A worker makes the collective call with the node's other workers.
     NodeWorkers,
     /// The calling thread makes the transfer before the nonblocking call returns.
@@ -42,6 +47,8 @@ pub enum Route {
     WithinNode,
     /// Two-phase I/O. One rank that asks for it is enough.
     TwoPhase,
+    /// The same, unless all ranks' runs together lie so far apart that none would share a call.
+    TwoPhaseIfDense,
     /// Each rank moves its own bytes.
     Independent,
     /// Through a mapping of the file, a window at a time.
@@ -57,6 +64,7 @@ impl Route {
     pub fn name(self) -> &'static str {
         match self {
             Self::Locked => "locked",
+            Self::AllWorkers => "all ranks' workers",
             Self::NodeWorkers => "node's workers",
             Self::AtOnce => "at once",
             Self::Queue => "store's queue",
@@ -64,6 +72,7 @@ impl Route {
             Self::Worker => "worker",
             Self::WithinNode => "within the node",
             Self::TwoPhase => "two-phase",
+            Self::TwoPhaseIfDense => "two-phase if dense",
             Self::Independent => "independent",
             Self::Map => "mapping",
             Self::Sieve => "data sieving",
@@ -106,6 +115,17 @@ pub struct Collective {
     pub placement: Placement,
 }
 
+/// What moves a rank's messages while the program is not inside adio, weakest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// Nothing.
+    OwnCalls,
+    /// A hook, whenever the program is inside MPI.
+    Hook,
+    /// A thread.
+    Thread,
+}
+
 /// A call that returns before its transfer has ended.
 #[derive(Clone, Copy, Debug)]
 pub struct Nonblocking {
@@ -113,6 +133,10 @@ pub struct Nonblocking {
     pub is_contiguous: bool,
     /// The store has a queue of its own.
     pub has_queue: bool,
+    /// What every rank has.
+    pub progress: Progress,
+    /// Calls are dear, and some rank's view has short runs.
+    pub has_dear_view: bool,
 }
 
 /// All that decides a route, beside the access itself.
@@ -197,6 +221,8 @@ rules! { |case|
         case.conditions.is_atomic => Locked "the file is in atomic mode",
     }
     "nonblocking" if case.conditions.nonblocking.is_some() => {
+        case.may_cross_nodes(|call| call.progress == Progress::Thread) => AllWorkers "it is collective over several nodes, and every rank has a progress thread",
+        case.may_cross_nodes(|call| call.progress == Progress::Hook && call.has_dear_view) => AllWorkers "the same with a hook, where calls are dear and some rank's view has short runs",
         case.ranks(|ranks| ranks.node_ranks > 1) => NodeWorkers "it is collective, and the node has other ranks",
         case.file.is_empty() => AtOnce "it has no bytes",
         case.is_one_run(|call| call.has_queue) => Queue "it is one run, and the store has a queue",
@@ -211,7 +237,7 @@ rules! { |case|
         case.two_phase_hint() == Toggle::Enable => TwoPhase "a hint asks for it",
         case.is_cached(Placement::ByOwner) => TwoPhase "each byte is cached on its aggregator's node",
         case.ranks(|ranks| ranks.ranks == 1) => Independent "there is one rank",
-        case.has_dear_runs() => TwoPhase "calls are dear, and its runs are shorter than a round",
+        case.has_dear_runs() => TwoPhaseIfDense "calls are dear, and its runs are shorter than a round",
         case.has_dense_short_runs() && !case.would_map() => TwoPhase "it has many short runs, close together, and no mapping",
         true => Independent "its runs are long, few, far apart or can be mapped",
     }
@@ -236,6 +262,12 @@ impl Case<'_> {
 
     fn is_cached(&self, placement: Placement) -> bool {
         self.ranks(|ranks| ranks.placement == placement)
+    }
+
+    fn may_cross_nodes(&self, test: impl FnOnce(Nonblocking) -> bool) -> bool {
+        self.ranks(|ranks| ranks.ranks > ranks.node_ranks && ranks.placement != Placement::ByWriter)
+            && self.two_phase_hint() != Toggle::Disable
+            && self.conditions.nonblocking.is_some_and(test)
     }
 
     fn is_one_run(&self, test: impl FnOnce(Nonblocking) -> bool) -> bool {

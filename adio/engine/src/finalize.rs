@@ -9,7 +9,7 @@ use adio_core::{Error, Result, log};
 use parking_lot::Mutex;
 
 use crate::host::Attribute;
-use crate::{comm, ffi, file, runtime};
+use crate::{comm, ffi, file, progress, runtime};
 
 /// MPI deletes the attributes of `MPI_COMM_SELF` first thing in `MPI_Finalize`, the last one set first.
 static HOOK: Attribute<Hook> = Attribute::new();
@@ -48,6 +48,7 @@ impl Drop for Hook {
     fn drop(&mut self) {
         file::close_forgotten().into_iter().for_each(fail_process);
         comm::free_all();
+        progress::stop_agent();
         let drivers = std::mem::take(&mut *DRIVERS.lock());
         drivers.iter().filter_map(|driver| driver.finish().err()).for_each(fail_process);
     }

@@ -1,6 +1,6 @@
 //! Whether the host MPI is running, and how to give it a turn.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::mem::transmute;
 
 use parking_lot::Mutex;
@@ -32,6 +32,14 @@ pub fn is_finalized() -> bool {
     finalized != 0
 }
 
+/// Whether any thread may call MPI at any time. There is a world.
+pub(crate) fn is_thread_multiple() -> bool {
+    let mut level = 0;
+    // SAFETY: MPI is running.
+    unsafe { ffi::PMPI_Query_thread(&mut level) };
+    level == ffi::THREAD_MULTIPLE
+}
+
 /// Lets [`drive`] use `comm` where there is no world.
 ///
 /// # Safety
@@ -56,10 +64,28 @@ pub fn add_progress_hook(hook: extern "C" fn() -> c_int) -> bool {
     cfg!(openmpi) && add()
 }
 
+/// The same for MPICH from 4.3, whose hook returns an [`async_answer`]. Under `MPI_THREAD_MULTIPLE`, it may not call MPI.
+pub(crate) fn add_async_hook(hook: extern "C" fn(*mut c_void) -> c_int) -> bool {
+    type Start = unsafe extern "C" fn(extern "C" fn(*mut c_void) -> c_int, *mut c_void, c_int) -> c_int;
+    const STREAM_NULL: c_int = 0;
+    // SAFETY: that is the function's type in MPICH, the only host that has it. A null pointer becomes `None`.
+    let add = || unsafe {
+        let start: Option<Start> = transmute(libc::dlsym(libc::RTLD_DEFAULT, c"PMPIX_Async_start".as_ptr()));
+        start.is_some_and(|start| start(hook, std::ptr::null_mut(), STREAM_NULL) == 0)
+    };
+    ffi::ASYNC_DONE != ffi::UNDEFINED && add()
+}
+
+/// Tells MPICH whether to call its hook again.
+pub(crate) fn async_answer(is_done: bool) -> c_int {
+    const NO_PROGRESS: c_int = 0;
+    if is_done { ffi::ASYNC_DONE } else { NO_PROGRESS }
+}
+
 /// Lets the host move the program's messages. A probe that finds nothing is the portable way to ask for that.
 pub(crate) fn drive() {
     const RARE_TAG: i32 = 32_749;
-    // SAFETY: a probe changes nothing, and this thread is inside an MPI call of the program's.
+    // SAFETY: a probe changes nothing, and this thread may call MPI.
     let probe = |comm| _ = unsafe { ffi::PMPI_Iprobe(ffi::ANY_SOURCE, RARE_TAG, comm, &mut 0, ffi::STATUS_IGNORE) };
     if has_world() {
         probe(ffi::COMM_WORLD);

@@ -1,6 +1,7 @@
 //! A file's hints, and the plans that follow from them.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use adio_core::hints::{Hints, Toggle};
 use adio_core::route::{Collective, Placement};
@@ -13,7 +14,7 @@ use crate::storage::Storage;
 
 #[derive(Clone)]
 pub(crate) struct Settings {
-    pub(crate) hints: Hints,
+    pub(crate) hints: Arc<Hints>,
     /// For a call that all ranks make together.
     pub(crate) plan: Plan,
     /// For a call that each node makes on its own.
@@ -37,10 +38,13 @@ impl Settings {
         let rounds = Rounds::choose(&hints, facts, storage.capabilities);
         let aggregators = Aggregators::choose(&comm.nodes, home, allowances.as_deref(), &hints, facts);
         let own_allowance = allowances.as_ref().map(|allowances| &allowances[home..=home]);
-        let node_aggregators = Aggregators::choose(&comm.nodes[home..=home], 0, own_allowance, &hints, facts);
+        let node_aggregators = match hints.cb_nodes {
+            Some(_) => aggregators.within_node(&comm.nodes[home]),
+            None => Aggregators::choose(&comm.nodes[home..=home], 0, own_allowance, &hints, facts),
+        };
         let plan = |aggregators, ranks, placement| Plan { aggregators, rounds, ranks, placement };
         Self {
-            hints,
+            hints: hints.into(),
             plan: plan(aggregators, comm.mpi.size, storage.placement),
             node_plan: plan(node_aggregators, comm.place.node_ranks, storage.placement.within_node()),
         }
@@ -49,7 +53,7 @@ impl Settings {
 
     /// The same file under other `hints`.
     pub(crate) fn with_hints(&self, hints: Hints, storage: &Storage) -> Self {
-        let mut settings = Self { hints, ..self.clone() };
+        let mut settings = Self { hints: hints.into(), ..self.clone() };
         // Other rounds would give bytes to other owners.
         if storage.placement != Placement::ByOwner {
             settings.plan.rounds = Rounds::choose(&settings.hints, &storage.facts, storage.capabilities);
@@ -60,7 +64,8 @@ impl Settings {
 
     fn with_files_apart(mut self, storage: &Storage) -> Self {
         if !storage.is_one_file {
-            (self.hints.romio_cb_read, self.hints.romio_cb_write) = (Toggle::Disable, Toggle::Disable);
+            let hints = Arc::make_mut(&mut self.hints);
+            (hints.romio_cb_read, hints.romio_cb_write) = (Toggle::Disable, Toggle::Disable);
         }
         self
     }

@@ -12,7 +12,9 @@ use adio_core::memory::Buffer;
 use adio_core::route::Placement;
 use adio_core::stats::Recorder;
 use adio_core::sync::Step;
-use adio_twophase::{Aggregators, CollectiveCall, Exchange, ExchangeAction, ExchangeEvent, Node, Plan, Rounds};
+use adio_twophase::{
+    Aggregators, CollectiveCall, Exchange, ExchangeAction, ExchangeEvent, Node, Plan, Preference, Rounds,
+};
 
 thread_local! {
     static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
@@ -50,7 +52,8 @@ fn a_call_without_aggregation_allocates_nothing() {
 
     let before = ALLOCATIONS.get();
     let (plan, stats) = (plan.clone(), Recorder::default());
-    let call = CollectiveCall { plan, access, wants_aggregation: false, least_size: 0, network: None, stats };
+    let (preference, has_news, publishes) = (Preference::Independent, false, false);
+    let call = CollectiveCall { plan, access, preference, has_news, publishes, least_size: 0, network: None, stats };
     let mut exchange = Exchange::start(call, &mut node);
     let outcome = (0..10).find_map(|_| {
         if let Some(ExchangeAction::Independent(access)) = exchange.next_action() {

@@ -28,6 +28,10 @@ pub struct RunArgs {
     #[arg(long, value_name = "FILE", value_parser = parse_hints_file)]
     hints_file: Option<PathBuf>,
 
+    /// Run a progress thread, so that nonblocking collectives cross nodes while the program computes
+    #[arg(long)]
+    progress_thread: bool,
+
     /// Report on each file at its close: on standard error, or as a JSON line added to FILE
     #[arg(long, value_name = "FILE", require_equals = true)]
     stats: Option<Option<PathBuf>>,
@@ -57,6 +61,9 @@ pub fn run(args: RunArgs) -> Result<ExitCode> {
     }
     if let Some(file) = args.hints_file {
         command.env("ADIO_HINTS", extended("ADIO_HINTS", absolute(&file)?.as_os_str()));
+    }
+    if args.progress_thread {
+        command.env("ADIO_PROGRESS_THREAD", "1");
     }
     if let Some(file) = args.stats {
         command.env("ADIO_STATS", file.map_or(Ok("1".into()), |file| absolute(&file))?);

@@ -30,11 +30,12 @@ fn it_becomes_the_program() {
 fn options_add_to_the_environment() {
     let folder = TempDir::new().unwrap();
     let options = ["--cache", "--hint", "cb_nodes=2", "--hints-file", "lib.so", "--trace", "t", "--stats", "env"];
+    let options = [&["--progress-thread"], &options[..]].concat();
     let output = adio_run(&folder, &options).env("LD_PRELOAD", "libm.so.6").env("ADIO_HINTS", "site").output().unwrap();
     let environment = String::from_utf8_lossy(&output.stdout).replace(folder.path().to_str().unwrap(), "HERE");
     let lists = ["LD_PRELOAD=libm.so.6:HERE/lib.so", "ADIO_HINTS=site:HERE/lib.so"];
     let values = ["ADIO_HINT_ADIO_CACHE=enable", "ADIO_HINT_CB_NODES=2", "ADIO_STATS=1", "ADIO_TRACE=HERE/t"];
-    for expected in lists.into_iter().chain(values) {
+    for expected in lists.into_iter().chain(values).chain(["ADIO_PROGRESS_THREAD=1"]) {
         assert!(environment.lines().any(|line| line == expected), "{expected} is missing");
     }
 }

@@ -4,13 +4,12 @@ use super::state::{Independent, in_pieces};
 use crate::access::Access;
 use crate::hints::Toggle;
 use crate::layout::Footprint;
-use crate::route::Route;
+use crate::route::{REMOTE_CALL, Route};
 use crate::stats::Phase;
 use crate::{Direction, Result};
 
-/// The bytes that take as long to move as one more call does, in the page cache and across a network.
+/// The bytes that take as long to move as one more call does, in the page cache.
 const LOCAL_CALL: u64 = 4 << 10;
-const REMOTE_CALL: u64 = 256 << 10;
 
 impl Independent<'_> {
     /// Sieves, or makes a call for each run.

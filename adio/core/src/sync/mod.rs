@@ -1,5 +1,6 @@
 //! How threads and the processes of a node wait for each other.
 
+mod cores;
 mod event_count;
 mod futex;
 mod segment;
@@ -7,6 +8,8 @@ mod ticket;
 mod waiter;
 mod work_queue;
 
+#[doc(hidden)]
+pub use cores::Cores;
 pub use event_count::EventCount;
 pub use segment::{Segment, SegmentKey, Shareable};
 pub use ticket::{COMPLETIONS, Completer, Ticket};

@@ -10,7 +10,7 @@ use crossbeam_channel::{Receiver, Sender, TrySendError};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use parking_lot::Mutex;
 
-use super::Ticket;
+use super::{Cores, Ticket};
 use crate::{Result, catch_panic};
 
 const IDLE_LIFETIME: Duration = Duration::from_secs(10);
@@ -70,6 +70,7 @@ impl WorkQueue {
 
     fn drain(&self) {
         while let Some(job) = self.next_or_leave() {
+            Self::is_worker().then(Cores::follow);
             job();
         }
     }

@@ -5,7 +5,7 @@ use adio_core::MIB;
 use adio_core::driver::{Capabilities, Facts};
 use adio_core::hints::{Hints, Scope};
 use adio_core::layout::{Footprint, Layout};
-use adio_core::route::{Collective, Conditions, Nonblocking, Placement, RULES, Route, Rule, choose};
+use adio_core::route::{Collective, Conditions, Nonblocking, Placement, Progress, RULES, Route, Rule, choose};
 
 /// The rule for so many `runs` of `run` bytes, each followed by a hole of the same size, under the named conditions.
 fn rule(direction: Direction, runs: u64, run: u64, words: &str) -> &'static Rule {
@@ -19,13 +19,17 @@ fn rule(direction: Direction, runs: u64, run: u64, words: &str) -> &'static Rule
     let ranks = if has("one_rank") { 1 } else { 2 };
     let mut store = Capabilities::implied_by(&Facts { local: has("local"), ..Facts::default() });
     store.cheap_calls |= has("cheap");
+    let agents = [("thread", Progress::Thread), ("hook", Progress::Hook)];
+    let progress = agents.into_iter().find(|(word, _)| has(word)).map_or(Progress::OwnCalls, |(_, it)| it);
+    let call = Nonblocking { is_contiguous: true, has_queue: has("queue"), progress, has_dear_view: has("dear_view") };
+    let (node_ranks, ranks) = (ranks, if has("nodes") { 2 * ranks } else { ranks });
     let conditions = Conditions {
         hints: &hints,
         store,
         writes_lock: has("locks"),
         is_atomic: has("atomic"),
-        nonblocking: has("nonblocking").then_some(Nonblocking { is_contiguous: true, has_queue: has("queue") }),
-        collective: has("all").then_some(Collective { ranks, node_ranks: ranks, chunk: 2 * MIB, placement }),
+        nonblocking: has("nonblocking").then_some(call),
+        collective: has("all").then_some(Collective { ranks, node_ranks, chunk: 2 * MIB, placement }),
     };
     let file = Footprint::new(&Layout::run(0, run).unwrap().repeated(runs, 2 * run as i64).unwrap()).unwrap();
     choose(direction, &file, &conditions)
@@ -35,7 +39,9 @@ fn rule(direction: Direction, runs: u64, run: u64, words: &str) -> &'static Rule
 fn every_rule_is_reached_in_its_order() {
     let reached = [
         rule(Write, 9, 64, "atomic nonblocking all"),
-        rule(Write, 0, 64, "nonblocking all"),
+        rule(Write, 0, 64, "nonblocking all nodes thread"),
+        rule(Write, 0, 64, "nonblocking all nodes hook dear_view"),
+        rule(Write, 0, 64, "nonblocking all nodes dear_view"),
         rule(Write, 0, 64, "nonblocking queue"),
         rule(Write, 1, 64, "nonblocking queue local"),
         rule(Write, 1, 64 << 10, "nonblocking local"),
@@ -59,8 +65,8 @@ fn every_rule_is_reached_in_its_order() {
 
 #[test]
 fn hints_overrule_the_choice_of_aggregation() {
-    let wants =
-        |run, words: &str| [Read, Write].map(|way| rule(way, 9, run, &format!("all {words}")).route == Route::TwoPhase);
+    let route = |way, run, words: &str| rule(way, 9, run, &format!("all {words}")).route;
+    let wants = |run, words| [Read, Write].map(|way| route(way, run, words) != Route::Independent);
     let (short, long) = (64, 64 * MIB);
     assert_eq!([wants(short, ""), wants(long, "")], [[true; 2], [false; 2]]);
     assert_eq!(wants(short, "collective_buffering=false"), [false; 2]);
@@ -68,6 +74,13 @@ fn hints_overrule_the_choice_of_aggregation() {
     assert_eq!(wants(short, "romio_cb_write=disable"), [true, false]);
     assert_eq!(wants(long, "romio_cb_write=enable"), [false, true]);
     assert_eq!(wants(long, "romio_no_indep_rw=true"), [true; 2]);
+}
+
+#[test]
+fn a_nonblocking_call_stays_within_the_node_unless_crossing_is_safe_and_pays() {
+    for words in ["thread", "nodes hook", "nodes thread by_writer", "nodes thread romio_cb_write=disable"] {
+        assert_eq!(rule(Write, 9, 64, &format!("nonblocking all {words}")).route, Route::NodeWorkers, "{words}");
+    }
 }
 
 #[test]

@@ -7,7 +7,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use adio_core::driver::Place;
-use adio_core::sync::Waiter;
+use adio_core::route::Progress;
+use adio_core::sync::{Cores, Waiter};
 use adio_core::{Error, ErrorKind, Result, log, wire};
 use adio_twophase::{Node, NodeCounters};
 use parking_lot::Mutex;
@@ -18,7 +19,7 @@ use serde::de::DeserializeOwned;
 use crate::exchange::Group;
 use crate::ffi;
 use crate::host::{self, Comm, RemoteWords, Update};
-use crate::progress::{FOR_MESSAGES, FOR_NODE};
+use crate::progress::{self, FOR_MESSAGES, FOR_NODE};
 
 /// The words that a communicator shares. The first three live on rank 0, the next in each node's shared memory, and the
 /// others on each node's first rank.
@@ -42,6 +43,8 @@ pub(crate) struct FileComm {
     /// The ranks of each node.
     pub(crate) nodes: Vec<Vec<usize>>,
     pub(crate) place: Place<'static>,
+    /// What every rank has, if there are several nodes.
+    pub(crate) progress: Progress,
     node: Mutex<Node>,
     pub(crate) counters: NodeCounters,
     /// Only a communicator of several nodes needs them.
@@ -54,7 +57,7 @@ impl FileComm {
     fn form(program: Comm) -> Result<Self> {
         // One process sends nothing, and may open any number of files at once, from any thread.
         if program.size == 1 {
-            return Ok(Self::new(RandomState::new().hash_one(0), program, vec![vec![0]], Node::create(1)?, None));
+            return Ok(Self::new(RandomState::new().hash_one(0), program, vec![vec![0]], Node::create(1)?));
         }
         let peers = program.duplicate()?;
         let (node, first_rank) = join_node(peers);
@@ -72,30 +75,31 @@ impl FileComm {
             .enumerate()
             .for_each(|(rank, first)| nodes.entry(first).or_default().push(rank));
         host::job::note_nodes(peers.size, nodes.len());
-        let words = (nodes.len() > 1).then(|| host::remote_words(peers));
-        Ok(Self::new(id, peers, nodes.into_values().collect(), node, words))
+        let mut comm = Self::new(id, peers, nodes.into_values().collect(), node);
+        if comm.place.nodes > 1 {
+            let mut weakest = [!(progress::start_agent() as u64)];
+            peers.maximum(&mut weakest);
+            comm.progress = [Progress::OwnCalls, Progress::Hook, Progress::Thread][!weakest[0] as usize];
+            comm.words = Some(host::remote_words(peers, comm.progress));
+        }
+        Ok(comm)
     }
 
-    fn new(
-        id: u64,
-        peers: Comm,
-        nodes: Vec<Vec<usize>>,
-        node: Node,
-        words: Option<Result<Box<dyn RemoteWords>>>,
-    ) -> Self {
+    fn new(id: u64, peers: Comm, nodes: Vec<Vec<usize>>, node: Node) -> Self {
         let home = nodes.iter().position(|ranks| ranks.contains(&peers.rank)).expect("every rank is on a node");
         let place =
             Place { nodes: nodes.len(), node: home, node_ranks: node.size(), node_rank: node.rank(), invitation: &[] };
-        let counters = node.counters();
-        Self { id, mpi: peers, nodes, place, node: Mutex::new(node), counters, words, is_freed: AtomicBool::new(false) }
+        let (counters, progress, is_freed) = (node.counters(), Progress::OwnCalls, AtomicBool::new(false));
+        Self { id, mpi: peers, nodes, place, progress, node: Mutex::new(node), counters, words: None, is_freed }
     }
 
-    /// Runs a collective step of all ranks, on one of the program's threads.
+    /// Runs a collective step of all ranks. On a worker, it can only be a transfer.
     pub(crate) fn together<T>(&self, step: impl FnOnce(&mut Group<'_>) -> T) -> T {
-        match self.place.nodes {
-            1 => self.within_node(FOR_NODE, step),
-            _ => step(&mut Group { node: &mut self.node.lock(), network: Some(&self.mpi), waiter: FOR_MESSAGES }),
+        if self.place.nodes == 1 {
+            return self.within_node(FOR_NODE, step);
         }
+        let waiter = if progress::may_call_mpi() { FOR_MESSAGES } else { Waiter::WORKER };
+        step(&mut Group { node: &mut self.node.lock(), network: Some(&self.mpi), waiter })
     }
 
     /// Runs a collective step of this node's ranks. It makes no MPI call unless the `waiter` does.
@@ -175,6 +179,10 @@ fn join_node(peers: Comm) -> (Result<Node>, u64) {
     let node = founded.unwrap_or_else(|| Node::join([id, token], node_comm.rank, node_comm.size));
     let mut failed = [node.is_err().into()];
     node_comm.reduce(&mut failed, ffi::BOR);
+    // The node's first ranks flush and aggregate for all, and may be bound to one core each.
+    let mut cores = Cores::of_this_thread();
+    node_comm.reduce(&mut cores.0, ffi::BOR);
+    cores.open_to_workers();
     // SAFETY: nothing else has seen this communicator.
     unsafe { node_comm.free() };
     if let Err(error) = &node {

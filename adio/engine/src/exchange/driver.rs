@@ -1,77 +1,53 @@
 //! Drives one exchange, a step at a time.
 
-use std::sync::Arc;
-
 use adio_core::access::Access;
-use adio_core::driver::Handle;
-use adio_core::hints::Hints;
 use adio_core::sync::{Step, Ticket, WorkQueue};
 use adio_core::{Direction, Error, Result, catch_panic, independent};
-use adio_twophase::{ChunkIo, CollectiveCall, CommRank, Exchange, ExchangeAction, ExchangeEvent, Node, Outcome, Plan};
+use adio_twophase::{ChunkIo, CollectiveCall, CommRank, Exchange, ExchangeAction, ExchangeEvent, Node, Outcome};
 
-use super::transport::Transport;
+use super::job::Job;
+use super::link::Link;
 use crate::host::Comm;
 
-/// The file's side of a collective call. The plan is the same on every rank.
-#[derive(Clone, Copy)]
-pub struct Job<'a> {
-    /// Who aggregates, and how.
-    pub plan: &'a Plan,
-    /// Whether this rank's route is two-phase I/O. One such rank is enough.
-    pub wants_aggregation: bool,
-    /// Where this rank, as an aggregator, reads and writes.
-    pub store: &'a Arc<dyn Handle>,
-    /// The file is at least this long, though `store` may not know: the end is in another node's cache.
-    pub least_size: u64,
-}
+/// How many calls an aggregator has in flight on a store across a network.
+const CALLS_IN_FLIGHT: usize = 2;
 
-/// Where an aggregator's chunks are read and written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StoreIo {
-    /// Within a step, unless the store is across a network.
-    InlineIfNear,
-    /// On workers, as a progress hook needs it.
-    OnWorkers,
-}
-
-/// An exchange and all that it has under way. It must be stepped until it has an outcome, by any one thread at a
-/// time that may call MPI or, if the call stays within the node, by any at all.
-pub struct ExchangeDriver<A> {
+/// An exchange and all that it has under way. It must be stepped until it has an outcome.
+pub(super) struct ExchangeDriver<'a, A> {
     exchange: Exchange,
-    transport: Option<Transport>,
-    store: Arc<dyn Handle>,
-    store_io: StoreIo,
+    link: Option<Link>,
+    job: Job<'a>,
     workers: Option<WorkQueue>,
     /// The chunks that are with the workers, by round.
     serving: Vec<(u64, Ticket)>,
     alone: Option<A>,
 }
 
-impl<A: FnOnce(&Access) -> Result<u64>> ExchangeDriver<A> {
+impl<'a, A: FnOnce(&Access) -> Result<u64>> ExchangeDriver<'a, A> {
     /// Starts a collective call of the ranks of `network`, or else of `node`. Where aggregation would not pay, one
     /// of the steps calls `alone`, which moves this rank's own bytes.
-    pub fn start(
+    pub(super) fn start(
         node: &mut Node,
         network: Option<Comm>,
-        job: Job<'_>,
-        store_io: StoreIo,
+        job: Job<'a>,
         access: Result<Access>,
         alone: A,
     ) -> Self {
-        let Job { plan, wants_aggregation, store, least_size } = job;
         let call = CollectiveCall {
-            plan: plan.clone(),
+            plan: job.plan.clone(),
             access,
-            wants_aggregation,
-            least_size,
+            preference: job.preference,
+            has_news: job.client.as_ref().is_some_and(|client| client.take_news()),
+            publishes: job.client.is_some(),
+            least_size: job.least_size,
             network: network.map(|comm| CommRank { rank: comm.rank, size: comm.size }),
-            stats: store.stats().clone(),
+            stats: job.store.stats().clone(),
         };
+        let link = network.map(|comm| Link::new(comm, node.events()));
         Self {
             exchange: Exchange::start(call, node),
-            transport: network.map(Transport::new),
-            store: store.clone(),
-            store_io,
+            link,
+            job,
             workers: None,
             serving: Vec::new(),
             alone: Some(alone),
@@ -80,7 +56,7 @@ impl<A: FnOnce(&Access) -> Result<u64>> ExchangeDriver<A> {
 
     /// Does what can be done now, and never waits for another rank. Once it has stalled, only a message or a change
     /// of [`Node::events`] lets it go on. With the outcome, MPI and the workers have let go of every buffer.
-    pub fn step(&mut self, node: &mut Node) -> Step<Outcome> {
+    pub(super) fn step(&mut self, node: &mut Node) -> Step<Outcome> {
         let mut advanced = match self.exchange.advance(node) {
             Step::Done(outcome) => return Step::Done(outcome),
             step => matches!(step, Step::Advanced),
@@ -93,7 +69,7 @@ impl<A: FnOnce(&Access) -> Result<u64>> ExchangeDriver<A> {
             self.exchange.handle(event);
             advanced = true;
         };
-        self.transport.iter_mut().for_each(|transport| transport.poll(&mut report));
+        self.link.iter_mut().for_each(|link| link.poll(&mut report));
         for (round, ticket) in self.serving.extract_if(.., |(_, ticket)| ticket.is_finished()) {
             report(ExchangeEvent::Served(round, ticket.wait()));
         }
@@ -101,39 +77,40 @@ impl<A: FnOnce(&Access) -> Result<u64>> ExchangeDriver<A> {
     }
 
     /// See [`Exchange::abort`].
-    pub fn abort(&mut self, error: Error) {
+    pub(super) fn abort(&mut self, error: Error) {
         self.exchange.abort(error);
     }
 
     fn perform(&mut self, action: ExchangeAction, node: &Node) {
-        match (action, &mut self.transport) {
-            (ExchangeAction::Serve(chunk), _) => self.serve(chunk, node),
-            (ExchangeAction::Independent(access), _) => {
+        match action {
+            ExchangeAction::Serve(chunk) => self.serve(chunk, node),
+            ExchangeAction::Independent(access) => {
                 let moved = catch_panic(|| self.alone.take().expect("a call has one access")(&access));
                 self.exchange.handle(ExchangeEvent::Transferred(moved));
             }
-            (ExchangeAction::Send(packet), Some(transport)) => transport.send(packet),
-            (ExchangeAction::Receive(packet), Some(transport)) => transport.receive(packet),
-            (ExchangeAction::Probe(from, tag), Some(transport)) => transport.probe(from, tag),
-            (ExchangeAction::Cancel, Some(transport)) => transport.cancel(),
-            (ExchangeAction::Reduce(words), Some(transport)) => transport.reduce(words),
-            (_, None) => unreachable!("an exchange within a node sends no message"),
+            ExchangeAction::Invalidate => self.job.client.iter().for_each(|client| client.invalidate()),
+            ExchangeAction::Publish => {
+                self.exchange.handle(ExchangeEvent::Published(catch_panic(|| self.job.store.publish())));
+            }
+            message => self.link.as_mut().expect("an exchange within a node sends no message").start(message),
         }
     }
 
     fn serve(&mut self, chunk: ChunkIo, node: &Node) {
-        let (store, round) = (self.store.clone(), chunk.round());
+        let (store, round) = (self.job.store.clone(), chunk.round());
         let is_near =
             store.capabilities().cheap_calls || (store.cache().is_some() && chunk.direction() == Direction::Write);
-        // No hint bears on one run.
+        let (hints, client) = (self.job.hints.clone(), self.job.client.clone());
         let work = move || {
-            let write = |stretch: &Access| independent::transfer(&*store, stretch, &Hints::default());
-            chunk.run(|offset, into| store.read_at(offset, into), write)
+            let refresh = || client.as_ref().map_or(Ok(()), |client| client.refresh());
+            let read = |offset, into: &mut [u8]| refresh().and_then(|()| store.read_at(offset, into));
+            chunk.run(read, |access| independent::transfer(&*store, access, &hints))
         };
-        if is_near && self.store_io == StoreIo::InlineIfNear {
+        if is_near {
             return self.exchange.handle(ExchangeEvent::Served(round, work()));
         }
-        let (ticket, events) = (self.workers.get_or_insert_with(|| WorkQueue::new(2)).spawn(work), node.events());
+        let ticket = self.workers.get_or_insert_with(|| WorkQueue::new(CALLS_IN_FLIGHT)).spawn(work);
+        let events = node.events();
         ticket.on_finish(move |_| events.notify());
         self.serving.push((round, ticket));
     }

@@ -6,7 +6,8 @@ use adio_core::sync::{Step, Waiter};
 use adio_core::{Error, Result, catch_panic};
 use adio_twophase::{Agreement, AgreementStep, Node, Outcome};
 
-use super::driver::{ExchangeDriver, Job, StoreIo};
+use super::driver::ExchangeDriver;
+use super::job::Job;
 use crate::host::Comm;
 
 /// The ranks of a node or, with a network, of all nodes. Every method is collective.
@@ -49,8 +50,7 @@ impl Group<'_> {
         alone: impl FnOnce(&Access) -> Result<u64>,
     ) -> Outcome {
         let (_exchanging, events) = (job.store.stats().span(Phase::Exchange), self.node.events());
-        let network = self.network.copied();
-        let mut driver = ExchangeDriver::start(self.node, network, job, StoreIo::InlineIfNear, access, alone);
+        let mut driver = ExchangeDriver::start(self.node, self.network.copied(), job, access, alone);
         loop {
             // A wait runs other files' work too, whose panic must not take this rank away from the others.
             match catch_panic(|| Ok(self.waiter.until(&events, || driver.step(self.node)))) {

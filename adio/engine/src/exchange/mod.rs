@@ -2,9 +2,11 @@
 
 mod driver;
 mod group;
+mod job;
+mod link;
 mod transport;
 
-pub use driver::{ExchangeDriver, Job, StoreIo};
 pub use group::Group;
+pub use job::{CachingClient, Job};
 
 pub use crate::host::Comm;

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use adio_twophase::{ExchangeEvent, Packet, Tag};
+use adio_twophase::{ExchangeAction, ExchangeEvent, Packet, Tag};
 
 use crate::host::{Comm, Message, Reduction};
 
@@ -22,29 +22,26 @@ impl Transport {
         Self { comm, probes: VecDeque::new(), sends: Vec::new(), receives: Vec::new(), reduction: None }
     }
 
-    pub(super) fn send(&mut self, mut packet: Packet) {
-        // SAFETY: the packet is kept, untouched, until the message has ended.
-        let message = unsafe { self.comm.start_send(packet.peer, packet.tag, packet.bytes()) };
-        self.sends.push((message, packet));
-    }
-
-    pub(super) fn receive(&mut self, mut packet: Packet) {
-        // SAFETY: as in `send`.
-        let message = unsafe { self.comm.start_receive(packet.peer, packet.tag, packet.bytes()) };
-        self.receives.push((message, packet));
-    }
-
-    pub(super) fn probe(&mut self, from: Option<usize>, tag: Tag) {
-        self.probes.push_back((from, tag));
-    }
-
-    pub(super) fn cancel(&mut self) {
-        self.probes.clear();
-        self.receives.iter_mut().for_each(|(message, _)| message.cancel());
-    }
-
-    pub(super) fn reduce(&mut self, words: Vec<u64>) {
-        self.reduction = Some(self.comm.start_maximum(words));
+    pub(super) fn start(&mut self, action: ExchangeAction) {
+        match action {
+            ExchangeAction::Send(mut packet) => {
+                // SAFETY: the packet is kept, untouched, until the message has ended.
+                let message = unsafe { self.comm.start_send(packet.peer, packet.tag, packet.bytes()) };
+                self.sends.push((message, packet));
+            }
+            ExchangeAction::Receive(mut packet) => {
+                // SAFETY: as for a send.
+                let message = unsafe { self.comm.start_receive(packet.peer, packet.tag, packet.bytes()) };
+                self.receives.push((message, packet));
+            }
+            ExchangeAction::Probe(from, tag) => self.probes.push_back((from, tag)),
+            ExchangeAction::Cancel => {
+                self.probes.clear();
+                self.receives.iter_mut().for_each(|(message, _)| message.cancel());
+            }
+            ExchangeAction::Reduce(words) => self.reduction = Some(self.comm.start_maximum(words)),
+            _ => unreachable!("the other actions need no MPI"),
+        }
     }
 
     /// Tells `report` of all that has ended.

@@ -27,7 +27,7 @@ impl File {
     /// Collective.
     pub(super) fn update_hints(&self, program: &[Setting]) {
         let settings = self.settings();
-        let mut hints = settings.hints.clone();
+        let mut hints = Hints::clone(&settings.hints);
         if self.comm.place.is_first() {
             site::update(&mut hints, &self.name, program);
         }
@@ -47,7 +47,7 @@ impl File {
 
     pub(super) fn hints_in_effect(&self) -> Hints {
         let (settings, stripes) = (self.settings(), self.storage.facts.stripes);
-        let mut hints = settings.hints.clone();
+        let mut hints = Hints::clone(&settings.hints);
         hints.cb_buffer_size = Some(Size(settings.plan.rounds.buffer_size()));
         hints.cb_nodes = Some(Count(settings.plan.aggregators.ranks.len() as u64));
         hints.striping_unit = stripes.map(|stripes| Size(stripes.size));

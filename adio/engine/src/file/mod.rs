@@ -3,6 +3,7 @@
 mod atomic;
 mod call;
 mod close;
+mod collective;
 mod info;
 mod nonblocking;
 mod open;

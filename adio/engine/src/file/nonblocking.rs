@@ -1,19 +1,18 @@
-//! Reads and writes that return before they have ended. Workers run the same code as a blocking call does, and
-//! never call MPI, so every request finishes while the program computes.
+//! Reads and writes that return before they have ended. Workers run the same code as a blocking call does.
 
 use std::sync::Arc;
 
 use adio_core::access::Access;
 use adio_core::independent::Batcher;
 use adio_core::queue::Operation;
-use adio_core::route::{Conditions, Nonblocking, Route};
+use adio_core::route::{Conditions, Nonblocking, Progress, Route};
 use adio_core::sync::{Ticket, Waiter, WorkQueue};
 use adio_core::{Direction, Error, ErrorKind, Result, independent};
 
 use super::call::Call;
+use super::collective::{CollectiveTransfer, bounds_of, route_of};
 use super::state::File;
-use super::transfer::{job_within_node, route_of};
-use crate::progress::FOR_NODE;
+use crate::progress::{FOR_NODE, MessagesDue};
 use crate::request::Request;
 use crate::settings::Settings;
 use crate::storage::ANYWHERE;
@@ -29,24 +28,22 @@ impl File {
             // SAFETY: by the caller's word; the file keeps the staging until the ticket has finished.
             let (access, staging) = unsafe { self.prepare(call, false) };
             let (direction, settings) = (call.direction, self.settings());
-            let mut bounds = access.as_ref().map_or(0..0, |access| access.file.bounds());
+            let route = self.nonblocking_route(call, access.as_ref().ok(), &settings);
+            if route == Route::AllWorkers {
+                // A rank whose call is faulty still takes part, so that the others are not left waiting.
+                let ticket = self.start_together(route, direction, access.clone(), settings);
+                return access.map(|_| self.request(ticket, staging));
+            }
+            let mut bounds = bounds_of(&access);
             if call.is_collective() {
                 bounds = self.storage.reach_within_node(direction, bounds);
             }
             let access = self.storage.before_on_node(direction, bounds.clone()).and(access);
-            let is_contiguous = access.as_ref().is_ok_and(|access| access.memory.contiguous().is_some());
-            let conditions = Conditions {
-                is_atomic: self.is_atomic(),
-                nonblocking: Some(Nonblocking { is_contiguous, has_queue: self.pump.is_some() }),
-                collective: call.is_collective().then(|| settings.collective(&settings.node_plan, direction)),
-                ..Conditions::alone(&**self.storage.on_node(), &settings.hints)
-            };
-            let ticket = match route_of(direction, access.as_ref(), &conditions) {
-                // Locks may need MPI, which workers never call.
+            let ticket = match route {
+                // Locks may need MPI, which a worker cannot count on.
                 Route::Locked => Ticket::finished(self.transfer_atomically(&access?, &settings.hints)),
                 Route::NodeWorkers => {
-                    // A rank whose call is faulty still takes part, so that the others are not left waiting.
-                    let ticket = self.start_together(direction, access.clone(), settings);
+                    let ticket = self.start_together(route, direction, access.clone(), settings);
                     bounds = ANYWHERE;
                     access.map(|_| ticket)?
                 }
@@ -66,13 +63,14 @@ impl File {
         if self.split.lock().is_some() {
             return Err(Error::new(ErrorKind::Io, "another split collective is active").at(&self.name));
         }
+        let overlaps = match self.comm.place.nodes {
+            1 => !self.is_atomic(),
+            // Exchanging across nodes gains more than overlapping would.
+            _ => self.nonblocking_route(call, None, &self.settings()) == Route::AllWorkers,
+        };
         // SAFETY: by the caller's word.
         let request = unsafe {
-            match self.comm.place.nodes {
-                1 if !self.is_atomic() => self.start(call)?,
-                // Exchanging across nodes gains more than overlapping would.
-                _ => self.request(Ticket::finished(Ok(self.transfer(call)?)), None),
-            }
+            if overlaps { self.start(call)? } else { self.request(Ticket::finished(Ok(self.transfer(call)?)), None) }
         };
         *self.split.lock() = Some((call.direction, request));
         Ok(())
@@ -84,6 +82,23 @@ impl File {
             let active = self.split.lock().take_if(|(begun, _)| *begun == direction);
             active.ok_or_else(|| Error::new(ErrorKind::Io, "no such split collective is active"))?.1.wait()
         })
+    }
+
+    /// Whether a collective call crosses nodes depends only on what all ranks have agreed on.
+    fn nonblocking_route(&self, call: Call, access: Option<&Access>, settings: &Settings) -> Route {
+        let nonblocking = Nonblocking {
+            is_contiguous: access.is_some_and(|access| access.memory.contiguous().is_some()),
+            has_queue: self.pump.is_some(),
+            progress: self.comm.progress,
+            has_dear_view: !self.storage.capabilities.cheap_calls && self.typed_view().any_has_short_runs,
+        };
+        let conditions = Conditions {
+            is_atomic: self.is_atomic(),
+            nonblocking: Some(nonblocking),
+            collective: call.is_collective().then(|| settings.collective(&settings.plan, call.direction)),
+            ..Conditions::alone(&**self.storage.on_node(), &settings.hints)
+        };
+        route_of(call.direction, access, &conditions)
     }
 
     fn start_alone(&self, route: Route, access: Access, settings: Arc<Settings>) -> Ticket {
@@ -103,19 +118,29 @@ impl File {
     }
 
     fn batcher(&self, settings: &Settings) -> Arc<Batcher> {
-        let new =
-            || Batcher::new(self.storage.on_node().clone(), settings.hints.clone(), self.independent_workers.clone());
+        let new = || {
+            Batcher::new(self.storage.on_node().clone(), (*settings.hints).clone(), self.independent_workers.clone())
+        };
         self.batcher.lock().get_or_insert_with(new).clone()
     }
 
-    /// The plan stays within the node, whose ranks need no MPI to meet.
-    fn start_together(&self, direction: Direction, access: Result<Access>, settings: Arc<Settings>) -> Ticket {
-        let (comm, store) = (self.comm.clone(), self.storage.on_node().clone());
+    fn start_together(
+        &self,
+        route: Route,
+        direction: Direction,
+        access: Result<Access>,
+        settings: Arc<Settings>,
+    ) -> Ticket {
+        let (comm, storage) = (self.comm.clone(), self.storage.clone());
+        let due = (route == Route::AllWorkers && comm.progress == Progress::Hook).then(MessagesDue::new);
         let ticket = self.collective_workers.spawn(move || {
-            let job = job_within_node(direction, &access, &store, &settings);
-            let alone = |access: &Access| independent::transfer(&*store, access, &settings.hints);
-            let waiter = if WorkQueue::is_worker() { Waiter::WORKER } else { FOR_NODE };
-            comm.within_node(waiter, |group| group.transfer(job, access, alone)).moved
+            let (_due, storage, settings) = (due, &storage, &*settings);
+            let transfer = CollectiveTransfer { comm: &comm, storage, settings, direction, access };
+            if route == Route::NodeWorkers {
+                return transfer.within_node(if WorkQueue::is_worker() { Waiter::WORKER } else { FOR_NODE });
+            }
+            let route = transfer.route(false);
+            transfer.by_all_ranks(route)
         });
         *self.last_collective.lock() = Some(ticket.clone());
         ticket

@@ -34,6 +34,8 @@ pub(super) struct TypedView {
     pub(super) displacement: u64,
     /// The etype and the filetype, unless this is the view that the file was opened with.
     pub(super) types: Option<[Retained; 2]>,
+    /// Of all ranks' views.
+    pub(super) any_has_short_runs: bool,
 }
 
 /// A file that the ranks of a communicator have opened together. Its calls follow the MPI calls of the same

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use adio_core::hints::Setting;
+use adio_core::route::REMOTE_CALL;
 use adio_core::view::View;
 use adio_core::{Error, ErrorKind, Result, catch_panic};
 
@@ -47,6 +48,7 @@ impl File {
                     &representation.shape_of(filetype)?,
                 )?;
                 Ok(TypedView {
+                    any_has_short_runs: has_short_runs(&view),
                     view,
                     representation,
                     displacement,
@@ -57,9 +59,10 @@ impl File {
         self.call(|| {
             let mut typed = self.check_displacement(displacement).and_then(build);
             let outcome = typed.as_ref().map(drop).map_err(Error::clone);
-            let mine =
-                [self.has_moved_shared.load(SeqCst), self.comm.place.is_first() && !hints.is_empty()].map(u64::from);
-            let [has_moved_shared, has_hints] = self.together(|group| group.agree(outcome, mine))?;
+            let has_hints = self.comm.place.is_first() && !hints.is_empty();
+            let has_short_runs = typed.as_ref().is_ok_and(|typed| typed.any_has_short_runs);
+            let mine = [self.has_moved_shared.load(SeqCst), has_hints, has_short_runs].map(u64::from);
+            let [has_moved_shared, has_hints, has_short_runs] = self.together(|group| group.agree(outcome, mine))?;
             let shared_position = match has_moved_shared {
                 0 => 0,
                 _ => self.on_first_rank(|| self.comm.update(Word::SharedPointer, Update::Set(0)))?,
@@ -67,7 +70,7 @@ impl File {
             if self.mode.contains(Mode::SEQUENTIAL) {
                 typed = self.unite(self.typed_view().view.byte_offset(shared_position).and_then(build));
             }
-            *self.view.lock() = Arc::new(typed?);
+            *self.view.lock() = Arc::new(TypedView { any_has_short_runs: has_short_runs != 0, ..typed? });
             *self.position.lock() = 0;
             self.has_moved_shared.store(false, SeqCst);
             if has_hints != 0 {
@@ -118,4 +121,10 @@ impl File {
             )),
         }
     }
+}
+
+/// Whether a call for each run would waste most of the time of a store across a network.
+fn has_short_runs(view: &View) -> bool {
+    const CALLS: u64 = 4;
+    view.footprint(0, CALLS * REMOTE_CALL).is_ok_and(|sample| sample.run_count() > CALLS + 1)
 }

@@ -10,6 +10,7 @@ mod words;
 
 use std::ptr::null_mut;
 
+use adio_core::route::Progress;
 pub(crate) use attribute::Attribute;
 pub use message::Comm;
 pub(crate) use message::{Message, Reduction};
@@ -18,11 +19,11 @@ pub(crate) use words::{Fetch, RemoteWords, Update, Words};
 
 use crate::ffi;
 
-/// Collective. Words by messages where the host has a hook to answer them from, and otherwise in a window.
-pub(crate) fn remote_words(peers: Comm) -> adio_core::Result<Box<dyn RemoteWords>> {
-    Ok(match word_server::ServedWords::new(peers) {
-        Some(served) => Box::new(served),
-        None => Box::new(window::Window::create(peers)?),
+/// Collective. Words by messages where every rank has something to answer them from, and otherwise in a window.
+pub(crate) fn remote_words(peers: Comm, progress: Progress) -> adio_core::Result<Box<dyn RemoteWords>> {
+    Ok(match progress {
+        Progress::Hook | Progress::Thread => Box::new(word_server::ServedWords::new(peers)),
+        Progress::OwnCalls => Box::new(window::Window::create(peers)?),
     })
 }
 

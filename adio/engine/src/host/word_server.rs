@@ -1,10 +1,11 @@
-//! Remote words by plain messages, which their owner answers from the host's progress hook.
+//! Remote words by plain messages, which their owner answers from a progress hook or thread.
 
 use std::ffi::c_int;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use adio_core::sync::Step;
 use parking_lot::Mutex;
 
 use super::message::{Comm, Message};
@@ -33,9 +34,8 @@ pub(crate) struct ServedWords {
 }
 
 impl ServedWords {
-    /// `None` on a host without a progress hook.
-    pub(crate) fn new(peers: Comm) -> Option<Self> {
-        progress::runs_in_host().then(|| Self { peers, own: Arc::default(), requests_sent: AtomicU32::new(0) })
+    pub(crate) fn new(peers: Comm) -> Self {
+        Self { peers, own: Arc::default(), requests_sent: AtomicU32::new(0) }
     }
 }
 
@@ -141,14 +141,18 @@ impl Server {
         if !std::mem::replace(&mut self.is_polled, true) {
             let mut last_look = Instant::now();
             progress::repeat(move || {
-                let Some(mut server) = SERVER.try_lock() else { return false };
-                if !server.files.is_empty() && last_look.elapsed() >= BETWEEN_LOOKS {
-                    // Bounded, so that busy ranks cannot keep this rank from its own work.
-                    _ = (0..ANSWERS_AT_A_TIME).all(|_| server.answer_one());
-                    last_look = Instant::now();
+                let Some(mut server) = SERVER.try_lock() else { return Step::Stalled };
+                if server.files.is_empty() {
+                    server.is_polled = false;
+                    return Step::Done(());
                 }
-                server.is_polled = !server.files.is_empty();
-                !server.is_polled
+                if last_look.elapsed() < BETWEEN_LOOKS {
+                    return Step::Stalled;
+                }
+                // Bounded, so that busy ranks cannot keep this rank from its own work.
+                let answered = (0..ANSWERS_AT_A_TIME).take_while(|_| server.answer_one()).count();
+                last_look = Instant::now();
+                if answered > 0 { Step::Advanced } else { Step::Stalled }
             });
         }
     }

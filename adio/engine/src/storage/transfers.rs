@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use adio_core::access::Access;
 use adio_core::driver::Handle;
-use adio_core::{Direction, Result, catch_panic};
+use adio_core::hints::Hints;
+use adio_core::{Direction, Result, independent};
 
 use super::owners::Owners;
 use super::state::Storage;
 use super::visibility::ANYWHERE;
+use crate::exchange::CachingClient;
 
 impl Storage {
     /// Before any access to `bounds`.
@@ -35,6 +37,14 @@ impl Storage {
         if reads { self.refresh() } else { Ok(()) }
     }
 
+    /// One rank's own access, on any thread.
+    pub(crate) fn transfer_on_node(&self, access: &Access, hints: &Hints) -> Result<u64> {
+        self.before_on_node(access.direction, access.file.bounds())?;
+        let moved = independent::transfer(&**self.on_node(), access, hints);
+        self.note_transfer(access.direction, access.file.bounds());
+        moved
+    }
+
     /// What a rank with those `bounds` must bring up to date for a collective call that the node's ranks enter one by
     /// one: it may read for the others.
     pub(crate) fn reach_within_node(&self, direction: Direction, bounds: Range<u64>) -> Range<u64> {
@@ -51,34 +61,30 @@ impl Storage {
         self.owners.as_ref().map_or(0, Owners::cached_end)
     }
 
-    /// Collective. Before a call whose `bounds` another node may write or read for this rank.
-    pub(crate) fn before_exchange(&self, direction: Direction, bounds: Range<u64>) -> Result<()> {
-        let Some(client) = &self.client else { return Ok(()) };
-        let reads = direction == Direction::Read;
-        if self.is_writable && (self.comm.place.nodes > 1 || !reads) {
-            let overlaps = |own: &Range<u64>| *own == ANYWHERE || (own.start < bounds.end && bounds.start < own.end);
-            // What a read finds in a hole depends on every later write.
-            let published = self.publish(|own| reads || overlaps(own));
-            // Writers vote too, so that a call in which only some ranks read is refused, and does not hang.
-            let news = (reads && client.take_news()).into();
-            if self.comm.together(|group| group.agree(published, [news]))? != [0] {
-                self.note_stale();
-            }
-        }
-        if reads { self.refresh() } else { Ok(()) }
+    /// What the exchange has to keep up to date.
+    pub(crate) fn caching_client(self: &Arc<Self>) -> Option<Arc<dyn CachingClient>> {
+        self.spans_clients().then(|| self.clone() as _)
     }
 
-    /// Collective. After the `aggregators` have written `bounds` for all ranks, or failed to.
-    pub(crate) fn after_exchange(&self, bounds: Range<u64>, aggregators: &[usize]) -> Result<()> {
-        self.owners.iter().for_each(|owners| owners.note_write(bounds.clone()));
-        if self.client.is_none() || self.comm.place.nodes == 1 {
-            self.note_transfer(Direction::Write, ANYWHERE);
-            return Ok(());
+    fn spans_clients(&self) -> bool {
+        self.client.is_some() && self.comm.place.nodes > 1
+    }
+
+    /// Before a collective call whose `bounds` another rank may write or read for this one.
+    pub(crate) fn before_exchange(&self, direction: Direction, bounds: Range<u64>) -> Result<()> {
+        let overlaps = |own: &Range<u64>| *own == ANYWHERE || (own.start < bounds.end && bounds.start < own.end);
+        match direction {
+            Direction::Write => self.publish(overlaps),
+            // What a read finds in a hole depends on every later write.
+            Direction::Read if self.spans_clients() => self.publish(|_| true),
+            Direction::Read => self.refresh(),
         }
-        let has_written = aggregators.contains(&self.comm.mpi.rank);
-        let published = self.unite(if has_written { catch_panic(|| self.store.publish()) } else { Ok(()) });
-        self.note_stale();
-        published
+    }
+
+    /// After aggregators have written `bounds` for all ranks, or failed to.
+    pub(crate) fn after_exchange(&self, bounds: Range<u64>) {
+        self.owners.iter().for_each(|owners| owners.note_write(bounds.clone()));
+        if self.spans_clients() { self.note_stale() } else { self.note_transfer(Direction::Write, ANYWHERE) }
     }
 
     /// Runs `transfer` on the global file under its lock, if that stops every rank. `None` if it would not.

@@ -7,6 +7,7 @@ use adio_core::{Direction, Result};
 
 use super::client::Client;
 use super::state::Storage;
+use crate::exchange::CachingClient;
 
 /// The bounds of a write on behalf of the node's other ranks.
 pub(crate) const ANYWHERE: Range<u64> = 0..u64::MAX;
@@ -53,5 +54,19 @@ impl Storage {
         for other in self.other_opens() {
             other.client.iter().for_each(|client| visit(&other, client));
         }
+    }
+}
+
+impl CachingClient for Storage {
+    fn take_news(&self) -> bool {
+        self.client.as_ref().is_some_and(Client::take_news)
+    }
+
+    fn invalidate(&self) {
+        self.note_stale();
+    }
+
+    fn refresh(&self) -> Result<()> {
+        Storage::refresh(self)
     }
 }

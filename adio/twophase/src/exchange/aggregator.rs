@@ -72,7 +72,9 @@ impl Aggregator {
         let untaken = untaken.min(self.remote_pieces.first_unanswered());
         let mut released = false;
         for (round, _) in self.served.extract_if(..untaken, |_, has_ended| *has_ended) {
-            schedule.chunk(round, self.place).slot(schedule.arena()).state.release();
+            let state = schedule.chunk(round, self.place).slot(schedule.arena()).state;
+            state.empty();
+            state.unclaim();
             released = true;
         }
         released

@@ -11,6 +11,9 @@ use adio_core::{Direction, Result, catch_panic};
 use super::schedule::{Chunk, Schedule};
 use crate::node::Arena;
 
+/// Bounds the memory that describes a write: a chunk may have a million stretches.
+const STRETCHES_A_WRITE: usize = 1 << 16;
+
 /// The I/O of one chunk, for any thread to run. It keeps the buffer alive.
 pub struct ChunkIo {
     direction: Direction,
@@ -37,7 +40,7 @@ impl ChunkIo {
         self.direction
     }
 
-    /// Calls `read` once with an offset, or `write` for each stretch that has no hole. Returns the offset at which
+    /// Calls `read` once with an offset, or `write` with the bytes that were claimed. Returns the offset at which
     /// the file ended, or `u64::MAX`. A panic becomes an error.
     pub fn run(
         self,
@@ -51,13 +54,16 @@ impl ChunkIo {
     }
 
     fn write(&self, mut write: impl FnMut(&Access) -> Result<u64>) -> Result<u64> {
-        let stretches = self.chunk.coverage(&self.arena).take(&self.chunk.slot(&self.arena).state.bounds());
-        for stretch in stretches.into_iter().filter(|_| !self.has_failed) {
-            let len = stretch.end - stretch.start;
-            // SAFETY: every rank has moved past this round, and none gets the slot again before it is released.
-            let memory = unsafe { Buffer::new(self.bytes(&stretch).as_ptr(), Layout::run(0, len)?) };
-            let file = Footprint::new(&Layout::run(stretch.start as i64, len)?)?;
-            write(&Access { direction: Direction::Write, file, memory })?;
+        let slot = self.chunk.slot(&self.arena);
+        let extents = self.chunk.coverage(&self.arena).take(&slot.state.bounds());
+        let mut stretches = extents.stretches().take_while(|_| !self.has_failed).peekable();
+        while stretches.peek().is_some() {
+            let some: Vec<_> = stretches.by_ref().take(STRETCHES_A_WRITE).collect();
+            let runs = Layout::of_runs(some.into_iter().map(|run| (run.start.into(), (run.end - run.start).into())))?;
+            // SAFETY: the claims lie within the slot. Every rank has moved past this round, and none gets the slot
+            // again before it is released.
+            let memory = unsafe { Buffer::new(slot.bytes.as_ptr(), runs.shifted(-(self.chunk.origin as i64))?) };
+            write(&Access { direction: Direction::Write, file: Footprint::new(&runs)?, memory })?;
         }
         Ok(u64::MAX)
     }

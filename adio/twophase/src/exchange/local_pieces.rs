@@ -1,11 +1,12 @@
-//! A rank's pieces for the aggregators of its own node: it copies them itself, in their shared buffers.
+//! The pieces that a rank copies itself, in its node's shared buffers: those for the node's aggregators, and those
+//! that the node pools for other nodes.
 
 use std::sync::atomic::Ordering::SeqCst;
 
 use adio_core::Direction;
 use adio_core::access::Access;
 
-use super::schedule::{Chunk, Schedule};
+use super::schedule::{Chunk, POOL_SLOTS, Schedule};
 use crate::plans::Piece;
 
 pub(super) struct LocalPieces {
@@ -38,12 +39,19 @@ impl LocalPieces {
     }
 
     fn offer(&mut self, schedule: &Schedule, access: &Access) -> Option<()> {
-        let piece = self.pieces.get(self.offered)?;
-        let floor = schedule.memory.cursors(schedule.node_rank_of(piece.aggregator)).floor.load(SeqCst);
-        if piece.round >= floor.saturating_add(schedule.rounds.depth) {
-            return None;
-        }
-        let (chunk, part) = (schedule.chunk(piece.round, piece.aggregator), access.part(piece.data.clone()));
+        let (piece, memory) = (self.pieces.get(self.offered)?, &schedule.memory);
+        let chunk = match schedule.place_in_pool(piece) {
+            Some(place) => {
+                let collected = memory.cursors(schedule.relay_of(place)).collected.load(SeqCst);
+                (place < collected as usize + POOL_SLOTS).then(|| schedule.pooled_chunk(place))?
+            }
+            None => {
+                let floor = memory.cursors(schedule.node_rank_of(piece.aggregator)).floor.load(SeqCst);
+                let has_slot = piece.round < floor.saturating_add(schedule.rounds.depth);
+                has_slot.then(|| schedule.chunk(piece.round, piece.aggregator))?
+            }
+        };
+        let part = access.part(piece.data.clone());
         if schedule.direction == Direction::Write {
             copy(schedule, &part, chunk);
             self.taken += 1;
@@ -55,7 +63,13 @@ impl LocalPieces {
 
     fn take(&mut self, schedule: &Schedule, access: &Access) -> Option<()> {
         let piece = self.pieces[..self.offered].get(self.taken)?;
-        let chunk = schedule.chunk(piece.round, piece.aggregator);
+        let chunk = match schedule.place_in_pool(piece) {
+            Some(place) => {
+                let delivered = schedule.memory.cursors(schedule.relay_of(place)).delivered.load(SeqCst);
+                (place < delivered as usize).then(|| schedule.pooled_chunk(place))?
+            }
+            None => schedule.chunk(piece.round, piece.aggregator),
+        };
         let valid_end = chunk.slot(schedule.arena()).state.valid_end()?;
         let part = access.part(piece.data.clone());
         copy(schedule, &part.part(0..part.file.bytes_below(valid_end)), chunk);
@@ -73,7 +87,7 @@ impl LocalPieces {
 
 fn copy(schedule: &Schedule, part: &Access, chunk: Chunk) {
     let _copying = schedule.time_copying();
-    // SAFETY: the aggregator neither uses nor reuses the slot until this rank's cursor has passed the piece.
+    // SAFETY: the slot's aggregator or relay neither uses nor reuses it until this rank's cursor has passed the piece.
     // Other ranks write the same bytes only if the program's writes overlap, which MPI leaves undefined.
     unsafe { part.copy(chunk.slot(schedule.arena()).bytes, chunk.origin) };
 }

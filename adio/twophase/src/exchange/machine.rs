@@ -7,15 +7,17 @@ use std::mem::replace;
 use std::ops::Range;
 
 use adio_core::sync::Step;
-use adio_core::{Error, Result, catch_panic, log};
+use adio_core::{Direction, Error, Result, catch_panic, log};
 
 use super::agreement::Agreement;
+use super::census::Census;
 use super::mailbox::Mailbox;
-use super::negotiation::{Aggregation, CollectiveCall, CommRank, NewArena, PROPOSAL_WORDS, Proposal, decide};
+use super::negotiation::{Aggregation, CollectiveCall, CommRank, NewArena, PROPOSAL_WORDS, decide};
 use super::protocol::{ExchangeAction, ExchangeEvent, Packet, Tag};
 use super::schedule::Schedule;
 use super::shuffle::Shuffle;
 use crate::node::Node;
+use crate::plans::Piece;
 
 /// How a collective call went.
 #[derive(Debug)]
@@ -52,11 +54,18 @@ enum Stage {
     Transferred,
     ShareArena(NewArena, Aggregation),
     ConfirmArena(Agreement<0>, Aggregation),
+    /// The node's ranks find the chunks to pool. A rank that has failed to list its pieces still takes part.
+    Census(Census, Option<Vec<Piece>>),
     /// Aggregators learn who has pieces for them. A rank enters the barrier once its hellos have been taken.
     Introduce(Option<Agreement<0>>),
     /// The last hellos may still be arriving.
     Introduced,
     Shuffle,
+    /// The words for the last agreement wait for the aggregator's writes to reach the server.
+    Publish {
+        words: [u64; 2],
+        has_ended: bool,
+    },
     /// On the outcome, the inverted end of the file, and whether the shuffle was aborted.
     Conclude(Agreement<2>),
     /// After an abort, the receives that nobody will answer are withdrawn.
@@ -71,7 +80,7 @@ impl Exchange {
     pub fn start(call: CollectiveCall, node: &mut Node) -> Self {
         node.begin_exchange();
         let proposal = catch_panic(|| call.propose(node));
-        let words = *proposal.as_ref().unwrap_or(&Proposal::default());
+        let words = *proposal.as_ref().unwrap_or(&call.abstain());
         let stage = Stage::Negotiate(Agreement::start(node, call.rank(), proposal.map(drop), words));
         let mailbox = Mailbox::default();
         Self { call, stage, mailbox, aggregation: None, shuffle: None, moved: Ok(0), has_spread_abort: false }
@@ -99,7 +108,7 @@ impl Exchange {
 
     /// Takes note that an action has ended.
     pub fn handle(&mut self, event: ExchangeEvent) {
-        match (self.mailbox.note(event), &self.stage) {
+        match (self.mailbox.note(event), &mut self.stage) {
             (None, _) | (_, Stage::Cancel | Stage::Finish) => {}
             (Some(ExchangeEvent::Received(packet, _)), Stage::Drain(_)) => {
                 self.mailbox.post(ExchangeAction::Probe(None, packet.tag))
@@ -108,6 +117,10 @@ impl Exchange {
             (Some(ExchangeEvent::Transferred(moved)), _) => {
                 self.moved = self.moved.clone().and(moved);
                 self.stage = Stage::Transferred;
+            }
+            (Some(ExchangeEvent::Published(published)), Stage::Publish { has_ended, .. }) => {
+                self.moved = published.and(self.moved.clone());
+                *has_ended = true;
             }
             (Some(event), _) => {
                 if let ExchangeEvent::Received(Packet { tag: Tag::Hello, .. }, _) = event {
@@ -127,24 +140,31 @@ impl Exchange {
         }
         let (rank, mailbox) = (self.call.rank(), &mut self.mailbox);
         let next = match &mut self.stage {
-            Stage::Negotiate(agreement) => {
-                mailbox.poll(agreement, node).map(|(agreed, maxima)| self.route(agreed.and(decide(maxima)), node))
-            }
+            Stage::Negotiate(agreement) => mailbox.poll(agreement, node).map(|(agreed, maxima @ [.., news])| {
+                (news != 0).then(|| self.mailbox.post(ExchangeAction::Invalidate));
+                self.route(agreed.and(decide(maxima, self.call.plan.ranks)), node)
+            }),
             Stage::Independent { .. } => None,
-            Stage::Transferred => {
-                Some(Stage::Conclude(Agreement::start(node, rank, self.moved.clone().map(drop), [0; 2])))
-            }
+            Stage::Transferred => Some(self.conclude([0; 2], node)),
             Stage::ShareArena(arena, aggregation) => arena
                 .poll(node)
                 .map(|shared| Stage::ConfirmArena(Agreement::start(node, rank, shared, []), aggregation.clone())),
             Stage::ConfirmArena(agreement, aggregation) => match (mailbox.poll(agreement, node), aggregation.clone()) {
-                (Some((Ok(()), [])), aggregation) => Some(self.begin_shuffle(aggregation, node)),
+                (Some((Ok(()), [])), aggregation) => Some(self.list_pieces(aggregation, node)),
                 (Some((Err(error), [])), _) => {
                     log::note(format_args!("no two-phase I/O for this call: {error}"));
                     node.arena = None;
                     Some(Stage::Independent { has_started: false })
                 }
                 (None, _) => None,
+            },
+            Stage::Census(census, pieces) => match census.poll(node) {
+                Step::Done(pooled) => {
+                    let pieces = pieces.take();
+                    Some(self.begin_shuffle(pieces, pooled, node))
+                }
+                Step::Advanced => return Step::Advanced,
+                Step::Stalled => None,
             },
             Stage::Introduce(None) => (mailbox.sends == 0 || self.shuffle.is_none())
                 .then(|| Stage::Introduce(Some(Agreement::start(node, rank, Ok(()), [])))),
@@ -155,6 +175,7 @@ impl Exchange {
                 Stage::Shuffle
             }),
             Stage::Shuffle => return self.advance_shuffle(node),
+            &mut Stage::Publish { words, has_ended } => has_ended.then(|| self.conclude(words, node)),
             Stage::Conclude(agreement) => mailbox.poll(agreement, node).map(|agreed| self.concluded(agreed, node)),
             Stage::Cancel => (mailbox.receives == 0).then(|| {
                 Tag::ALL.into_iter().for_each(|tag| mailbox.post(ExchangeAction::Probe(None, tag)));
@@ -183,19 +204,37 @@ impl Exchange {
                 Stage::Finish
             }
             Ok(None) => Stage::Independent { has_started: false },
-            Ok(Some(aggregation)) if !aggregation.lacks_room => self.begin_shuffle(aggregation, node),
-            Ok(Some(aggregation)) => match self.call.buffers(aggregation.direction) {
+            Ok(Some(aggregation)) if !aggregation.lacks_room => self.list_pieces(aggregation, node),
+            Ok(Some(aggregation)) => match self.call.buffers(aggregation.direction, node) {
                 need if !node.has_room(need) => Stage::ShareArena(NewArena::start(node, need), aggregation),
                 _ => Stage::ConfirmArena(Agreement::start(node, self.call.rank(), Ok(()), []), aggregation),
             },
         }
     }
 
-    fn begin_shuffle(&mut self, aggregation: Aggregation, node: &Node) -> Stage {
-        self.shuffle = self.guard(|Self { call, mailbox, .. }| {
-            Ok(Shuffle::new(Schedule::new(call, &aggregation, node), call.access.clone()?, mailbox))
+    fn list_pieces(&mut self, aggregation: Aggregation, node: &mut Node) -> Stage {
+        let pools = self.call.pools(node);
+        let listed = self.guard(|Self { call, .. }| {
+            let domains = call.plan.domains(aggregation.direction, &aggregation.bounds);
+            let pieces = domains.pieces(&call.access.clone()?.file);
+            let is_far = |piece: &&Piece| pools && call.plan.aggregators.node_ranks[piece.aggregator].is_none();
+            let far_turns: Vec<_> = pieces.iter().filter(is_far).map(|piece| domains.turn(piece)).collect();
+            Ok((pieces, far_turns))
         });
+        let (pieces, far_turns) = listed.unzip();
         self.aggregation = Some(aggregation);
+        match pools {
+            true => Stage::Census(Census::start(node, far_turns.unwrap_or_default()), pieces),
+            false => self.begin_shuffle(pieces, Vec::new(), node),
+        }
+    }
+
+    fn begin_shuffle(&mut self, pieces: Option<Vec<Piece>>, pooled: Vec<u64>, node: &Node) -> Stage {
+        self.shuffle = pieces.zip(self.aggregation.clone()).and_then(|(pieces, aggregation)| {
+            self.guard(|Self { call, mailbox, .. }| {
+                Ok(Shuffle::new(Schedule::new(call, &aggregation, node, pooled), call.access.clone()?, pieces, mailbox))
+            })
+        });
         if self.call.network.is_none() {
             return Stage::Shuffle;
         }
@@ -215,13 +254,23 @@ impl Exchange {
             Some(Step::Stalled) => return Step::Stalled,
             Some(Step::Done(file_end)) => {
                 let words = [!*file_end.as_ref().unwrap_or(&u64::MAX), is_aborted.into()];
-                let outcome = self.moved.clone().and(file_end).map(drop);
+                self.moved = self.moved.clone().and(file_end);
                 self.shuffle = None;
-                self.stage = Stage::Conclude(Agreement::start(node, self.call.rank(), outcome, words));
+                let writes = self.aggregation.as_ref().is_some_and(|it| it.direction == Direction::Write);
+                self.stage = if self.call.publishes && writes && self.mailbox.has_served {
+                    self.mailbox.post(ExchangeAction::Publish);
+                    Stage::Publish { words, has_ended: false }
+                } else {
+                    self.conclude(words, node)
+                };
             }
             Some(Step::Advanced) | None => {}
         }
         Step::Advanced
+    }
+
+    fn conclude(&self, words: [u64; 2], node: &mut Node) -> Stage {
+        Stage::Conclude(Agreement::start(node, self.call.rank(), self.moved.clone().map(drop), words))
     }
 
     fn concluded(&mut self, (agreed, [inverted_end, aborted]): (Result<()>, [u64; 2]), node: &mut Node) -> Stage {

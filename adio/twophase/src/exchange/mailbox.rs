@@ -16,6 +16,7 @@ pub(super) struct Mailbox {
     pub(super) receives: usize,
     /// Chunks whose I/O is under way.
     pub(super) chunks: usize,
+    pub(super) has_served: bool,
     reduced: Option<Vec<u64>>,
 }
 
@@ -24,7 +25,7 @@ impl Mailbox {
         match action {
             ExchangeAction::Send(_) => self.sends += 1,
             ExchangeAction::Receive(_) => self.receives += 1,
-            ExchangeAction::Serve(_) => self.chunks += 1,
+            ExchangeAction::Serve(_) => (self.chunks, self.has_served) = (self.chunks + 1, true),
             _ => {}
         }
         self.actions.push_back(action);
@@ -48,7 +49,7 @@ impl Mailbox {
             ExchangeEvent::Sent(_) => self.sends -= 1,
             ExchangeEvent::Received(..) => self.receives -= 1,
             ExchangeEvent::Served(..) => self.chunks -= 1,
-            ExchangeEvent::Transferred(_) => {}
+            ExchangeEvent::Transferred(_) | ExchangeEvent::Published(_) => {}
         }
         Some(event)
     }

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use adio_core::access::Access;
+use adio_core::route::REMOTE_CALL;
 use adio_core::stats::Recorder;
 use adio_core::sync::SegmentKey;
 use adio_core::{Direction, Error, ErrorKind, Result, wire};
@@ -12,14 +13,32 @@ use crate::fault;
 use crate::node::{Arena, Capacity, Node};
 use crate::plans::{Plan, Rounds};
 
+/// How many of other nodes' chunks a node pools at a time.
+pub(super) const POOL_SLOTS: usize = 4;
+
+/// Whether a rank asks for two-phase I/O. The keenest rank decides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Preference {
+    /// It would move its own bytes.
+    Independent,
+    /// Unless all ranks' runs lie so far apart that none would share a call.
+    IfDense,
+    /// In any case.
+    TwoPhase,
+}
+
 /// One rank's part in a collective call.
 pub struct CollectiveCall {
     /// Who aggregates, and how. The same on every rank.
     pub plan: Plan,
     /// A rank whose access is an error still takes part, and the call fails everywhere before any I/O.
     pub access: Result<Access>,
-    /// This rank asks for two-phase I/O. One such rank is enough.
-    pub wants_aggregation: bool,
+    /// Whether this rank asks for two-phase I/O.
+    pub preference: Preference,
+    /// This rank has published writes that other nodes have not been told of.
+    pub has_news: bool,
+    /// An aggregator's writes show on other nodes only after an [`ExchangeAction::Publish`](super::ExchangeAction).
+    pub publishes: bool,
     /// The file is at least this long, though the store may not know: the end is in another node's cache.
     pub least_size: u64,
     /// `None` if the call stays within the node, and sends no message.
@@ -39,7 +58,7 @@ pub struct CommRank {
 
 /// The words of which the ranks take the maximum. A minimum is the inverted maximum of inverted words.
 pub(super) type Proposal = [u64; PROPOSAL_WORDS];
-pub(super) const PROPOSAL_WORDS: usize = 8;
+pub(super) const PROPOSAL_WORDS: usize = 11;
 
 /// All ranks' accesses together, where they are to be aggregated.
 #[derive(Clone)]
@@ -58,6 +77,13 @@ impl CollectiveCall {
         self.network.map(|network| network.rank)
     }
 
+    /// The proposal of a rank that has failed. Its news still counts.
+    pub(super) fn abstain(&self) -> Proposal {
+        let mut words = Proposal::default();
+        words[PROPOSAL_WORDS - 1] = self.has_news.into();
+        words
+    }
+
     pub(super) fn propose(&self, node: &Node) -> Result<Proposal> {
         fault::point();
         let Access { direction, file, .. } = self.access.as_ref().map_err(Error::clone)?;
@@ -67,27 +93,38 @@ impl CollectiveCall {
             if_any(file.bounds().end),
             if_any(!u64::from(file.grain_shift())),
             if_any((!file.is_ordered()).into()),
-            (self.wants_aggregation && !file.is_empty()).into(),
-            (!node.has_room(self.buffers(*direction))).into(),
+            if_any(self.preference as u64),
+            file.len(),
+            file.run_count(),
+            (!node.has_room(self.buffers(*direction, node))).into(),
             (*direction == Direction::Read).into(),
             (*direction == Direction::Write).into(),
+            self.has_news.into(),
         ])
     }
 
-    /// What this node's aggregators need.
-    pub(super) fn buffers(&self, direction: Direction) -> Capacity {
+    /// What this node's aggregators and its pool need.
+    pub(super) fn buffers(&self, direction: Direction, node: &Node) -> Capacity {
         let Rounds { depth, chunk, .. } = self.plan.rounds_for(direction);
-        Capacity { slots: self.plan.aggregators.on_this_node() * depth as usize, bytes: chunk as usize }
+        let pool = if self.pools(node) { POOL_SLOTS } else { 0 };
+        Capacity { slots: self.plan.aggregators.on_this_node() * depth as usize + pool, bytes: chunk as usize }
+    }
+
+    pub(super) fn pools(&self, node: &Node) -> bool {
+        self.network.is_some() && node.size() > 1
     }
 }
 
-/// The same on every rank.
-pub(super) fn decide(maxima: Proposal) -> Result<Option<Aggregation>> {
-    let [start, end, grain, unordered, wanted, lacks_room, reads, writes] = maxima;
+/// The same on all of the `ranks`.
+pub(super) fn decide(maxima: Proposal, ranks: usize) -> Result<Option<Aggregation>> {
+    let [start, end, grain, unordered, preference, most_bytes, most_runs, lacks_room, reads, writes, _] = maxima;
     if reads != 0 && writes != 0 {
         return Err(Error::new(ErrorKind::NotSame, "some ranks read while others write in one collective call"));
     }
-    Ok((wanted != 0 && unordered == 0).then_some(Aggregation {
+    let reach = most_bytes.saturating_add(most_runs.saturating_mul(REMOTE_CALL)).saturating_mul(ranks as u64);
+    let is_dense = end.saturating_sub(!start) <= reach;
+    let is_wanted = preference == Preference::TwoPhase as u64 || (preference == Preference::IfDense as u64 && is_dense);
+    Ok((is_wanted && unordered == 0).then_some(Aggregation {
         direction: if reads != 0 { Direction::Read } else { Direction::Write },
         bounds: !start..end,
         grain_shift: !grain as u32,
@@ -125,8 +162,19 @@ mod tests {
 
     #[test]
     fn only_ordered_accesses_of_one_direction_are_aggregated() {
-        let aggregates = |unordered, reads| decide([!0, 9, !0, unordered, 1, 0, reads, 1]).map(|it| it.is_some());
+        let decided = |unordered, reads| decide([!0, 9, !0, unordered, 1, 9, 1, 0, reads, 1, 0], 1);
+        let aggregates = |unordered, reads| decided(unordered, reads).map(|it| it.is_some());
         assert_eq!([aggregates(0, 0).unwrap(), aggregates(1, 0).unwrap()], [true, false]);
         assert_eq!(aggregates(0, 1).unwrap_err().kind(), ErrorKind::NotSame);
+    }
+
+    #[test]
+    fn runs_that_lie_far_apart_are_aggregated_only_on_demand() {
+        let aggregates = |preference: Preference, end| {
+            decide([!0, end, !0, 0, preference as u64, 80, 10, 0, 0, 1, 0], 4).unwrap().is_some()
+        };
+        let (near, far) = (40 * REMOTE_CALL, 41 * REMOTE_CALL);
+        assert_eq!([near, far].map(|end| aggregates(Preference::IfDense, end)), [true, false]);
+        assert!(aggregates(Preference::TwoPhase, far) && !aggregates(Preference::Independent, near));
     }
 }

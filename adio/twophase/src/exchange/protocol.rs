@@ -6,6 +6,7 @@ use adio_core::memory::Region;
 use serde::{Deserialize, Serialize};
 
 use super::chunk_io::ChunkIo;
+use crate::node::Extents;
 
 /// Something for the driver to start. Actions start in order, and may end in any.
 pub enum ExchangeAction {
@@ -23,6 +24,10 @@ pub enum ExchangeAction {
     Serve(ChunkIo),
     /// Aggregation would not pay: carry out this rank's own access.
     Independent(Access),
+    /// Some rank has news, so what this one has read may be out of date. It has no event.
+    Invalidate,
+    /// This aggregator has written its last chunk: make its writes reach the server.
+    Publish,
 }
 
 /// The end of an [`ExchangeAction`].
@@ -39,6 +44,8 @@ pub enum ExchangeEvent {
     Served(u64, Result<u64>),
     /// The bytes that the independent access moved.
     Transferred(Result<u64>),
+    /// The aggregator's writes have reached the server.
+    Published(Result<()>),
 }
 
 /// The kinds of message. Those of one sender and kind are matched in order.
@@ -83,10 +90,12 @@ impl Packet {
     }
 }
 
-/// What a [`Tag::Header`] holds before the piece's footprint.
+/// What a [`Tag::Header`] holds. The footprint of a rank's own piece follows it.
 #[derive(Serialize, Deserialize)]
 pub(super) struct PieceHeader {
     pub(super) round: u64,
     /// The round of the sender's next piece for the same aggregator.
     pub(super) next_round: Option<u64>,
+    /// The bytes of a piece that a node has pooled.
+    pub(super) pooled: Option<Extents>,
 }

@@ -12,12 +12,19 @@ use super::budget::Budget;
 use super::mailbox::Mailbox;
 use super::protocol::{ExchangeAction, Packet, PieceHeader, Tag};
 use super::schedule::{Chunk, NEVER, Schedule};
+use crate::node::Extents;
 
-/// One piece of another node's rank.
+/// One piece from another node.
 struct RemotePiece {
     rank: usize,
     chunk: Chunk,
-    file: Footprint,
+    shape: Shape,
+}
+
+/// Where a piece's bytes lie.
+enum Shape {
+    OfRank(Footprint),
+    Pooled(Extents),
 }
 
 pub(super) struct RemotePieces {
@@ -71,10 +78,10 @@ impl RemotePieces {
     /// A write's bytes have come, or a reply has left.
     pub(super) fn on_data(&mut self, schedule: &Schedule, mut packet: Packet) {
         if schedule.direction == Direction::Write {
-            let RemotePiece { chunk, file, .. } = self.arriving.remove(&packet.piece).expect("it was asked for");
+            let piece = self.arriving.remove(&packet.piece).expect("it was asked for");
             // SAFETY: the round counts as unoffered, so its slot is not being written out.
-            unsafe { copy_packed(schedule, file, &mut packet.staging, chunk) };
-            self.note_offered(chunk.round);
+            unsafe { piece.copy(schedule, &mut packet.staging) };
+            self.note_offered(piece.chunk.round);
         }
         self.budget.refund(packet.staging.len() as u64, packet.staging);
     }
@@ -111,21 +118,23 @@ impl RemotePieces {
     }
 
     fn accept(&mut self, schedule: &Schedule, header: &Packet, mailbox: &mut Mailbox) -> Result<()> {
-        let (rank, (PieceHeader { round, next_round }, footprint)) = (header.peer, decode(&header.staging)?);
+        let (rank, (PieceHeader { round, next_round, pooled }, footprint)) = (header.peer, decode(&header.staging)?);
         next_round.into_iter().for_each(|next_round| self.expect(rank, next_round));
-        let (chunk, file) = (schedule.chunk(round, self.aggregator), Footprint::decode(footprint)?);
-        schedule.claim(chunk, &file);
+        let shape =
+            pooled.map_or_else(|| Footprint::decode(footprint).map(Shape::OfRank), |it| Ok(Shape::Pooled(it)))?;
+        let piece = RemotePiece { rank, chunk: schedule.chunk(round, self.aggregator), shape };
+        piece.claim(schedule);
         match schedule.direction {
             Direction::Read => {
-                self.unanswered.entry(round).or_default().push(RemotePiece { rank, chunk, file });
+                self.unanswered.entry(round).or_default().push(piece);
                 self.note_offered(round);
             }
             Direction::Write => {
                 self.accepted += 1;
-                self.budget.spend(file.len());
-                let data = Packet::new(rank, Tag::Data, self.budget.buffer(file.len()));
+                self.budget.spend(piece.len());
+                let data = Packet::new(rank, Tag::Data, self.budget.buffer(piece.len()));
                 mailbox.post(ExchangeAction::Receive(Packet { piece: self.accepted, ..data }));
-                self.arriving.insert(self.accepted, RemotePiece { rank, chunk, file });
+                self.arriving.insert(self.accepted, piece);
             }
         }
         Ok(())
@@ -134,31 +143,61 @@ impl RemotePieces {
     fn reply_to_first(&mut self, schedule: &Schedule, mailbox: &mut Mailbox) -> Option<()> {
         let mut pieces = self.unanswered.first_entry()?;
         let valid_end = pieces.get().last()?.chunk.slot(schedule.arena()).state.valid_end()?;
-        let RemotePiece { rank, chunk, file } = pieces.get_mut().pop()?;
+        let piece = pieces.get_mut().pop()?;
         if pieces.get().is_empty() {
             pieces.remove();
         }
-        let len = file.bytes_below(valid_end);
-        let mut packed = self.budget.buffer(len);
+        let mut packed = self.budget.buffer(piece.len());
         // SAFETY: the slot is filled, and only this aggregator can release it.
-        unsafe { copy_packed(schedule, file.part(0..len), &mut packed, chunk) };
-        self.budget.spend(len);
-        mailbox.post(ExchangeAction::Send(Packet::new(rank, Tag::Data, packed)));
+        unsafe { piece.copy(schedule, &mut packed) };
+        packed.truncate(piece.bytes_below(valid_end) as usize);
+        self.budget.spend(packed.len() as u64);
+        mailbox.post(ExchangeAction::Send(Packet::new(piece.rank, Tag::Data, packed)));
         Some(())
     }
 }
 
-/// Copies a piece between its packed `bytes` and the buffer of its chunk.
-///
-/// # Safety
-/// As for [`Access::copy`], with that buffer as the window.
-unsafe fn copy_packed(schedule: &Schedule, file: Footprint, bytes: &mut [u8], chunk: Chunk) {
-    assert_eq!(file.len(), bytes.len() as u64);
-    let _copying = schedule.time_copying();
-    let packed = Layout::run(0, file.len()).expect("a slice's length is a valid run");
-    let (direction, window) = (schedule.direction, chunk.slot(schedule.arena()).bytes);
-    // SAFETY: the buffer is `bytes`, which outlive the copy; the window is the caller's to answer for.
-    unsafe { Access { direction, file, memory: Buffer::new(bytes.as_mut_ptr(), packed) }.copy(window, chunk.origin) }
+impl RemotePiece {
+    fn len(&self) -> u64 {
+        self.bytes_below(u64::MAX)
+    }
+
+    fn bytes_below(&self, offset: u64) -> u64 {
+        match &self.shape {
+            Shape::OfRank(file) => file.bytes_below(offset),
+            Shape::Pooled(extents) => extents.bytes_below(offset),
+        }
+    }
+
+    fn claim(&self, schedule: &Schedule) {
+        match &self.shape {
+            Shape::OfRank(file) => schedule.claim(self.chunk, file),
+            Shape::Pooled(extents) => schedule.claim_pooled(self.chunk, extents),
+        }
+    }
+
+    /// Copies the piece between its packed `bytes` and the buffer of its chunk.
+    ///
+    /// # Safety
+    /// As for [`Access::copy`], with that buffer as the window.
+    unsafe fn copy(&self, schedule: &Schedule, bytes: &mut [u8]) {
+        let _copying = schedule.time_copying();
+        let (direction, window, origin) =
+            (schedule.direction, self.chunk.slot(schedule.arena()).bytes, self.chunk.origin);
+        match &self.shape {
+            // SAFETY: by the caller's word.
+            Shape::Pooled(extents) => unsafe { extents.copy(direction, bytes, window, origin) },
+            Shape::OfRank(file) => {
+                assert_eq!(file.len(), bytes.len() as u64);
+                let (file, packed) =
+                    (file.clone(), Layout::run(0, file.len()).expect("a slice's length is a valid run"));
+                // SAFETY: the buffer is `bytes`, which outlive the copy; the window is the caller's to answer for.
+                unsafe {
+                    Access { direction, file, memory: Buffer::new(bytes.as_mut_ptr(), packed) }.copy(window, origin)
+                }
+            }
+        }
+    }
 }
 
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, &[u8])> {

@@ -6,13 +6,17 @@ use adio_core::Direction;
 use adio_core::layout::Footprint;
 use adio_core::stats::{Phase, Recorder, Span};
 
+pub(super) use super::negotiation::POOL_SLOTS;
 use super::negotiation::{Aggregation, CollectiveCall};
 use crate::fault;
-use crate::node::{Arena, ChunkBuffer, Coverage, Node, NodeMemory};
-use crate::plans::{Aggregators, Domains, Rounds};
+use crate::node::{Arena, ChunkBuffer, Coverage, Extents, Node, NodeMemory};
+use crate::plans::{Aggregators, Domains, Piece, Rounds};
 
 /// The round after the last.
 pub(super) const NEVER: u64 = u64::MAX;
+/// They take the pooled chunks in turn, so each keeps to its own slots.
+const RELAYS: usize = 2;
+const _: () = assert!(POOL_SLOTS.is_multiple_of(RELAYS));
 
 /// What the ranks have agreed on, as one rank's parts of the shuffle see it.
 pub(super) struct Schedule {
@@ -23,8 +27,12 @@ pub(super) struct Schedule {
     pub(super) memory: NodeMemory,
     pub(super) node_rank: usize,
     pub(super) least_size: u64,
-    /// `None` on a node without aggregators.
+    /// The turns of the other nodes' chunks that several of this node's ranks touch.
+    pub(super) pooled: Vec<u64>,
+    /// `None` on a node that neither aggregates nor pools.
     arena: Option<Arc<Arena>>,
+    first_pool_slot: usize,
+    last_node_rank: usize,
     grain_shift: u32,
     stats: Recorder,
 }
@@ -35,6 +43,7 @@ pub(super) struct Chunk {
     pub(super) round: u64,
     pub(super) origin: u64,
     slot: usize,
+    is_pooled: bool,
     grain_shift: u32,
 }
 
@@ -49,7 +58,7 @@ impl Chunk {
 }
 
 impl Schedule {
-    pub(super) fn new(call: &CollectiveCall, aggregation: &Aggregation, node: &Node) -> Self {
+    pub(super) fn new(call: &CollectiveCall, aggregation: &Aggregation, node: &Node, pooled: Vec<u64>) -> Self {
         let (plan, direction) = (&call.plan, aggregation.direction);
         let rounds = plan.rounds_for(direction);
         Self {
@@ -60,7 +69,10 @@ impl Schedule {
             memory: node.memory.clone(),
             node_rank: node.rank(),
             least_size: call.least_size,
+            pooled,
             arena: node.arena.clone(),
+            first_pool_slot: plan.aggregators.on_this_node() * rounds.depth as usize,
+            last_node_rank: node.size() - 1,
             grain_shift: aggregation.grain_shift.min(rounds.chunk.trailing_zeros()),
             stats: call.stats.clone(),
         }
@@ -71,10 +83,10 @@ impl Schedule {
         self.stats.span(Phase::Copy)
     }
 
-    /// For the node's aggregators, and those who have pieces for them.
+    /// For the node's aggregators and relays, and those who have pieces for them.
     pub(super) fn arena(&self) -> &Arc<Arena> {
         fault::point();
-        self.arena.as_ref().expect("a node with aggregators has an arena")
+        self.arena.as_ref().expect("a node with shared buffers has an arena")
     }
 
     /// The node rank of an aggregator of this node.
@@ -86,13 +98,37 @@ impl Schedule {
     pub(super) fn chunk(&self, round: u64, aggregator: usize) -> Chunk {
         let depth = self.rounds.depth;
         let slot = self.node_rank_of(aggregator) * depth as usize + (round % depth) as usize;
-        Chunk { round, origin: self.domains.origin(round, aggregator), slot, grain_shift: self.grain_shift }
+        let origin = self.domains.origin(round, aggregator);
+        Chunk { round, origin, slot, is_pooled: false, grain_shift: self.grain_shift }
+    }
+
+    pub(super) fn place_in_pool(&self, piece: &Piece) -> Option<usize> {
+        self.pooled.binary_search(&self.domains.turn(piece)).ok()
+    }
+
+    /// The node rank that relays a pooled chunk. The first ranks have enough to do as aggregators.
+    pub(super) fn relay_of(&self, place: usize) -> usize {
+        self.last_node_rank - place % RELAYS
+    }
+
+    pub(super) fn pooled_chunk(&self, place: usize) -> Chunk {
+        let (round, aggregator) = self.domains.of_turn(self.pooled[place]);
+        let (origin, slot) = (self.domains.origin(round, aggregator), self.first_pool_slot + place % POOL_SLOTS);
+        Chunk { round, origin, slot, is_pooled: true, grain_shift: self.grain_shift }
     }
 
     /// Notes that `piece` is to be read into `chunk`, or has been written there.
     pub(super) fn claim(&self, chunk: Chunk, piece: &Footprint) {
-        if self.direction == Direction::Write {
+        if self.direction == Direction::Write || chunk.is_pooled {
             chunk.coverage(self.arena()).mark(piece);
+        }
+        chunk.slot(self.arena()).state.claim(chunk.round, piece.bounds());
+    }
+
+    /// The same for a piece that another node has pooled.
+    pub(super) fn claim_pooled(&self, chunk: Chunk, piece: &Extents) {
+        if self.direction == Direction::Write {
+            chunk.coverage(self.arena()).merge(piece);
         }
         chunk.slot(self.arena()).state.claim(chunk.round, piece.bounds());
     }

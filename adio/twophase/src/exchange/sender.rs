@@ -1,7 +1,9 @@
-//! A rank's pieces for the aggregators of other nodes. Each travels as a header with its clipped layout, and a
-//! message with its bytes that uses the program's own buffer where that is contiguous.
+//! What a rank sends to the aggregators of other nodes: the pieces that it alone has of a chunk and, as a relay, the
+//! node's pooled ones. Each travels as a header and a message with its bytes. A piece of the rank's own uses the
+//! program's buffer where that is contiguous.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use adio_core::Direction;
 use adio_core::access::Access;
@@ -10,80 +12,116 @@ use adio_core::wire::encode;
 use super::budget::Budget;
 use super::mailbox::Mailbox;
 use super::protocol::{ExchangeAction, Packet, PieceHeader, Tag};
+use super::relay::Relay;
 use super::schedule::Schedule;
 use crate::fault;
 use crate::plans::Piece;
 
+#[derive(Clone)]
+enum Source {
+    /// These of the access's data bytes.
+    Own(Range<u64>),
+    /// The chunk at this place in the pool.
+    Pool(usize),
+}
+
+#[derive(Clone)]
+struct Outgoing {
+    turn: u64,
+    source: Source,
+    /// The round of the next for the same aggregator.
+    next_round: Option<u64>,
+}
+
 pub(super) struct Sender {
-    /// Last first, each with the round of the next piece for the same aggregator.
-    pieces: Vec<(Piece, Option<u64>)>,
-    unsent: usize,
+    outgoing: Vec<Outgoing>,
+    sent: usize,
+    relay: Relay,
     budget: Budget,
 }
 
 impl Sender {
     /// Tells each aggregator that will get a piece the round of the first.
     pub(super) fn new(schedule: &Schedule, pieces: Vec<Piece>, mailbox: &mut Mailbox) -> Self {
+        let own = pieces.into_iter().map(|piece| (schedule.domains.turn(&piece), Source::Own(piece.data)));
+        let relayed = (0..schedule.pooled.len()).filter(|&place| schedule.relay_of(place) == schedule.node_rank);
+        let all = own.chain(relayed.map(|place| (schedule.pooled[place], Source::Pool(place))));
+        let mut outgoing: Vec<_> = all.map(|(turn, source)| Outgoing { turn, source, next_round: None }).collect();
+        outgoing.sort_by_key(|outgoing| outgoing.turn);
+
         let mut first_rounds = BTreeMap::new();
-        let with_next = |piece: Piece| {
-            let next = first_rounds.insert(piece.aggregator, piece.round);
-            (piece, next)
-        };
-        let pieces: Vec<_> = pieces.into_iter().rev().map(with_next).collect();
+        for Outgoing { turn, next_round, .. } in outgoing.iter_mut().rev() {
+            let (round, aggregator) = schedule.domains.of_turn(*turn);
+            *next_round = first_rounds.insert(aggregator, round);
+        }
         for (aggregator, round) in first_rounds {
             fault::point();
-            mailbox.post(ExchangeAction::Send(Packet::new(
-                schedule.aggregators.ranks[aggregator],
-                Tag::Hello,
-                encode(&round),
-            )));
+            let hello = Packet::new(schedule.aggregators.ranks[aggregator], Tag::Hello, encode(&round));
+            mailbox.post(ExchangeAction::Send(hello));
         }
-        Self { unsent: pieces.len(), pieces, budget: Budget::new(schedule.rounds) }
+        Self { outgoing, sent: 0, relay: Relay::default(), budget: Budget::new(schedule.rounds) }
     }
 
-    pub(super) fn has_sent_all(&self) -> bool {
-        self.unsent == 0
+    pub(super) fn is_done(&self) -> bool {
+        self.sent == self.outgoing.len() && self.relay.is_done()
     }
 
-    /// Sends what the budget allows, and returns whether there was anything.
+    /// Sends what the budget allows, and returns whether anything moved.
     pub(super) fn advance(&mut self, schedule: &Schedule, access: &Access, mailbox: &mut Mailbox) -> bool {
-        let before = self.unsent;
-        while self.unsent > 0 && self.budget.has_room() {
-            self.unsent -= 1;
-            self.send(schedule, access, mailbox);
+        let mut advanced = self.relay.advance(schedule, &mut self.budget);
+        while self.budget.has_room() && self.send_next(schedule, access, mailbox).is_some() {
+            advanced = true;
         }
-        self.unsent < before
+        advanced
     }
 
-    fn send(&mut self, schedule: &Schedule, access: &Access, mailbox: &mut Mailbox) {
-        let (Piece { round, aggregator, data }, next_round) = self.pieces[self.unsent].clone();
-        let (peer, Access { direction, file, memory }) = (schedule.aggregators.ranks[aggregator], access.part(data));
-        self.budget.spend(memory.len());
-        let lent = memory.contiguous();
-        let mut staging = if lent.is_some() { Vec::new() } else { self.budget.buffer(memory.len()) };
-        if direction == Direction::Write && lent.is_none() {
-            memory.pack(&mut staging);
-        }
+    fn send_next(&mut self, schedule: &Schedule, access: &Access, mailbox: &mut Mailbox) -> Option<()> {
+        let Outgoing { turn, source, next_round } = self.outgoing.get(self.sent)?.clone();
+        let ((round, aggregator), is_write) = (schedule.domains.of_turn(turn), schedule.direction == Direction::Write);
+        let peer = schedule.aggregators.ranks[aggregator];
+        let (mut data, header) = match source {
+            Source::Own(data) => {
+                let Access { file, memory, .. } = access.part(data);
+                let lent = memory.contiguous();
+                let mut staging = if lent.is_some() { Vec::new() } else { self.budget.buffer(memory.len()) };
+                if is_write && lent.is_none() {
+                    memory.pack(&mut staging);
+                }
+                let mut header = encode(&PieceHeader { round, next_round, pooled: None });
+                file.encode(&mut header);
+                (Packet { lent, ..Packet::new(peer, Tag::Data, staging) }, header)
+            }
+            Source::Pool(place) => {
+                let (extents, staging) = Relay::collect(schedule, place, &mut self.budget)?;
+                if !is_write {
+                    self.relay.expect(place, extents.clone());
+                }
+                (
+                    Packet::new(peer, Tag::Data, staging),
+                    encode(&PieceHeader { round, next_round, pooled: Some(extents) }),
+                )
+            }
+        };
+        data.piece = self.sent;
+        self.sent += 1;
+        self.budget.spend(data.bytes().len() as u64);
         // The data goes first, so that an aggregator that has the header never waits for this rank to pack, and
         // a reply always finds its receive.
-        let data = Packet { peer, tag: Tag::Data, piece: self.unsent, staging, lent };
-        mailbox.post(if direction == Direction::Write {
-            ExchangeAction::Send(data)
-        } else {
-            ExchangeAction::Receive(data)
-        });
+        mailbox.post(if is_write { ExchangeAction::Send(data) } else { ExchangeAction::Receive(data) });
         fault::point();
-        let mut header = encode(&PieceHeader { round, next_round });
-        file.encode(&mut header);
         mailbox.post(ExchangeAction::Send(Packet::new(peer, Tag::Header, header)));
+        Some(())
     }
 
     /// A piece's bytes have left, or `received` of them have come.
-    pub(super) fn on_data(&mut self, access: &Access, packet: Packet, received: usize) {
-        let memory = access.memory.part(self.pieces[packet.piece].0.data.clone());
-        if packet.lent.is_none() && received > 0 {
-            memory.part(0..received as u64).unpack(&packet.staging[..received]);
+    pub(super) fn on_data(&mut self, access: &Access, mut packet: Packet, received: usize) {
+        match (&self.outgoing[packet.piece].source, access.direction) {
+            (&Source::Pool(place), Direction::Read) => return self.relay.on_reply(place, packet.staging, received),
+            (Source::Own(data), _) if packet.lent.is_none() && received > 0 => {
+                access.memory.part(data.start..data.start + received as u64).unpack(&packet.staging[..received]);
+            }
+            _ => {}
         }
-        self.budget.refund(memory.len(), packet.staging);
+        self.budget.refund(packet.bytes().len() as u64, packet.staging);
     }
 }

@@ -11,6 +11,7 @@ use super::mailbox::Mailbox;
 use super::protocol::{ExchangeEvent, Packet, Tag};
 use super::schedule::Schedule;
 use super::sender::Sender;
+use crate::plans::Piece;
 
 pub(super) struct Shuffle {
     schedule: Schedule,
@@ -21,11 +22,11 @@ pub(super) struct Shuffle {
 }
 
 impl Shuffle {
-    /// Lists this rank's pieces, and greets their aggregators on other nodes.
-    pub(super) fn new(schedule: Schedule, access: Access, mailbox: &mut Mailbox) -> Self {
+    /// Greets the aggregators of other nodes that will hear from this rank.
+    pub(super) fn new(schedule: Schedule, access: Access, pieces: Vec<Piece>, mailbox: &mut Mailbox) -> Self {
         let node_ranks = &schedule.aggregators.node_ranks;
-        let pieces = schedule.domains.pieces(&access.file);
-        let (near, far) = pieces.into_iter().partition(|piece| node_ranks[piece.aggregator].is_some());
+        let is_near = |piece: &Piece| node_ranks[piece.aggregator].is_some() || schedule.place_in_pool(piece).is_some();
+        let (near, far) = pieces.into_iter().partition(is_near);
         let place = node_ranks.iter().position(|&node_rank| node_rank == Some(schedule.node_rank));
         Self {
             local_pieces: LocalPieces::new(&schedule, near),
@@ -71,7 +72,7 @@ impl Shuffle {
         let advanced = local_pieces.advance(schedule, access)
             | aggregator.as_mut().map_or(Ok(false), |aggregator| aggregator.advance(schedule, mailbox))?;
         let is_done = local_pieces.is_done()
-            && sender.has_sent_all()
+            && sender.is_done()
             && aggregator.iter().all(Aggregator::is_done)
             && mailbox.sends + mailbox.receives == 0;
         Ok(match (is_done, advanced) {

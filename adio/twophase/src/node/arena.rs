@@ -112,9 +112,12 @@ impl SlotState {
         self.valid_end_plus_one.load(SeqCst).checked_sub(1)
     }
 
-    pub(crate) fn release(&self) {
-        [&self.inverted_start, &self.end, &self.valid_end_plus_one, &self.round_plus_one]
-            .iter()
-            .for_each(|field| field.store(0, SeqCst));
+    pub(crate) fn unclaim(&self) {
+        [&self.inverted_start, &self.end, &self.round_plus_one].iter().for_each(|field| field.store(0, SeqCst));
+    }
+
+    /// The inverse of [`fill`](Self::fill).
+    pub(crate) fn empty(&self) {
+        self.valid_end_plus_one.store(0, SeqCst);
     }
 }

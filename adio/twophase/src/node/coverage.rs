@@ -1,9 +1,11 @@
-//! Which bytes of a chunk have been written, so that holes stay as they were.
+//! Which bytes of a chunk have been claimed, so that holes stay as they were and do not travel.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use adio_core::layout::Footprint;
+
+use super::extents::Extents;
 
 const WORD: u64 = u64::BITS as u64;
 
@@ -31,26 +33,28 @@ impl Coverage<'_> {
         marker.flush();
     }
 
-    /// Clears the marks in `bounds`, and returns the longest marked stretches.
-    pub(crate) fn take(&self, bounds: &Range<u64>) -> Vec<Range<u64>> {
-        let bit = |offset: u64| (offset - self.origin) >> self.shift;
-        let mut stretches: Vec<Range<u64>> = Vec::new();
-        for index in bit(bounds.start) / WORD..bit(bounds.end).div_ceil(WORD) {
-            let mut word = self.words[index as usize].load(Relaxed);
-            self.words[index as usize].store(0, Relaxed);
-            while word != 0 {
-                let first = word.trailing_zeros();
-                let past = first + (word >> first).trailing_ones();
-                word &= u64::MAX.unbounded_shl(past);
-                let [start, end] =
-                    [first, past].map(|bit| self.origin + ((index * WORD + u64::from(bit)) << self.shift));
-                match stretches.last_mut() {
-                    Some(last) if last.end == start => last.end = end,
-                    _ => stretches.push(start..end),
-                }
-            }
+    /// Marks what another node has taken from its own bitmap of the same chunk.
+    pub(crate) fn merge(&self, extents: &Extents) {
+        for (start, word, repeats) in extents.groups() {
+            let words = &self.words[(self.bit(start) / WORD) as usize..][..repeats as usize];
+            words.iter().for_each(|cell| _ = cell.fetch_or(word, Relaxed));
         }
-        stretches
+    }
+
+    /// Clears the marks in `bounds`, and returns them.
+    pub(crate) fn take(&self, bounds: &Range<u64>) -> Extents {
+        let (first, past) = (self.bit(bounds.start) / WORD, self.bit(bounds.end).div_ceil(WORD));
+        let take = |cell: &AtomicU64| {
+            let word = cell.load(Relaxed);
+            cell.store(0, Relaxed);
+            word
+        };
+        let words = self.words[first as usize..past as usize].iter().map(take);
+        Extents::new(self.origin + ((first * WORD) << self.shift), self.shift, words)
+    }
+
+    fn bit(&self, offset: u64) -> u64 {
+        (offset - self.origin) >> self.shift
     }
 }
 

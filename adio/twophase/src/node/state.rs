@@ -28,6 +28,10 @@ pub(crate) struct Cursors {
     pub(crate) taken: AtomicU64,
     /// As an aggregator: the slots of all earlier rounds are free again.
     pub(crate) floor: AtomicU64,
+    /// As a relay: its chunks before this place in the pool have been collected, so their slots can be claimed again.
+    pub(crate) collected: AtomicU64,
+    /// As a relay: the replies to its reads before this place have been put in their slots.
+    pub(crate) delivered: AtomicU64,
 }
 
 // SAFETY: `repr(C)` and nothing but atomic integers.
@@ -135,6 +139,12 @@ impl Node {
         }
     }
 
+    /// Another rank of the same node that uses this one's mappings, of which a process may have only so many.
+    #[cfg(test)]
+    pub(crate) fn sibling(&self, rank: usize) -> Self {
+        Self { memory: self.memory.clone(), arena: self.arena.clone(), rank, gathers: Gathers::default(), exchanges: 0 }
+    }
+
     /// What the other ranks need to join.
     pub fn key(&self) -> SegmentKey {
         self.memory.segment.key()
@@ -179,8 +189,8 @@ impl Node {
     /// Must come between the end of one exchange and the agreement that starts the next.
     pub(crate) fn begin_exchange(&mut self) {
         self.exchanges += 1;
-        let Cursors { offered, taken, floor } = self.memory.cursors(self.rank);
-        [offered, taken, floor].iter().for_each(|cursor| cursor.store(0, SeqCst));
+        let Cursors { offered, taken, floor, collected, delivered } = self.memory.cursors(self.rank);
+        [offered, taken, floor, collected, delivered].iter().for_each(|cursor| cursor.store(0, SeqCst));
     }
 
     /// Tells the node's ranks that nobody will finish this exchange.

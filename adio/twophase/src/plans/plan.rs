@@ -10,10 +10,10 @@ use adio_core::{Direction, MIB};
 
 use super::domains::Domains;
 
-/// Enough to keep a node's link busy; every rank of the node maps the buffers of each.
-const AGGREGATORS_PER_NODE: usize = 4;
-/// A rank may have a message for every aggregator, so a fixed limit keeps its peers from growing with the job.
-const MOST_AGGREGATORS: usize = 256;
+/// Every rank of a node maps the buffers of each.
+const AGGREGATORS_ON_ONE_NODE: usize = 4;
+/// Between nodes, the pool and the messages need room too. Each has several calls in flight.
+const AGGREGATORS_PER_NODE: usize = 2;
 const PAGE: u64 = 4096;
 /// A chunk of this size is still in the processor's cache when it is written.
 const CACHED_CHUNK: u64 = MIB / 2;
@@ -21,10 +21,12 @@ const CACHED_CHUNK: u64 = MIB / 2;
 /// The aggregators of a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Aggregators {
-    /// Their ranks. Neighbours in this list are on different nodes where possible.
+    /// Their ranks, node by node, so that the domains of a node's aggregators adjoin.
     pub ranks: Arc<[usize]>,
     /// For each, its rank within this process's node, if it is there. A node's aggregators are its first ranks.
     pub(crate) node_ranks: Arc<[Option<usize>]>,
+    /// Whether they were chosen among several nodes.
+    spans_nodes: bool,
 }
 
 impl Aggregators {
@@ -38,19 +40,31 @@ impl Aggregators {
         facts: &Facts,
     ) -> Self {
         let allowances = allowances.filter(|allowances| allowances.iter().any(|&allowance| allowance > 0));
-        let usual = if hints.cb_nodes.is_some() { usize::MAX } else { AGGREGATORS_PER_NODE };
+        let usual = match (hints.cb_nodes, nodes.len()) {
+            (Some(_), _) => usize::MAX,
+            (None, 1) => AGGREGATORS_ON_ONE_NODE,
+            (None, _) => AGGREGATORS_PER_NODE,
+        };
         let supply = |node: usize| nodes[node].len().min(allowances.map_or(usual, |allowances| allowances[node]));
         let available = (0..nodes.len()).map(supply).sum::<usize>();
         let count = match (hints.cb_nodes, allowances) {
             (Some(wanted), _) => available.min(wanted.0 as usize),
             (None, Some(_)) => available,
-            (None, None) => fit_to_targets(available.min(MOST_AGGREGATORS), facts.stripes),
+            (None, None) => fit_to_targets(available, facts.stripes),
         };
         let by_level = (0..).flat_map(|level| (0..nodes.len()).map(move |node| (node, level)));
-        let chosen = by_level.filter(|&(node, level)| level < supply(node)).take(count);
+        let mut chosen: Vec<_> = by_level.filter(|&(node, level)| level < supply(node)).take(count).collect();
+        chosen.sort_unstable();
         let (ranks, node_ranks): (Vec<_>, Vec<_>) =
-            chosen.map(|(node, level)| (nodes[node][level], (node == home).then_some(level))).unzip();
-        Self { ranks: ranks.into(), node_ranks: node_ranks.into() }
+            chosen.into_iter().map(|(node, level)| (nodes[node][level], (node == home).then_some(level))).unzip();
+        Self { ranks: ranks.into(), node_ranks: node_ranks.into(), spans_nodes: nodes.len() > 1 }
+    }
+
+    /// Those of a call that the `ranks` of this node make on their own: its share of these, and at least one.
+    #[must_use]
+    pub fn within_node(&self, ranks: &[usize]) -> Self {
+        let count = self.on_this_node().max(1);
+        Self { ranks: ranks[..count].into(), node_ranks: (0..count).map(Some).collect(), spans_nodes: false }
     }
 
     /// The number of aggregators on this process's node.
@@ -148,8 +162,7 @@ impl Plan {
     pub fn domains(&self, direction: Direction, bounds: &Range<u64>) -> Domains {
         let Rounds { chunk, block_chunks, follows_stripes, .. } = self.rounds_for(direction);
         let aggregators = self.aggregators.ranks.len();
-        // The choice may not depend on this rank's node, so few aggregators stand for "probably on one node".
-        if self.placement == Placement::ByOwner || follows_stripes || aggregators <= AGGREGATORS_PER_NODE {
+        if self.placement == Placement::ByOwner || follows_stripes || !self.aggregators.spans_nodes {
             Domains::dealt(chunk, block_chunks, aggregators)
         } else {
             Domains::split(chunk, bounds, aggregators)
@@ -174,13 +187,21 @@ mod tests {
     #[test]
     fn aggregators_spread_over_nodes_and_fit_the_targets() {
         let choose = |facts: &Facts| Aggregators::choose(&nodes(3, 8), 1, None, &Hints::default(), facts);
-        assert_eq!(*choose(&Facts::default()).ranks, [0, 8, 16, 1, 9, 17, 2, 10, 18, 3, 11, 19]);
-        assert_eq!([5, 16, 24, 13].map(|targets| choose(&striped(MIB, targets)).ranks.len()), [10, 8, 12, 12]);
-        assert_eq!(choose(&striped(MIB, 16)).on_this_node(), 3);
-        assert_eq!(
-            Aggregators::choose(&nodes(2000, 50), 0, None, &Hints::default(), &Facts::default()).ranks.len(),
-            256
-        );
+        assert_eq!(*choose(&Facts::default()).ranks, [0, 1, 8, 9, 16, 17]);
+        assert_eq!([5, 16, 24, 13].map(|targets| choose(&striped(MIB, targets)).ranks.len()), [5, 4, 6, 6]);
+        assert_eq!(choose(&striped(MIB, 16)).on_this_node(), 1);
+        let count = |nodes: &[_]| Aggregators::choose(nodes, 0, None, &Hints::default(), &Facts::default()).ranks.len();
+        assert_eq!([count(&nodes(1, 50)), count(&nodes(2000, 50))], [4, 4000]);
+    }
+
+    #[test]
+    fn cb_nodes_counts_over_the_whole_job_even_where_each_node_works_alone() {
+        let (mut hints, nodes) = (Hints::default(), nodes(3, 4));
+        for (wanted, expected) in [(4, [vec![0, 1], vec![4], vec![8]]), (1, [vec![0], vec![4], vec![8]])] {
+            hints.cb_nodes = Some(Count(wanted));
+            let of_job = |home| Aggregators::choose(&nodes, home, None, &hints, &Facts::default());
+            assert_eq!([0, 1, 2].map(|home| of_job(home).within_node(&nodes[home]).ranks.to_vec()), expected);
+        }
     }
 
     #[test]
@@ -188,7 +209,7 @@ mod tests {
         let mut hints = Hints::default();
         hints.cb_nodes = Some(Count(999));
         let ranks = |allowances| Aggregators::choose(&nodes(2, 3), 0, allowances, &hints, &Facts::default()).ranks;
-        assert_eq!(*ranks(None), [0, 3, 1, 4, 2, 5]);
+        assert_eq!(*ranks(None), [0, 1, 2, 3, 4, 5]);
         assert_eq!(*ranks(Some(&[0, 2])), [3, 4]);
         assert_eq!(ranks(Some(&[0, 0])).len(), 6, "a list that matches no host is ignored");
     }

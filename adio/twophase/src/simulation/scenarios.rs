@@ -160,7 +160,7 @@ fn bytes_terabytes_apart_take_no_empty_rounds() {
 fn messages(files: &Arc<[Layout]>, aggregators: u64) -> u64 {
     let mut shape = JobShape::new(files.len(), files.len());
     shape.hints.cb_nodes = Some(Count(aggregators));
-    run(&shape, &mut [SimulatedCall::new(Write, files, None)], 0)
+    run(&shape, &mut [SimulatedCall::new(Write, files, None)], 0).iter().sum()
 }
 
 #[test]
@@ -174,11 +174,36 @@ fn compact_accesses_take_messages_in_proportion_to_the_ranks() {
 
 /// More ranks make more chunks, and each rank has a piece in every one until its runs are a chunk apart.
 #[test]
-fn interleaved_runs_take_messages_in_the_square_of_the_ranks_up_to_two_a_run() {
+fn interleaved_runs_take_messages_in_the_square_of_the_nodes_up_to_two_a_run() {
     const RUNS: u64 = 64;
     for (ranks, chunks_touched) in [(4, 8), (8, 16), (16, 32), (32, RUNS), (64, RUNS), (128, RUNS)] {
         // Every rank but the one aggregator sends a hello, and a header and the data for each chunk.
         assert_eq!(messages(&interleaved(ranks, 2, RUNS), 1), (ranks - 1) * (1 + 2 * chunks_touched));
         assert!(messages(&interleaved(ranks, 2, RUNS), 4) <= ranks * (4 + 2 * chunks_touched));
     }
+}
+
+/// The most messages that a node sends, for a write and a read of one file in which all ranks take turns.
+fn messages_of_a_node(nodes: u64, ranks_each: u64, node_run: u64, chunk: u64) -> u64 {
+    let (ranks, run) = (nodes * ranks_each, node_run / ranks_each);
+    let mut shape = JobShape { chunk: Some(chunk), shares_mappings: true, ..JobShape::new(1, 1) };
+    shape.nodes = (0..ranks as usize).collect::<Vec<_>>().chunks(ranks_each as usize).map(Vec::from).collect();
+    let mut calls = [Write, Read].map(|direction| SimulatedCall::new(direction, &interleaved(ranks, run, 3), None));
+    self::run(&shape, &mut calls, 0).into_iter().max().unwrap()
+}
+
+#[test]
+fn a_nodes_messages_do_not_grow_with_its_ranks() {
+    let messages = [2, 10, 50].map(|ranks_each| messages_of_a_node(12, ranks_each, 50, 100));
+    assert_eq!(messages, [messages[0]; 3]);
+    // A hello, a header and the data for each of three chunks, twice, less the data of the read, and its replies.
+    assert!(messages[0] <= 3 * 5 + 2 * 2, "{messages:?}");
+}
+
+#[test]
+#[ignore = "it takes minutes without optimisation: make test-scale"]
+fn a_hundred_thousand_ranks_send_no_more_messages_than_two_thousand_on_as_many_nodes() {
+    let messages = [2, 100].map(|ranks_each| messages_of_a_node(1000, ranks_each, 100, 200));
+    println!("the most messages of a node: {messages:?}");
+    assert_eq!(messages[1], messages[0]);
 }

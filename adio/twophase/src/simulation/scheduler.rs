@@ -11,7 +11,9 @@ use super::store::SparseFile;
 use super::wire::{Address, Wire};
 use super::workload::{Mishap, SimulatedCall};
 use crate::fault::COUNTDOWN;
-use crate::{ChunkIo, CollectiveCall, CommRank, Exchange, ExchangeAction, ExchangeEvent, Node, Packet, Plan, Tag};
+use crate::{
+    ChunkIo, CollectiveCall, CommRank, Exchange, ExchangeAction, ExchangeEvent, Node, Packet, Plan, Preference, Tag,
+};
 
 /// Something that happens to a rank, sooner or later.
 enum Happening {
@@ -32,6 +34,9 @@ struct Process {
     asleep_at: Option<u32>,
     actions_under_way: usize,
     data_under_way: u64,
+    has_heard_news: bool,
+    has_unpublished: bool,
+    messages: u64,
 }
 
 struct Scheduler<'a> {
@@ -44,8 +49,8 @@ struct Scheduler<'a> {
     file: SparseFile,
 }
 
-/// Has each rank make the calls in turn, checks them all, and returns the number of messages.
-pub(super) fn run(shape: &JobShape, calls: &mut [SimulatedCall], seed: u64) -> u64 {
+/// Has each rank make the calls in turn, checks them all, and returns how many messages each node has sent.
+pub(super) fn run(shape: &JobShape, calls: &mut [SimulatedCall], seed: u64) -> Vec<u64> {
     println!("seed {seed}");
     let mut processes = Vec::new();
     for home in 0..shape.nodes.len() {
@@ -66,14 +71,28 @@ pub(super) fn run(shape: &JobShape, calls: &mut [SimulatedCall], seed: u64) -> u
         before = call.file_after.as_ref().unwrap();
     }
     assert!(file == *before, "the file changed after a rank had returned");
-    wire.messages
+    shape.nodes.iter().map(|ranks| ranks.iter().map(|&rank| processes[rank].messages).sum()).collect()
 }
 
 impl Process {
     fn new(home: usize, node: Node, plan: Plan) -> Self {
         let (call, actions_under_way, data_under_way) = (0, 0, 0);
         let (exchange, probes, asleep_at) = (None, Vec::new(), None);
-        Self { home, node, plan, call, exchange, probes, asleep_at, actions_under_way, data_under_way }
+        let (has_heard_news, has_unpublished, messages) = (false, false, 0);
+        Self {
+            home,
+            node,
+            plan,
+            call,
+            exchange,
+            probes,
+            asleep_at,
+            actions_under_way,
+            data_under_way,
+            has_heard_news,
+            has_unpublished,
+            messages,
+        }
     }
 }
 
@@ -111,6 +130,7 @@ impl Scheduler<'_> {
                 self.wake(rank);
             }
             Happening::Io(chunk) => {
+                self.processes[rank].has_unpublished |= chunk.direction() == Direction::Write;
                 let (round, call) = (chunk.round(), &mut self.calls[self.processes[rank].call]);
                 let store = std::cell::RefCell::new((call, &mut self.file));
                 let call_store = || store.borrow_mut().0.call_store();
@@ -162,7 +182,9 @@ impl Scheduler<'_> {
             let call = CollectiveCall {
                 plan: plan.clone(),
                 access: call.access(*number, rank, self.rng.usize(1..3)),
-                wants_aggregation: call.wants_aggregation,
+                preference: if call.wants_aggregation { Preference::TwoPhase } else { Preference::Independent },
+                has_news: rank == size - 1,
+                publishes: true,
                 least_size: call.least_size,
                 network: (self.shape.nodes.len() > 1).then_some(CommRank { rank, size }),
                 stats: Recorder::default(),
@@ -180,9 +202,13 @@ impl Scheduler<'_> {
         let process = &mut self.processes[rank];
         if let Step::Done(outcome) = step {
             assert_eq!(process.actions_under_way, 0, "rank {rank} has returned too early");
+            assert!(std::mem::take(&mut process.has_heard_news), "rank {rank} may read old bytes");
             let call = &mut self.calls[process.call];
             call.outcomes.insert(rank, outcome);
+            let is_published = || self.processes.iter().all(|process| !process.has_unpublished);
+            assert!(call.file_after.is_some() || is_published(), "rank {rank} has returned before the server has all");
             call.file_after.get_or_insert_with(|| self.file.clone());
+            let process = &mut self.processes[rank];
             (process.exchange, process.call) = (None, process.call + 1);
             return self.pending.extend((process.call < self.calls.len()).then_some((rank, Happening::Step)));
         }
@@ -198,10 +224,12 @@ impl Scheduler<'_> {
     fn perform(&mut self, rank: usize, mut action: ExchangeAction) {
         let size = self.processes.len();
         let process = &mut self.processes[rank];
-        process.actions_under_way += usize::from(!matches!(action, ExchangeAction::Probe(..) | ExchangeAction::Cancel));
+        let has_no_event =
+            matches!(action, ExchangeAction::Probe(..) | ExchangeAction::Cancel | ExchangeAction::Invalidate);
+        process.actions_under_way += usize::from(!has_no_event);
         let direction = if matches!(action, ExchangeAction::Send(_)) { Direction::Write } else { Direction::Read };
         if let ExchangeAction::Send(packet) | ExchangeAction::Receive(packet) = &mut action {
-            if packet.tag == Tag::Data && !self.calls[process.call].has_struck {
+            if packet.tag == Tag::Data && process.node.size() == 1 && !self.calls[process.call].has_struck {
                 self.calls[process.call].check_unstaged(rank, direction, packet.bytes());
             }
             process.data_under_way += data_bytes(packet);
@@ -211,6 +239,7 @@ impl Scheduler<'_> {
         }
         match action {
             ExchangeAction::Send(packet) => {
+                process.messages += 1;
                 self.pending.push((packet.peer, Happening::Arrival(self.wire.send(rank, packet))))
             }
             ExchangeAction::Receive(packet) => self.wire.receive(rank, packet),
@@ -218,6 +247,12 @@ impl Scheduler<'_> {
             ExchangeAction::Cancel => {
                 process.probes.clear();
                 self.wire.cancel(rank);
+            }
+            ExchangeAction::Invalidate => process.has_heard_news = true,
+            ExchangeAction::Publish => {
+                process.has_unpublished = false;
+                let published = self.calls[process.call].strikes(Mishap::StoreFails);
+                self.pending.push((rank, Happening::Report(ExchangeEvent::Published(published))));
             }
             ExchangeAction::Reduce(words) => self.wire.reduce(words, size),
             ExchangeAction::Serve(chunk) => self.pending.push((rank, Happening::Io(chunk))),

@@ -1,9 +1,12 @@
 //! The shape of a simulated job.
 
+use std::sync::Arc;
+
 use adio_core::driver::{Capabilities, Facts};
 use adio_core::hints::{Hints, Size};
 use adio_core::route::Placement;
 
+use crate::node::{Arena, Capacity};
 use crate::{Aggregators, Node, Plan, Rounds};
 
 pub(super) struct JobShape {
@@ -13,6 +16,8 @@ pub(super) struct JobShape {
     pub(super) facts: Facts,
     /// Overrules the hints.
     pub(super) chunk: Option<u64>,
+    /// A node's ranks use one mapping of its memory, with buffers from the start.
+    pub(super) shares_mappings: bool,
 }
 
 impl JobShape {
@@ -21,7 +26,7 @@ impl JobShape {
         let mut hints = Hints::default();
         hints.cb_buffer_size = Some(Size(256));
         let nodes = (0..nodes).map(|node| (node..ranks).step_by(nodes).collect()).collect();
-        Self { nodes, hints, facts: Facts::default(), chunk: None }
+        Self { nodes, hints, facts: Facts::default(), chunk: None, shares_mappings: false }
     }
 
     pub(super) fn plan(&self, home: usize) -> Plan {
@@ -38,8 +43,15 @@ impl JobShape {
     /// Each rank of a node, with its own view of the memory that they share.
     pub(super) fn join(&self, home: usize) -> impl Iterator<Item = (usize, Node)> {
         let size = self.nodes[home].len();
-        let first = Node::create(size).unwrap();
-        let others: Vec<_> = (1..size).map(|rank| Node::join(first.key(), rank, size).unwrap()).collect();
+        let mut first = Node::create(size).unwrap();
+        if self.shares_mappings {
+            let buffers = Capacity { slots: 12, bytes: self.plan(home).rounds.chunk as usize };
+            first.arena = Some(Arc::new(Arena::create(buffers, 1).unwrap()));
+        }
+        let join = |rank| {
+            if self.shares_mappings { first.sibling(rank) } else { Node::join(first.key(), rank, size).unwrap() }
+        };
+        let others: Vec<_> = (1..size).map(join).collect();
         self.nodes[home].iter().copied().zip(std::iter::once(first).chain(others))
     }
 }

@@ -22,7 +22,6 @@ pub(super) struct Wire {
     reduction: Vec<Vec<u64>>,
     /// What has ended and for which rank, who has not heard of it yet.
     pub(super) ended: Vec<(usize, ExchangeEvent)>,
-    pub(super) messages: u64,
 }
 
 impl Wire {
@@ -30,7 +29,6 @@ impl Wire {
     pub(super) fn send(&mut self, from: usize, packet: Packet) -> Address {
         let address = (packet.peer, packet.tag, from);
         self.channels.entry(address).or_default().sends.push_back(packet);
-        self.messages += 1;
         address
     }
 

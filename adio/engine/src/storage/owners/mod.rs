@@ -1,6 +1,6 @@
 //! Keeps the caches of several nodes coherent.
 //!
-//! Each byte has one owner node. Blocking collective writes are cached there, and numbered. Any other access goes
+//! Each byte has one owner node. Collective writes of all nodes are cached there, and numbered. Any other access goes
 //! to the global file, after the owners have flushed every such write that it overlaps. Each node's first rank
 //! shows in the communicator's words how far its cache has been flushed, and sees there how far others need it to be.
 
@@ -89,9 +89,11 @@ impl Owners {
     /// Makes that demand, and waits. If there was one, `flushed` runs before any thread finds the writes gone.
     pub(crate) fn await_flush(&self, range: Range<u64>, flushed: impl FnOnce()) -> Result<()> {
         if let Some(mut demand) = self.demand(&range) {
-            progress::poll_for(|| demand.poll())?;
+            // A task, since this may be a worker.
+            let (number, answer) = (demand.number, progress::polled(move || Some(demand.poll()?.map(|()| 0))));
+            progress::poll_for(|| answer.outcome().cloned())?;
             flushed();
-            self.history.lock().unflushed.retain(|(later, _)| *later > demand.number);
+            self.history.lock().unflushed.retain(|(later, _)| *later > number);
         }
         Ok(())
     }

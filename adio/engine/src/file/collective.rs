@@ -1,0 +1,77 @@
+//! A collective read or write, on the program's thread or on a worker.
+
+use std::sync::Arc;
+
+use adio_core::access::Access;
+use adio_core::driver::Handle;
+use adio_core::layout::Footprint;
+use adio_core::route::{self, Conditions, Route};
+use adio_core::sync::Waiter;
+use adio_core::{Direction, Result, independent};
+use adio_twophase::{Outcome, Plan, Preference};
+
+use crate::comm::FileComm;
+use crate::exchange::Job;
+use crate::settings::Settings;
+use crate::storage::Storage;
+
+/// One rank's part. Its `access` may be an error: the others must not be left waiting.
+pub(super) struct CollectiveTransfer<'a> {
+    pub(super) comm: &'a FileComm,
+    pub(super) storage: &'a Arc<Storage>,
+    pub(super) settings: &'a Settings,
+    pub(super) direction: Direction,
+    pub(super) access: Result<Access>,
+}
+
+impl CollectiveTransfer<'_> {
+    /// The route of a blocking call of all ranks.
+    pub(super) fn route(&self, is_atomic: bool) -> Route {
+        self.route_by(&self.settings.plan, self.storage.for_aggregators(), is_atomic)
+    }
+
+    /// The ranks of all nodes make the call together, along its `route`.
+    pub(super) fn by_all_ranks(self, route: Route) -> Result<u64> {
+        let Self { comm, storage, settings: Settings { hints, plan, .. }, direction, access } = self;
+        let access = storage.before_exchange(direction, bounds_of(&access)).and(access);
+        let (store, least_size, client) = (storage.for_aggregators(), storage.least_size(), storage.caching_client());
+        let job = Job { plan, preference: preference(route), store, hints, least_size, client };
+        let alone = |access: &Access| storage.transfer_on_node(access, hints);
+        let Outcome { moved, aggregated } = comm.together(|group| group.transfer(job, access, alone));
+        aggregated.filter(|_| direction == Direction::Write).into_iter().for_each(|all| storage.after_exchange(all));
+        moved
+    }
+
+    /// This node's ranks make the call on their own, after [`Storage::before_on_node`].
+    pub(super) fn within_node(self, waiter: Waiter) -> Result<u64> {
+        let (Settings { hints, node_plan: plan, .. }, store) = (self.settings, self.storage.on_node());
+        let preference = preference(self.route_by(plan, store, false));
+        let job = Job { plan, preference, store, hints, least_size: 0, client: None };
+        let alone = |access: &Access| independent::transfer(&**store, access, hints);
+        self.comm.within_node(waiter, |group| group.transfer(job, self.access, alone)).moved
+    }
+
+    fn route_by(&self, plan: &Plan, store: &Arc<dyn Handle>, is_atomic: bool) -> Route {
+        let collective = Some(self.settings.collective(plan, self.direction));
+        let conditions = Conditions { collective, is_atomic, ..Conditions::alone(&**store, &self.settings.hints) };
+        route_of(self.direction, self.access.as_ref().ok(), &conditions)
+    }
+}
+
+/// The route of an access. One that is faulty takes part as one without bytes.
+pub(super) fn route_of(direction: Direction, access: Option<&Access>, conditions: &Conditions<'_>) -> Route {
+    let nothing = Footprint::default();
+    route::choose(direction, access.map_or(&nothing, |access| &access.file), conditions).take(direction)
+}
+
+pub(super) fn bounds_of(access: &Result<Access>) -> std::ops::Range<u64> {
+    access.as_ref().map_or(0..0, |access| access.file.bounds())
+}
+
+fn preference(route: Route) -> Preference {
+    match route {
+        Route::TwoPhase => Preference::TwoPhase,
+        Route::TwoPhaseIfDense => Preference::IfDense,
+        _ => Preference::Independent,
+    }
+}

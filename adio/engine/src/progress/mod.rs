@@ -1,0 +1,13 @@
+//! What makes adio's messages move: the program's own calls, a hook in the host MPI, or a thread.
+
+mod agent;
+mod tasks;
+mod waits;
+
+#[doc(hidden)]
+pub use agent::is_thread_asked_for;
+pub(crate) use agent::{start_agent, stop_agent};
+pub use tasks::poll;
+pub(crate) use tasks::{may_call_mpi, polled, repeat};
+pub use waits::wait_for;
+pub(crate) use waits::{FOR_MESSAGES, FOR_NODE, MessagesDue, poll_for};
