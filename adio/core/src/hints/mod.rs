@@ -80,7 +80,7 @@ impl Hints {
         if value.contains('\0') {
             return Err(Refusal::Expected("text without a NUL character".into()));
         }
-        (hint.set)(self, value).map_err(Refusal::Expected)
+        (hint.set)(self, value).map_err(|expects| Refusal::Expected(aliases::expectation(&key, expects)))
     }
 
     /// `romio_ds_read` or `romio_ds_write`.
@@ -142,6 +142,25 @@ mod tests {
         let theirs = [("e10_cache_path", "/local"), ("e10_cache_threads", "7")];
         assert_eq!(after(&theirs), after(&[("adio_cache_path", "/local"), ("adio_cache_threads", "7")]));
         assert_eq!(after(&[("e10_cache", "coherent")]).adio_cache, CacheMode::Enable);
+    }
+
+    #[test]
+    fn lustre_hints_take_the_spellings_of_romio_and_cray() {
+        assert_eq!(after(&[("striping_factor", " -1")]).striping_factor, Some(Count(65535)));
+        assert_eq!(after(&[("romio_lustre_cb_lock_ahead_num_extents", "9")]).adio_lock_ahead_extents, Count(9));
+        let mode = |mode| ("cray_cb_write_lock_mode", mode);
+        assert!(after(&[mode("2")]).romio_lustre_cb_lock_ahead_write);
+        assert_eq!(after(&[mode("2"), mode("0")]), Hints::default());
+        for ((key, value), cause) in [(mode("1"), "no group locks"), (("striping_factor", "-2"), "or -1 for all")] {
+            let reason = Hints::default().set(key, value, Scope::Open).unwrap_err().reason(key);
+            assert!(reason.contains(cause), "{reason}");
+        }
+    }
+
+    #[test]
+    fn every_name_fits_an_info_object_of_open_mpi() {
+        const MPI_MAX_INFO_KEY: usize = 36;
+        TABLE.iter().for_each(|hint| assert!(hint.name.len() < MPI_MAX_INFO_KEY, "{}", hint.name));
     }
 
     #[test]

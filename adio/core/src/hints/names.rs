@@ -39,7 +39,9 @@ const FOREIGN: [&str; 21] = [
 /// Whether `key` is a proper hint, but for another MPI-IO layer.
 pub(super) fn is_foreign(key: &str) -> bool {
     let key = key.to_ascii_lowercase();
-    FOREIGN.iter().any(|start| key.starts_with(start))
+    // Of ROMIO's hints for Lustre, adio has those for lock-ahead, but for its flags.
+    let is_lock_ahead = key.starts_with("romio_lustre_cb_lock") && !key.ends_with("_flags");
+    !is_lock_ahead && FOREIGN.iter().any(|start| key.starts_with(start))
 }
 
 /// The hint that `key` narrowly misses.
@@ -69,6 +71,7 @@ mod tests {
             ("romio_cb_nodes", "cb_nodes"),
             ("stripe_size", "striping_unit"),
             ("e10_cahce", "e10_cache"),
+            ("romio_lustre_cb_lockahead_write", "romio_lustre_cb_lock_ahead_write"),
         ];
         cases.into_iter().for_each(|(key, name)| assert_eq!(suggestion(key), Some(name), "{key}"));
     }

@@ -99,12 +99,20 @@ hints! {
     Always ind_wr_buffer_size: Size<256, { 2 * GIB }> = Size(4 * MIB),
     /// The program makes only collective calls: they always use two-phase I/O.
     Open romio_no_indep_rw: bool = false,
-    /// The number of storage targets of a new file.
+    /// The number of storage targets of a new file. `-1`, or 65535, asks for all.
     Open striping_factor: Option<Count<1, 65535>> = None,
-    /// The stripe size of a new file.
+    /// The number of stripes of a new file on Lustre, where a target may get several. It overrules `striping_factor`.
+    Open overstriping_factor: Option<Count<1, 2000>> = None,
+    /// The stripe size of a new file. On a store without stripes, file domains fall on its multiples.
     Open striping_unit: Option<Size<1, { 4 * GIB - 1 }>> = None,
     /// The first storage target of a new file, on Lustre.
     Open start_iodevice: Option<Count<0, 65534>> = None,
+    /// On Lustre, aggregators ask for the locks of a collective write before they write.
+    Open romio_lustre_cb_lock_ahead_write: bool = false,
+    /// The same for a collective read.
+    Open romio_lustre_cb_lock_ahead_read: bool = false,
+    /// For how many of its chunks an aggregator asks, at most, in one call.
+    Open adio_lock_ahead_extents: Count<1, 65536> = Count(500),
     /// The permissions of a new file, in octal, before the umask.
     Open file_perm: Permissions = Permissions(0o666),
 }
