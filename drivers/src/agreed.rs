@@ -36,6 +36,7 @@ impl Agreed {
 
 impl Handle for Agreed {
     forward!(inner: read_at, write_at, sync, publish, refresh, size, resize, allocate, is_locked, queue, close);
+    forward!(inner: lock_ahead);
 
     fn facts(&self) -> &Facts {
         &self.facts

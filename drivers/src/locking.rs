@@ -54,7 +54,7 @@ fn span(offset: u64, len: usize) -> Range<u64> {
 }
 
 impl Handle for Locking {
-    forward!(inner: sync, publish, refresh, with_lock, is_locked, close);
+    forward!(inner: sync, publish, refresh, with_lock, is_locked, lock_ahead, close);
 
     fn capabilities(&self) -> Capabilities {
         let inner = self.inner.capabilities();

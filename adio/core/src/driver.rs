@@ -105,6 +105,10 @@ pub trait Handle: Send + Sync {
         false
     }
 
+    /// An aggregator names the chunks that it will serve in a collective call, in order, before its first I/O, so that
+    /// the store can grant its locks early. Advice only. There may be very many: take a bounded number.
+    fn lock_ahead(&self, _direction: Direction, _ranges: &mut dyn Iterator<Item = Range<u64>>) {}
+
     /// Maps `range`, which for reading lies inside the file; for writing, the file grows to hold it.
     /// `None` sends the caller to [`read_at`](Self::read_at) or [`write_at`](Self::write_at), which name any error.
     fn map(&self, _range: Range<u64>, _intent: Direction) -> Option<Box<dyn Mapping>> {

@@ -18,6 +18,12 @@ macro_rules! forward {
     (@resize $inner:ident) => { $crate::forward!(@ $inner resize(size: u64) -> $crate::Result<()>); };
     (@allocate $inner:ident) => { $crate::forward!(@ $inner allocate(size: u64) -> $crate::Result<()>); };
     (@close $inner:ident) => { $crate::forward!(@ $inner close() -> $crate::Result<()>); };
+    (@lock_ahead $inner:ident) => {
+        $crate::forward!(@ $inner lock_ahead(
+            direction: $crate::Direction,
+            ranges: &mut dyn Iterator<Item = std::ops::Range<u64>>
+        ) -> ());
+    };
     (@with_lock $inner:ident) => {
         $crate::forward!(@ $inner with_lock(
             range: std::ops::Range<u64>,

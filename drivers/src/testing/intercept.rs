@@ -102,6 +102,8 @@ impl InterceptedHandle {
 }
 
 impl Handle for InterceptedHandle {
+    adio_core::forward!(inner: lock_ahead);
+
     fn facts(&self) -> &Facts {
         &self.facts
     }

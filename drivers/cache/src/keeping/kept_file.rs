@@ -104,7 +104,7 @@ impl KeptCopy {
 }
 
 impl Handle for KeptFile {
-    forward!(global: facts, publish, refresh, size, close);
+    forward!(global: facts, publish, refresh, size, lock_ahead, close);
 
     fn sync(&self) -> Result<()> {
         self.changing().sync()

@@ -83,7 +83,7 @@ impl Bypass {
 }
 
 impl Handle for Bypass {
-    forward!(global: capabilities, publish, refresh, is_locked);
+    forward!(global: capabilities, publish, refresh, is_locked, lock_ahead);
 
     fn facts(&self) -> &Facts {
         self.global.facts()

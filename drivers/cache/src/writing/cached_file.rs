@@ -102,7 +102,7 @@ impl CachedFile {
 }
 
 impl Handle for CachedFile {
-    forward!(global: refresh);
+    forward!(global: refresh, lock_ahead);
 
     fn capabilities(&self) -> Capabilities {
         self.global.capabilities().by_slow_calls()
