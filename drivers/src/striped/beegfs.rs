@@ -13,7 +13,7 @@ use adio_core::hints::Hints;
 use nix::sys::ioctl::ioctl_num_type;
 use nix::{request_code_read, request_code_write};
 
-use super::kernel::{Kernel, Linux};
+use super::kernel::Linux;
 use super::{Dialect, SMALLEST_STRIPE, StripedOpen, Striping, field};
 use crate::posix::{FileSystem, PosixFile, Ufs, folder_of, follow_links};
 
@@ -30,7 +30,7 @@ pub struct BeeGfs;
 
 impl Driver for BeeGfs {
     fn open(&self, path: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
-        StripedOpen { kernel: &Linux, path, options }.run::<Self>()
+        StripedOpen { kernel: Arc::new(Linux), path, options }.run::<Self>()
     }
 
     fn delete(&self, path: &Path, hints: &Hints) -> Result<()> {
@@ -61,10 +61,10 @@ impl Dialect for BeeGfs {
         Ok(file)
     }
 
-    fn layout(kernel: &dyn Kernel, file: &PosixFile) -> io::Result<(u32, u16)> {
+    fn layout(opening: &StripedOpen<'_>, file: &PosixFile) -> io::Result<(u32, u16)> {
         let mut reply = [0; INFO_LEN];
         // SAFETY: the record has the size that the request names, and holds no pointer.
-        unsafe { kernel.ioctl(file.descriptor(), GET_STRIPE_INFO, &mut reply) }?;
+        unsafe { opening.kernel.ioctl(file.descriptor(), GET_STRIPE_INFO, &mut reply) }?;
         Ok((u32::from_ne_bytes(field(&reply, 4)), u16::from_ne_bytes(field(&reply, 8))))
     }
 }
@@ -128,6 +128,14 @@ mod tests {
         assert_eq!((create.target.join("data"), get.target), (mount.path(), mount.path()));
         assert_eq!(create.argument[8..], [0xA0, 1, 0, 0, 6, 0, 0, 0, 0, 0, 0x10, 0, 0, 0, 0, 0]);
         assert_eq!((create.target.read_dir().unwrap().count(), mount.warnings()), (1, String::new()));
+    }
+
+    #[test]
+    fn all_targets_are_asked_for_by_the_largest_count_and_none_is_overstriped() {
+        let mount = mount([Ok(vec![]), layout()]);
+        mount.open::<BeeGfs>(Create::Exclusive, &[("striping_factor", "-1"), ("overstriping_factor", "9")]).unwrap();
+        let [create, _] = mount.calls();
+        assert_eq!(create.argument[12..16], [0xFF, 0xFF, 0, 0]);
     }
 
     #[test]

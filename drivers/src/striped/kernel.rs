@@ -11,7 +11,7 @@ use nix::sys::ioctl::ioctl_num_type;
 use crate::posix::FileSystem;
 
 /// The world outside a striping driver.
-pub(super) trait Kernel {
+pub(super) trait Kernel: Send + Sync {
     /// Where `path` is, or would be created.
     fn file_system(&self, path: &Path) -> FileSystem;
 
@@ -20,6 +20,8 @@ pub(super) trait Kernel {
     unsafe fn ioctl(&self, file: &File, request: ioctl_num_type, argument: &mut [u8]) -> io::Result<()>;
 
     fn warn(&self, message: String);
+
+    fn note(&self, message: String);
 }
 
 pub(super) struct Linux;
@@ -41,5 +43,9 @@ impl Kernel for Linux {
 
     fn warn(&self, message: String) {
         adio_core::log::warn(message);
+    }
+
+    fn note(&self, message: String) {
+        adio_core::log::note(message);
     }
 }

@@ -1,5 +1,5 @@
 //! The drivers for file systems that spread a file over storage targets. They move bytes as `ufs` does, and
-//! speak to the file system only to choose and to learn a file's layout.
+//! speak to the file system only to choose and to learn a file's layout, and to ask for locks ahead.
 
 mod beegfs;
 #[cfg(test)]
@@ -13,7 +13,6 @@ use std::sync::Arc;
 
 use adio_core::Result;
 use adio_core::driver::{Create, Handle, OpenOptions, Stripes};
-use adio_core::log;
 
 pub use beegfs::BeeGfs;
 pub use lustre::Lustre;
@@ -30,6 +29,8 @@ trait Dialect {
     const FILE_SYSTEM: FileSystem;
     /// Which stripe sizes it takes, in words.
     const UNIT_RULE: &str;
+    /// Whether a target may hold several stripes of a file.
+    const OVERSTRIPES: bool = false;
 
     fn takes_unit(unit: u64) -> bool;
 
@@ -37,7 +38,12 @@ trait Dialect {
     fn create(opening: &StripedOpen<'_>, striping: Striping) -> Result<PosixFile>;
 
     /// The file's layout as a size and a count, either of which may be 0.
-    fn layout(kernel: &dyn Kernel, file: &PosixFile) -> std::io::Result<(u32, u16)>;
+    fn layout(opening: &StripedOpen<'_>, file: &PosixFile) -> std::io::Result<(u32, u16)>;
+
+    /// The handle for a file that is on this file system.
+    fn handle(_opening: &StripedOpen<'_>, file: PosixFile) -> Arc<dyn Handle> {
+        Arc::new(file)
+    }
 }
 
 /// The layout that the hints ask for. 0 leaves the size or the count to the folder's default.
@@ -45,12 +51,13 @@ trait Dialect {
 struct Striping {
     unit: u32,
     factor: u16,
+    is_overstriped: bool,
     first_target: Option<u16>,
 }
 
 /// One open in progress.
 struct StripedOpen<'a> {
-    kernel: &'a dyn Kernel,
+    kernel: Arc<dyn Kernel>,
     path: &'a Path,
     options: &'a OpenOptions<'a>,
 }
@@ -58,10 +65,12 @@ struct StripedOpen<'a> {
 impl StripedOpen<'_> {
     fn run<D: Dialect>(&self) -> Result<Arc<dyn Handle>> {
         let (hints, is_first) = (self.options.hints, self.options.place.is_first());
+        let overstripes = hints.overstriping_factor.filter(|_| D::OVERSTRIPES).map(|factor| factor.0);
         // The hints' own ranges keep these within their types.
         let mut striping = Striping {
             unit: hints.striping_unit.map_or(0, |unit| unit.0 as u32),
-            factor: hints.striping_factor.map_or(0, |factor| factor.0 as u16),
+            factor: overstripes.or(hints.striping_factor.map(|factor| factor.0)).unwrap_or(0) as u16,
+            is_overstriped: overstripes.is_some(),
             first_target: hints.start_iodevice.map(|target| target.0 as u16),
         };
         let may_shape = is_first && self.options.create != Create::Never && striping != Striping::default();
@@ -83,12 +92,12 @@ impl StripedOpen<'_> {
         if let Some(unit) = bad_unit {
             self.warn(format_args!("ignoring striping_unit={unit}: {} needs {}", D::DRIVER, D::UNIT_RULE));
         }
-        match D::layout(self.kernel, &file) {
+        match D::layout(self, &file) {
             Ok((0, _) | (_, 0)) => self.note("the file has no stripes yet"),
             Ok((size, count)) => file.facts_mut().stripes = Some(Stripes { size: size.into(), count: count.into() }),
             Err(cause) => self.note(format_args!("cannot read the stripe layout: {cause}")),
         }
-        Ok(Arc::new(file))
+        Ok(D::handle(self, file))
     }
 
     fn plainly<D: Dialect>(&self, create: Create) -> Result<PosixFile> {
@@ -109,7 +118,7 @@ impl StripedOpen<'_> {
 
     fn note(&self, message: impl Display) {
         if self.options.place.is_first() {
-            log::note(format_args!("{}: {message}", self.path.display()));
+            self.kernel.note(format!("{}: {message}", self.path.display()));
         }
     }
 }
