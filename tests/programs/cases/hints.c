@@ -35,13 +35,22 @@ CASE(hints_in_effect) {
     set_hint(file, "no_such_hint", "1");
     expect_hint(file, "no_such_hint", "");
     close_file(&file);
-    const char *in_vain[][2] = {{"striping_factor", "4"}, {"start_iodevice", "1"}, {"cb_config_list", "elsewhere:2"}};
+    const char *in_vain[][2] = {{"striping_factor", "4"}, {"start_iodevice", "1"}, {"cb_config_list", "elsewhere:2"},
+        {"overstriping_factor", "8"}, {"striping_unit", "15485863"}};
     for (int i = 0; i < LENGTH(in_vain); i++) {
         use_name(in_vain[i][0]);
         file = open_hinted(NEW_FILE, in_vain[i][0], in_vain[i][1]);
         expect_hint(file, in_vain[i][0], "");
         close_file(&file);
     }
+    use_name("unit");
+    file = open_hinted(NEW_FILE, "striping_unit", "3M");
+    expect_hint(file, "striping_unit", "3145728");
+    close_file(&file);
+    use_name("lock_ahead");
+    file = open_hinted(NEW_FILE, "romio_lustre_cb_lock_ahead_write", "1");
+    expect_hint(file, "romio_lustre_cb_lock_ahead_write", "false");
+    close_file(&file);
 }
 
 CASE(hint_one_aggregator_a_node) {

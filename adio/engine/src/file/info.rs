@@ -50,8 +50,15 @@ impl File {
         let mut hints = Hints::clone(&settings.hints);
         hints.cb_buffer_size = Some(Size(settings.plan.rounds.buffer_size()));
         hints.cb_nodes = Some(Count(settings.plan.aggregators.ranks.len() as u64));
-        hints.striping_unit = stripes.map(|stripes| Size(stripes.size));
+        // File domains follow a unit that is made of whole chunks, or of which a chunk is made.
+        let chunk = settings.plan.rounds.chunk;
+        let followed = hints.striping_unit.filter(|unit| unit.0.is_multiple_of(chunk) || chunk.is_multiple_of(unit.0));
+        hints.striping_unit = stripes.map(|stripes| Size(stripes.size)).or(followed);
         hints.striping_factor = stripes.map(|stripes| Count(stripes.count.into()));
+        let on_lustre = stripes.filter(|_| self.storage.facts.driver == "lustre");
+        hints.overstriping_factor.take_if(|asked| on_lustre.is_none_or(|stripes| asked.0 != u64::from(stripes.count)));
+        hints.romio_lustre_cb_lock_ahead_read &= on_lustre.is_some();
+        hints.romio_lustre_cb_lock_ahead_write &= on_lustre.is_some();
         self.storage.describe(&mut hints, false);
         hints
     }

@@ -97,21 +97,32 @@ impl Rounds {
     /// A store across a network wants large calls, and a local file whole large pages, which it can map.
     pub fn choose(hints: &Hints, facts: &Facts, store: Capabilities) -> Self {
         const MOST_BUFFER: u64 = 256 * MIB;
+        /// The smallest that GPFS is commonly given.
+        const LARGE_BLOCK: u64 = MIB / 4;
         let buffer = hints
             .cb_buffer_size
             .map_or(if store.cheap_calls { 2 * LARGE_PAGE } else { 8 * MIB }, |size| size.0.min(MOST_BUFFER));
         let usual = round_down(buffer / 4, if buffer >= 4 * PAGE { PAGE } else { 64 });
         // Writers that share a large block contend for it as they do for a stripe.
-        let large_block = Some(store.block_size).filter(|&block| block >= MIB && !store.cheap_calls);
-        let (chunk, stripe_chunks) = match facts.stripes.map(|stripes| stripes.size).or(large_block) {
+        let large_block = Some(store.block_size).filter(|&block| block >= LARGE_BLOCK && !store.cheap_calls);
+        let large_page = (store.mappable && buffer >= 2 * LARGE_PAGE).then_some(LARGE_PAGE);
+        // What suits the store stays, if its boundaries are among those that were asked for.
+        let asked = hints
+            .striping_unit
+            .map(|unit| unit.0)
+            .map(|unit| large_block.or(large_page).filter(|own| own.is_multiple_of(unit)).unwrap_or(unit));
+        // The largest equal parts that fit twice, unless they are crumbs.
+        let parts_of = |stripe: u64| {
+            let fits = |parts: &u64| stripe / parts <= buffer / 2;
+            let small_divisors = (1..=stripe.isqrt().min(1 << 16)).filter(|&divisor| stripe.is_multiple_of(divisor));
+            let any = || small_divisors.flat_map(|divisor| [divisor, stripe / divisor]).filter(fits).min();
+            let halves = (0..=stripe.trailing_zeros()).map(|shift| 1 << shift).find(fits);
+            halves.or_else(|| any().filter(|parts| stripe / parts >= usual / 8))
+        };
+        let (chunk, stripe_chunks) = match facts.stripes.map(|stripes| stripes.size).or(asked).or(large_block) {
             Some(stripe) if stripe < usual.min(MIB) => (round_down(usual, stripe), Some(1)),
-            Some(stripe) => {
-                let parts =
-                    (0..stripe.trailing_zeros() + 1).map(|shift| 1 << shift).find(|parts| stripe / parts <= buffer / 2);
-                parts.map_or((usual, None), |parts| (stripe / parts, Some(parts)))
-            }
-            None if store.mappable && buffer >= 2 * LARGE_PAGE => (LARGE_PAGE, None),
-            None => (usual, None),
+            Some(stripe) => parts_of(stripe).map_or((usual, None), |parts| (stripe / parts, Some(parts))),
+            None => (large_page.unwrap_or(usual), None),
         };
         let (block_chunks, follows_stripes) = (stripe_chunks.unwrap_or(1), stripe_chunks.is_some());
         Self { chunk, depth: (buffer / chunk).clamp(2, 8), block_chunks, follows_stripes }
@@ -239,12 +250,62 @@ mod tests {
                 let rounds = Rounds::choose(&hints, &facts, store);
                 store.block_size = stripe;
                 assert!(
-                    stripe < MIB || Rounds::choose(&hints, &Facts::default(), store) == rounds,
+                    stripe < MIB / 4 || Rounds::choose(&hints, &Facts::default(), store) == rounds,
                     "blocks of {stripe}"
                 );
                 assert_eq!(rounds.chunk * rounds.block_chunks % stripe, 0, "{stripe} {buffer:?}");
                 assert!(rounds.buffer_size() <= buffer.map_or(8 * MIB, |size| size.0), "{stripe} {buffer:?}");
             }
         }
+    }
+
+    /// Whether the aggregator changes only at multiples of `unit`, with a cache and without, and does change.
+    fn domains_fall_on(unit: u64, hints: &Hints, store: Capabilities) -> bool {
+        let aggregators = Aggregators::choose(&nodes(7, 1), 0, None, hints, &Facts::default());
+        let rounds = Rounds::choose(hints, &Facts::default(), store);
+        assert!(rounds.buffer_size() <= hints.cb_buffer_size.map_or(8 * MIB, |size| size.0));
+        let file = Footprint::new(&Layout::run(12_345, 9 * unit.max(rounds.chunk) + 777).unwrap()).unwrap();
+        [Placement::Uncached, Placement::ByWriter].into_iter().all(|placement| {
+            let plan = Plan { aggregators: aggregators.clone(), rounds, ranks: 7, placement };
+            let mut pieces = plan.domains(Direction::Write, &file.bounds()).pieces(&file);
+            pieces.sort_by_key(|piece| piece.data.start);
+            pieces.dedup_by_key(|piece| piece.aggregator);
+            pieces.len() > 1 && pieces[1..].iter().all(|piece| file.offset_of(piece.data.start).is_multiple_of(unit))
+        })
+    }
+
+    #[test]
+    fn domains_end_on_the_blocks_of_gpfs() {
+        let (mut hints, mut store) = (Hints::default(), Capabilities::implied_by(&Facts::default()));
+        for block in (18..=24).map(|shift| 1 << shift) {
+            for buffer in [None, Some(9_999), Some(1_000_001), Some(5 * MIB), Some(12_345_678), Some(100 * MIB)] {
+                (store.block_size, hints.cb_buffer_size) = (block, buffer.map(Size));
+                for unit in [None, Some(Size(65536))] {
+                    hints.striping_unit = unit;
+                    assert!(domains_fall_on(block, &hints, store), "{block} {buffer:?} {unit:?}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn striping_unit_places_the_domains_of_a_store_without_stripes() {
+        let local = Capabilities::implied_by(&Facts { local: true, ..Facts::default() });
+        let (mut hints, mut gpfs) = (Hints::default(), Capabilities::implied_by(&Facts::default()));
+        gpfs.block_size = 4 * MIB;
+        for unit in [1000, 50_001, MIB, 3 * MIB, 5_000_000, 9_999_999, 64 * MIB] {
+            for (buffer, store) in [(None, local), (None, gpfs), (Some(Size(100_000)), gpfs)] {
+                (hints.striping_unit, hints.cb_buffer_size) = (Some(Size(unit)), buffer);
+                assert!(domains_fall_on(unit, &hints, store), "{unit} {buffer:?}");
+            }
+        }
+        hints.cb_buffer_size = None;
+        let mut chunk = |unit, facts: &Facts, store| {
+            hints.striping_unit = Some(Size(unit));
+            Rounds::choose(&hints, facts, store).chunk
+        };
+        assert_eq!(chunk(65536, &Facts::default(), local), LARGE_PAGE, "a local file keeps its large pages");
+        assert_eq!(chunk(3 * MIB, &striped(MIB, 4), gpfs), MIB, "real stripes come first");
+        assert_eq!(chunk(15_485_863, &Facts::default(), gpfs), 2 * MIB, "a prime is not cut into bytes");
     }
 }
