@@ -1,8 +1,24 @@
-# make bench  time adio beside ROMIO and OMPIO; BENCH_ARGS=--help lists the options
+# make bench          time adio beside ROMIO and OMPIO on one machine
+# make bench-cluster  the same between two nodes, on GlusterFS, MooseFS and a slow store
+#
+# BENCH_ARGS=--help lists the options. BENCH_LIBRARY=PATH times that libadio_mpi.so, and spares the release build.
 
 BENCH_PEERS ?= $(DEBIAN_MPIS:%=mpicc.%)
 
-.PHONY: bench
+ifdef BENCH_LIBRARY
+# The program that starts the runs needs no speed, so it shares the tests' build.
+COMPARE = $(CARGO) test --locked --target-dir target/checks --workspace --bench compare -- \
+    --library $(abspath $(BENCH_LIBRARY))
+else
+COMPARE = $(CARGO) bench --locked --package adio-benchmarks --bench compare --
+endif
+COMPARE += --peers $(BENCH_PEERS) --output $(abspath $(CARGO_TARGET_DIR))/$@
+
+.PHONY: bench bench-cluster
 bench: setup
-	$(CARGO) bench --locked --package adio-benchmarks --bench compare -- \
-	    --peers $(BENCH_PEERS) --output $(abspath $(CARGO_TARGET_DIR))/bench $(BENCH_ARGS)
+	$(COMPARE) $(BENCH_ARGS)
+
+bench-cluster: setup
+	@scripts/setup cluster
+	@[ "$$(id -u)" = 0 ] || sudo true
+	$(COMPARE) --cluster $(BENCH_ARGS)

@@ -1,7 +1,26 @@
 //! What is measured, and the speedup over the fastest peer that each figure has to reach.
 
+use adio_tests::Store;
+
 /// The most that adio may add to a rank's peak memory.
 pub const EXTRA_MIB_LIMIT: f64 = 48.0;
+
+/// A library between the yardstick and MPI-IO.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Client {
+    PnetCdf,
+    Hdf5,
+}
+
+impl Client {
+    /// Its file in `yardstick/clients/`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::PnetCdf => "pnetcdf",
+            Self::Hdf5 => "hdf5",
+        }
+    }
+}
 
 /// One run of the yardstick.
 #[derive(Clone, Copy)]
@@ -18,14 +37,36 @@ pub struct Row {
     pub slow_store: bool,
     /// The only peer is adio's own host: the row shows what loading the library costs.
     pub against_host: bool,
+    /// The targets are the most that adio's time may be over the floor's, and not speedups.
+    pub against_floor: bool,
+    /// On two nodes of a cluster with this store.
+    pub cluster: Option<Store>,
+    pub client: Option<Client>,
+    pub progress_thread: bool,
+    /// A hint that only ROMIO gets.
+    pub romio_hint: Option<&'static str>,
 }
 
-const fn row(name: &'static str, arguments: &'static str, targets: &'static [(&'static str, f64)]) -> Row {
-    Row { name, arguments, targets, mib: 256, ranks: 2, two_nodes: false, slow_store: false, against_host: false }
+pub const fn row(name: &'static str, arguments: &'static str, targets: &'static [(&'static str, f64)]) -> Row {
+    Row {
+        name,
+        arguments,
+        targets,
+        mib: 256,
+        ranks: 2,
+        two_nodes: false,
+        slow_store: false,
+        against_host: false,
+        against_floor: false,
+        cluster: None,
+        client: None,
+        progress_thread: false,
+        romio_hint: None,
+    }
 }
 
 impl Row {
-    const fn mib(self, mib: u32) -> Self {
+    pub const fn mib(self, mib: u32) -> Self {
         Self { mib, ..self }
     }
 
@@ -45,13 +86,38 @@ impl Row {
         Self { against_host: true, mib: 2, ..self }
     }
 
+    pub const fn against_floor(self) -> Self {
+        Self { against_floor: true, ..self }
+    }
+
+    pub const fn through(self, client: Client) -> Self {
+        Self { client: Some(client), ..self }
+    }
+
+    pub const fn with_progress_thread(self) -> Self {
+        Self { progress_thread: true, ..self }
+    }
+
+    pub const fn romio_hint(self, hint: &'static str) -> Self {
+        Self { romio_hint: Some(hint), ..self }
+    }
+
+    /// The name, after the store's if the row runs on a cluster.
+    pub fn label(&self) -> String {
+        self.cluster.map_or(self.name.into(), |store| format!("{} {}", store.name(), self.name))
+    }
+
+    pub fn seconds_limit(&self) -> u32 {
+        20.max(self.mib / 16)
+    }
+
     /// Whether a run takes so long that two rounds have to do.
     pub fn is_long(&self) -> bool {
         self.slow_store || self.mib > 1024
     }
 }
 
-const AHEAD: &[(&str, f64)] = &[("write", 1.0), ("read", 1.0)];
+pub const AHEAD: &[(&str, f64)] = &[("write", 1.0), ("read", 1.0)];
 
 pub const ROWS: &[Row] = &[
     row("contig", "collective contiguous", &[("write", 0.9), ("read", 0.9)]),

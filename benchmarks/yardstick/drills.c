@@ -35,13 +35,56 @@ static void write_then_read(const Share *s, bool together) {
     report("read", slowest_since(start));
     report("extra_mib", largest(peak_mib() - before));
 
-    if (memcmp(back, s->data, s->words * 8)) die("the read returned wrong bytes");
-    free(back);
+    check_read(back, s);
     check_and_remove(options.path, s);
 }
 
 void collective(const Share *s) { write_then_read(s, true); }
 void independent(const Share *s) { write_then_read(s, false); }
+
+/* A collective write into a file that exists. */
+void update(const Share *s) {
+    prepare_file(options.path, s);
+    double before = peak_mib(), start = start_together();
+    MPI_File file = create(options.path, s);
+    write_share(file, s, true);
+    ok(MPI_File_close(&file));
+    report("write", slowest_since(start));
+    report("extra_mib", largest(peak_mib() - before));
+    check_and_remove(options.path, s);
+}
+
+/* As IO500's ior-hard: no view, an independent call for each run, and a sync. The pattern only gives the size.
+ * Each rank reads back what a rank half the job away wrote. */
+void turns(const Share *s) {
+    const Share whole = {.filetype = WORD};
+    int64_t run = options.run, turn = run * ranks;
+    if (s->file_words % turn) die("this drill needs a whole number of runs for each rank");
+    uint64_t *data = filled_words(run);
+    remove_file(options.path);
+    double before = peak_mib(), start = start_together();
+    MPI_File file = create(options.path, &whole);
+    for (int64_t at = rank * run; at < s->file_words; at += turn) {
+        for (int64_t k = 0; k < run; k++) data[k] = word(at + k);
+        ok(MPI_File_write_at(file, at, data, run, WORD, MPI_STATUS_IGNORE));
+    }
+    ok(MPI_File_sync(file));
+    ok(MPI_File_close(&file));
+    report("write", slowest_since(start));
+
+    start = start_together();
+    file = open_view(options.path, MPI_MODE_RDONLY, &whole);
+    for (int64_t at = (rank + ranks / 2) % ranks * run; at < s->file_words; at += turn) {
+        ok(MPI_File_read_at(file, at, data, run, WORD, MPI_STATUS_IGNORE));
+        for (int64_t k = 0; k < run; k++)
+            if (data[k] != word(at + k)) die("the read returned wrong bytes");
+    }
+    ok(MPI_File_close(&file));
+    report("read", slowest_since(start));
+    report("extra_mib", largest(peak_mib() - before));
+    free(data);
+    check_and_remove(options.path, s);
+}
 
 /* A nonblocking write for each run, 64 in flight. */
 void small_iwrites(const Share *s) {

@@ -24,20 +24,29 @@ static Share growing_share(void) {
     return s;
 }
 
-/* Runs dealt to the ranks in turn. */
-static Share deal(int64_t run) {
-    int64_t runs = options.words / (run * ranks * options.calls) * options.calls;
-    Share s = new_share(runs * run, runs * run * ranks);
-    for (int64_t k = 0; k < s.words; k++) s.data[k] = word((k / run * ranks + rank) * run + k % run);
+/* Runs dealt to so many `hands` in turn. The first hands are the ranks. */
+static Share deal(int64_t run, int hands) {
+    int64_t runs = options.words / (run * hands * options.calls) * options.calls;
+    Share s = new_share(runs * run, runs * run * hands);
+    for (int64_t k = 0; k < s.words; k++) s.data[k] = word((k / run * hands + rank) * run + k % run);
     s.calls = options.calls;
     s.count /= s.calls;
     s.displacement = rank * run * 8;
-    MPI_Type_vector(runs, run, run * ranks, WORD, &s.filetype);
+    MPI_Type_vector(runs, run, run * hands, WORD, &s.filetype);
     return s;
 }
 
-Share strided(void) { return deal(options.run); }
-Share contiguous(void) { return deal(options.words / (ranks * options.calls)); }
+Share strided(void) { return deal(options.run, ranks); }
+Share contiguous(void) { return deal(options.words / (ranks * options.calls), ranks); }
+
+static bool is_in_hole(int64_t at) { return at / options.run % (ranks + 1) == ranks; }
+
+/* After each turn of the ranks comes a run that is nobody's, as when one field of a record stays. */
+Share holes(void) {
+    Share s = deal(options.run, ranks + 1);
+    s.is_kept = is_in_hole;
+    return s;
+}
 
 /* An array of planes of 512 x 512 words, cut in blocks along its fastest dimension. */
 Share block3d(void) {
@@ -74,6 +83,23 @@ Share irregular(void) {
         append(&s, at, run);
     }
     MPI_Type_create_hindexed(pieces, lengths, places, WORD, &s.filetype);
+    return s;
+}
+
+/* Columns of one word with scattered owners, the same in each of 256 planes, as a climate model gives.
+ * Its list is never freed, for the same reason. */
+Share columns(void) {
+    enum { PLANES = 256 };
+    Share s = growing_share();
+    int width = options.words / PLANES, owned = 0, *places = malloc(width * sizeof *places);
+    for (int column = 0; column < width; column++)
+        if ((word(column) * word(column + 7) >> 40) % ranks == (uint64_t)rank) places[owned++] = column;
+    for (int plane = 0; plane < PLANES; plane++)
+        for (int k = 0; k < owned; k++) append(&s, plane * width + places[k], 1);
+    MPI_Datatype one_plane;
+    MPI_Type_create_indexed_block(owned, 1, places, WORD, &one_plane);
+    MPI_Type_create_resized(one_plane, 0, (MPI_Aint)width * 8, &s.filetype);
+    MPI_Type_free(&one_plane);
     return s;
 }
 

@@ -17,6 +17,8 @@ static const struct {
 } drills[] = {
     {"collective", collective},
     {"independent", independent},
+    {"update", update},
+    {"turns", turns},
     {"iwrites", small_iwrites},
     {"open", open_close},
     {"overlap", overlap_collective},
@@ -26,6 +28,13 @@ static const struct {
     {"ping-pong", ping_pong},
     {"ping-pong-after-request", ping_pong_after_request},
     {"idle", idle},
+#ifdef WITH_PNETCDF
+    {"pnetcdf", pnetcdf_collective},
+    {"pnetcdf-independent", pnetcdf_independent},
+#endif
+#ifdef WITH_HDF5
+    {"hdf5", hdf5_collective},
+#endif
 };
 
 static const struct {
@@ -34,7 +43,8 @@ static const struct {
 } patterns[] = {
     {"contiguous", contiguous}, {"strided", strided}, {"block3d", block3d}, {"irregular", irregular},
     {"deep", deep},             {"ragged", ragged},   {"sparse", sparse},   {"ghost", ghost_cells},
-    {"structs", structs},       {"flash", flash},     {"btio", btio},
+    {"structs", structs},       {"flash", flash},     {"btio", btio},       {"columns", columns},
+    {"holes", holes},           {"boxes", boxes},     {"dealt-rows", dealt_rows},
 };
 
 static void read_option(char *key) {

@@ -32,6 +32,11 @@ typedef struct {
 extern Options options;
 extern int rank, ranks;
 
+/* A selection from a 3-D array of words, slowest dimension first. */
+typedef struct {
+    int64_t size[3], start[3], count[3], stride[3];
+} Slab;
+
 /* This rank's share of the file. */
 typedef struct {
     uint64_t *data;
@@ -43,6 +48,10 @@ typedef struct {
     int64_t file_words;
     int64_t island, pitch; /* in a sparse file, only the first `island` of every `pitch` words are written */
     int stamp;             /* added to each word that is_stamped */
+    bool (*is_kept)(int64_t at); /* words that no rank writes, and that an update must leave */
+    Slab slab;                   /* all zero unless a slab describes the share */
+    MPI_Offset header_bytes;     /* what a client library stores before the words, */
+    bool is_big_endian;          /* and how it stores them */
 } Share;
 
 static inline uint64_t word(int64_t i) { return (uint64_t)(i + 1) * 0x9E3779B97F4A7C15u; }
@@ -53,6 +62,11 @@ static inline bool is_stamped(uint64_t value) { return value >> 52 == 0; }
 /* file_patterns.c: contiguous memory */
 Share new_share(int64_t words, int64_t file_words);
 Share contiguous(void), strided(void), block3d(void), irregular(void), deep(void), ragged(void), sparse(void);
+Share columns(void), holes(void);
+
+/* slab_patterns.c */
+Share boxes(void), dealt_rows(void);
+void require_slab(const Share *);
 
 /* memory_patterns.c: noncontiguous on both sides, as in applications */
 Share ghost_cells(void), structs(void), flash(void), btio(void);
@@ -61,15 +75,22 @@ Share ghost_cells(void), structs(void), flash(void), btio(void);
 void collective(const Share *), independent(const Share *), small_iwrites(const Share *), open_close(const Share *);
 void overlap_collective(const Share *), overlap_independent(const Share *);
 void checkpoints(const Share *), checkpoints_closed_late(const Share *);
+void update(const Share *), turns(const Share *);
+
+/* clients/: each is linked in with -DWITH_PNETCDF or -DWITH_HDF5 */
+void pnetcdf_collective(const Share *), pnetcdf_independent(const Share *), hdf5_collective(const Share *);
 
 /* overheads.c: what the library costs a program that does no I/O at the time */
 void ping_pong(const Share *), ping_pong_after_request(const Share *), idle(const Share *);
 
 /* files.c */
 extern char driver[MPI_MAX_INFO_VAL + 1];
+void note_driver(MPI_File), note_driver_in(MPI_Info used);
 MPI_File open_view(const char *path, int mode, const Share *);
 MPI_File create(const char *path, const Share *);
 void remove_file(const char *path);
+void prepare_file(const char *path, const Share *);
+void check_read(uint64_t *back, const Share *);
 void check_and_remove(const char *path, const Share *);
 
 /* measure.c */

@@ -1,8 +1,12 @@
 //! Nodes made of namespaces, with TCP between them and a client each of a real file system.
 
+use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Read, Seek};
-use std::path::PathBuf;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+
+use nix::libc::SIGINT;
 
 use crate::{Outcome, repository};
 
@@ -21,6 +25,19 @@ pub enum Store {
     Nfs4,
 }
 
+impl Store {
+    /// What `cluster --store` calls it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Gluster => "gluster",
+            Self::MooseFs => "moosefs",
+            Self::Slow => "slow",
+            Self::Nfs3 => "nfs3",
+            Self::Nfs4 => "nfs4",
+        }
+    }
+}
+
 /// A running `cluster/cluster`. It ends when it is dropped, or with this process.
 pub struct Cluster {
     store: Store,
@@ -32,9 +49,14 @@ pub struct Cluster {
 impl Cluster {
     /// Starts the store's servers, and the hosts `node0`, `node1` and so on.
     pub fn start(store: Store, nodes: usize) -> Self {
+        Self::start_with(store, nodes, &[])
+    }
+
+    /// Likewise, with further `options` of the script.
+    pub fn start_with(store: Store, nodes: usize, options: &[&str]) -> Self {
         let mut errors = tempfile::tempfile().unwrap();
         let mut command = script();
-        command.args(["--store", &format!("{store:?}").to_lowercase(), "--nodes", &nodes.to_string()]);
+        command.args(["--store", store.name(), "--nodes", &nodes.to_string()]).args(options);
         command.args(["sh", "-c", r#"echo "$CLUSTER" && exec cat"#]);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors.try_clone().unwrap());
         let (mut keeper, mut root) = (command.spawn().unwrap(), String::new());
@@ -62,8 +84,18 @@ impl Cluster {
         Outcome::of(self.enter().args(["timeout", "--kill-after=5", "120", "on", host, command]))
     }
 
+    /// A command that starts ranks in a `folder` of the store, for so many `seconds` at most. `hosts` is a list of
+    /// `HOST:RANKS`. The caller adds the ranks' variables and the program.
+    pub fn launch(&self, mpiexec: &Path, hosts: &str, folder: &OsStr, preload: &OsStr, seconds: u32) -> Command {
+        let mut command = self.enter();
+        command.arg("env").arg(["PRELOAD".as_ref(), preload].join(OsStr::new("=")));
+        command.args(["timeout", "--kill-after=5", &seconds.to_string()]);
+        command.arg("launch").arg(mpiexec).arg(hosts).arg(folder);
+        command
+    }
+
     /// A command that runs its arguments beside the nodes.
-    pub(crate) fn enter(&self) -> Command {
+    fn enter(&self) -> Command {
         let mut command = script();
         command.arg("--enter").arg(&self.root);
         command
@@ -72,7 +104,8 @@ impl Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        let ended = self.keeper.wait().is_ok_and(|status| status.success());
+        // Ctrl-C reaches the script too, which then ends the cluster.
+        let ended = self.keeper.wait().is_ok_and(|status| status.success() || status.signal() == Some(SIGINT));
         assert!(ended || std::thread::panicking(), "cannot end the cluster in {}", self.root.display());
     }
 }

@@ -196,19 +196,13 @@ impl Job {
     /// The command that [`run`](Self::run) runs, time limit included, for a test that has to act meanwhile.
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = match &self.place {
-            Place::Cluster { cluster, hosts } => self.cluster_launcher(cluster, hosts),
+            Place::Cluster { cluster, hosts } => {
+                cluster.launch(&host().mpiexec, hosts, self.name(), &self.preload_list(), self.seconds)
+            }
             _ => self.local_launcher(),
         };
         command.args(self.environment.iter().map(|(name, value)| assignment(name, value)));
         command.arg(self.within_reach(program.as_ref()));
-        command
-    }
-
-    fn cluster_launcher(&self, cluster: &Cluster, hosts: &str) -> Command {
-        let mut command = cluster.enter();
-        command.arg("env").arg(assignment("PRELOAD".as_ref(), &self.preload_list()));
-        command.args(["timeout", "--kill-after=5", &self.seconds.to_string()]);
-        command.arg("launch").arg(&host().mpiexec).arg(hosts).arg(self.name());
         command
     }
 
