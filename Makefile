@@ -3,6 +3,7 @@
 # make test          run every test that needs no server, on Debian's MPICH and Open MPI
 # make test-cluster  run the tests between nodes on GlusterFS, MooseFS and a slow store
 # make test-nfs      run them on NFS 3 and 4.2, with MPICH in an emulated machine
+# make test-scale    simulate a collective call of 100,000 ranks on 1,000 nodes
 # make lint          check format, lints, types and the API's documentation
 # make test-host     run the conformance cases on the MPI that MPICC names
 #
@@ -32,10 +33,11 @@ export OMPI_ALLOW_RUN_AS_ROOT_CONFIRM = 1
 export OMPI_MCA_rmaps_base_oversubscribe = 1
 
 DEMO_ARGS ?= --compare
+AT_SCALE := a_hundred_thousand_ranks
 TOOLS := target/tools/bin
 CHECKS := $(foreach check,test test-cluster clippy,$(DEBIAN_MPIS:%=$(check)-%)) test-nfs-mpich
 
-.PHONY: build demo demo-cluster setup test test-cluster test-nfs test-host lint clean $(CHECKS)
+.PHONY: build demo demo-cluster setup test test-cluster test-nfs test-scale test-host lint clean $(CHECKS)
 .NOTPARALLEL:
 
 build:
@@ -79,12 +81,15 @@ $(DEBIAN_MPIS:%=test-cluster-%): setup
 	@scripts/setup cluster
 	$(BUILD_TESTS)
 	@[ "$$(id -u)" = 0 ] || sudo true
-	$(RUN_TESTS) --tests -- --ignored --skip nfs:: $(ONLY)
+	$(RUN_TESTS) --tests -- --ignored --skip nfs:: --skip $(AT_SCALE) $(ONLY)
 
 test-nfs-mpich: setup
 	@scripts/setup nfs
 	$(BUILD_TESTS)
-	$(RUN_TESTS) --tests -- --ignored --skip cluster:: $(ONLY)
+	$(RUN_TESTS) --tests -- --ignored --skip cluster:: --skip $(AT_SCALE) $(ONLY)
+
+test-scale:
+	$(CARGO) test --release --locked --package adio-twophase --lib -- --ignored --nocapture $(AT_SCALE)
 
 # Not every mpicc gives its programs a path to its libraries.
 test-host: export LD_RUN_PATH = $(abspath $(dir $(shell command -v $(MPICC)))../lib)

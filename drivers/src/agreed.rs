@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use adio_core::access::Access;
 use adio_core::driver::{Capabilities, Facts, Handle, LockScope, Mapping};
 use adio_core::{Direction, Result, forward};
 
@@ -26,7 +27,8 @@ impl Agreed {
     ) -> Arc<dyn Handle> {
         let mut facts = Facts { driver: driver.to_owned(), ..inner.facts().clone() };
         facts.writes_lock &= capabilities.locks == LockScope::Global;
-        let speed = |store: Capabilities| (store.mappable, store.cheap_calls, store.late_errors);
+        let speed =
+            |store: Capabilities| (store.mappable, store.cheap_calls, store.late_errors, store.sees_all_writers());
         if capabilities.coherent && speed(capabilities) == speed(inner.capabilities()) && facts == *inner.facts() {
             return inner;
         }
@@ -44,6 +46,13 @@ impl Handle for Agreed {
 
     fn capabilities(&self) -> Capabilities {
         self.capabilities
+    }
+
+    fn read_modify_write(&self, write: &Access, scratch: &mut Vec<u8>) -> Result<bool> {
+        match self.facts.writes_lock {
+            true => adio_core::driver::rewrite_under_lock(self, write, scratch),
+            false => Ok(self.capabilities.sees_all_writers() && self.inner.read_modify_write(write, scratch)?),
+        }
     }
 
     /// Whoever takes a lock finds what its last holder wrote.

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use adio_core::driver::{Capabilities, Facts, Handle, Mapping};
 use adio_core::{Direction, Result, forward};
 
+use crate::posix::FIRST_LEASE_BYTE;
+
 /// Which calls lock.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum LockedCalls {
@@ -57,7 +59,8 @@ impl Handle for Locking {
     forward!(inner: sync, publish, refresh, with_lock, is_locked, lock_ahead, close);
 
     fn capabilities(&self) -> Capabilities {
-        let inner = self.inner.capabilities();
+        let mut inner = self.inner.capabilities();
+        (inner.leases_writes, inner.parallel_calls) = (false, false);
         if self.guarded == LockedCalls::Everything { inner.by_slow_calls() } else { inner }
     }
 
@@ -80,7 +83,7 @@ impl Handle for Locking {
     }
 
     fn resize(&self, size: u64) -> Result<()> {
-        self.guard(size..u64::MAX, Direction::Write, || self.inner.resize(size))
+        self.guard(size..FIRST_LEASE_BYTE, Direction::Write, || self.inner.resize(size))
     }
 
     fn allocate(&self, size: u64) -> Result<()> {

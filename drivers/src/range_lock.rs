@@ -136,9 +136,24 @@ impl Arbiter for File {
 
 /// Whether a lock of another description stands in the way of locking `range`.
 pub(crate) fn is_contested(file: &File, range: Range<u64>, intent: Direction) -> nix::Result<bool> {
+    first_conflict(file, range, intent).map(|conflict| conflict.is_some())
+}
+
+/// Where one such lock starts.
+pub(crate) fn first_conflict(file: &File, range: Range<u64>, intent: Direction) -> nix::Result<Option<u64>> {
     let mut question = describe(&range, Some(intent));
     fcntl(file, FcntlArg::F_OFD_GETLK(&mut question))?;
-    Ok(i32::from(question.l_type) != libc::F_UNLCK)
+    Ok((i32::from(question.l_type) != libc::F_UNLCK).then_some(question.l_start as u64))
+}
+
+/// Locks `range` if that takes no wait.
+pub(crate) fn try_lock(file: &File, range: Range<u64>, intent: Direction) -> bool {
+    loop {
+        match fcntl(file, FcntlArg::F_OFD_SETLK(&describe(&range, Some(intent)))) {
+            Err(Errno::EINTR) => {}
+            outcome => return outcome.is_ok(),
+        }
+    }
 }
 
 fn describe(range: &Range<u64>, intent: Option<Direction>) -> libc::flock {

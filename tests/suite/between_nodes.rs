@@ -49,6 +49,19 @@ pub fn cases_pass(cluster: &Arc<Cluster>, hosts: &[&str], mode: Mode) {
     };
 }
 
+/// Nothing is lost in the holes of strided writes, and they are rewritten where the store's locks span the nodes.
+pub fn holes_are_safe(cluster: &Arc<Cluster>) {
+    let rewrites = if cluster.store() == Store::Slow { "0" } else { "1" };
+    pass(&Job::on(cluster, &TWO_NODES, 2).env("STORE_REWRITES", rewrites), "holes");
+}
+
+/// With a progress thread, nonblocking collectives cross nodes, and every rank still sees its own writes.
+pub fn progress_thread_serves(cluster: &Arc<Cluster>) {
+    let job = || Job::on(cluster, &TWO_NODES, 2).env("ADIO_PROGRESS_THREAD", "1");
+    pass(&job(), "progress_thread,own_writes,handover");
+    models_hold(job(), Mode::Cached, 70, 40);
+}
+
 /// Both models hold: ranks that keep to their own bytes, and overlapping steps ordered by sync, barrier, sync.
 pub fn models_hold(job: Job, mode: Mode, seed: usize, steps: usize) {
     let job = seeded(mode.apply(job), seed + mode as usize).env("MODEL_STEPS", steps.to_string());

@@ -7,7 +7,8 @@ use adio_tests::{Cluster, Job, Store, coll_perf};
 
 use crate::between_nodes::Mode::{self, Cached, LazilyCached, Relaxed, Uncached};
 use crate::between_nodes::{
-    TWO_NODES, cases_pass, hints_tell_what_is_in_effect, models_hold, models_hold_on_three_nodes,
+    TWO_NODES, cases_pass, hints_tell_what_is_in_effect, holes_are_safe, models_hold, models_hold_on_three_nodes,
+    progress_thread_serves,
 };
 use crate::clients::{self, assert_served};
 
@@ -36,6 +37,8 @@ macro_rules! on_every_store {
             models_uncached: models_hold_on_three_nodes(&CLUSTER, Uncached, STEPS),
             models_cached: models_hold_on_three_nodes(&CLUSTER, Cached, STEPS),
             models_relaxed: models_hold_on_three_nodes(&CLUSTER, Relaxed, STEPS),
+            holes: holes_are_safe(&CLUSTER),
+            progress_thread: progress_thread_serves(&CLUSTER),
             hints_in_effect: hints_tell_what_is_in_effect(&CLUSTER),
         }
     };

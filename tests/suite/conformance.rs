@@ -64,6 +64,21 @@ fn a_sieve_loses_no_neighbour() {
 }
 
 #[test]
+fn holes() {
+    pass(&Job::new(3).nodes(2), "holes");
+}
+
+#[test]
+fn with_a_progress_thread() {
+    let job = || Job::new(3).nodes(2).env("ADIO_PROGRESS_THREAD", "1").env("ADIO_LOG", "1");
+    let outcome = pass(&job(), "progress_thread");
+    assert!(outcome.stderr.contains("all ranks' workers") && !outcome.stderr.contains("node's workers"), "{outcome}");
+    for job in [two_phase(job()), cached(job())] {
+        pass(&job, "consistency,end_of_file,errors,failing_writes,requests,shared_pointer,split");
+    }
+}
+
+#[test]
 fn large() {
     for job in [Job::new(2), two_phase(Job::new(3).nodes(2)), cached(Job::new(2))] {
         pass(&job, "large");

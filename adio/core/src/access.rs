@@ -26,6 +26,15 @@ impl Access {
         Self { direction: self.direction, file: self.file.part(data.clone()), memory: self.memory.part(data) }
     }
 
+    /// Puts a write's bytes into `window`, which holds the file's bytes from `origin` on, and leaves the others.
+    ///
+    /// # Panics
+    /// If the access reaches outside `window`.
+    pub fn overlay(&self, window: &mut [u8], origin: u64) {
+        // SAFETY: the window is an exclusive slice.
+        unsafe { self.copy(window.into(), origin) }
+    }
+
     /// Copies to (for a write) or from (for a read) `window`, which holds the file's bytes from `origin` on.
     /// The bytes between the access's own are not touched.
     ///

@@ -8,10 +8,11 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::access::Access;
 use crate::hints::Hints;
 use crate::memory::Region;
 use crate::queue::Queue;
-use crate::stats::Recorder;
+use crate::stats::{Phase, Recorder};
 use crate::sync::Ticket;
 use crate::{Direction, Error, ErrorKind, Result};
 
@@ -64,6 +65,12 @@ pub trait Handle: Send + Sync {
 
     /// Stores all of `from` at `offset`.
     fn write_at(&self, offset: u64, from: &[u8]) -> Result<()>;
+
+    /// Makes a strided `write` with one read and one write of its bounds, through `scratch`, while every other writer
+    /// is kept out. False where that cannot be had now: the caller then writes run by run.
+    fn read_modify_write(&self, write: &Access, scratch: &mut Vec<u8>) -> Result<bool> {
+        rewrite_under_lock(self, write, scratch)
+    }
 
     /// Makes what this process wrote durable.
     fn sync(&self) -> Result<()>;
@@ -134,6 +141,26 @@ pub trait Handle: Send + Sync {
     fn close(&self) -> Result<()> {
         Ok(())
     }
+}
+
+/// [`Handle::read_modify_write`] where every write takes a lock.
+#[doc(hidden)]
+pub fn rewrite_under_lock(store: &(impl Handle + ?Sized), write: &Access, scratch: &mut Vec<u8>) -> Result<bool> {
+    let (bounds, mut is_done) = (write.file.bounds(), false);
+    if store.facts().writes_lock {
+        store.with_lock(bounds.clone(), Direction::Write, &mut || {
+            let window = crate::memory::room(scratch, write.file.span());
+            // A file that may only be written still takes its runs one by one.
+            let Ok(filled) = store.read_at(bounds.start, window) else { return Ok(()) };
+            let copying = store.stats().span(Phase::Copy);
+            window[filled..].fill(0);
+            write.overlay(window, bounds.start);
+            drop(copying);
+            is_done = true;
+            store.write_at(bounds.start, window)
+        })?;
+    }
+    Ok(is_done)
 }
 
 /// A part of a file in this process's memory.
@@ -262,6 +289,10 @@ pub struct Capabilities {
     pub needs_locks: bool,
     /// Whom [`Handle::with_lock`] excludes.
     pub locks: LockScope,
+    /// Every writer shows itself by a lease, so [`Handle::read_modify_write`] can wait until there is none.
+    pub leases_writes: bool,
+    /// Calls from several threads overlap, and none waits for a lock that another thread holds.
+    pub parallel_calls: bool,
     /// The size of call that the store prefers; at least 1.
     pub block_size: u64,
 }
@@ -278,6 +309,8 @@ impl Capabilities {
             coherent: local,
             needs_locks: false,
             locks,
+            leases_writes: false,
+            parallel_calls: false,
             block_size: 1,
         }
     }
@@ -286,28 +319,35 @@ impl Capabilities {
     #[must_use]
     pub fn for_one_node(self) -> Self {
         let locks = if self.locks == LockScope::None { LockScope::None } else { LockScope::Global };
-        Self { coherent: true, locks, ..self }
+        Self { coherent: true, locks, leases_writes: self.sees_all_writers(), ..self }
+    }
+
+    /// Whether the leases of writers on any node, of any job, show here.
+    pub fn sees_all_writers(self) -> bool {
+        self.leases_writes && self.locks == LockScope::Global
     }
 
     /// The same store behind a layer that has to see every transfer, and makes each take longer.
     #[must_use]
     pub fn by_slow_calls(self) -> Self {
-        Self { mappable: false, cheap_calls: false, ..self }
+        Self { mappable: false, cheap_calls: false, leases_writes: false, parallel_calls: false, ..self }
     }
 
     /// Words that grow with weakness, so that their maximum over the ranks describes the weakest.
     #[doc(hidden)]
-    pub fn to_weaknesses(self) -> [u64; 8] {
-        let Self { mappable, cheap_calls, late_errors, node_local, coherent, needs_locks, locks, block_size } = self;
-        let [a, b, c, d, e, f] =
-            [!mappable, !cheap_calls, late_errors, !node_local, !coherent, needs_locks].map(u64::from);
-        [a, b, c, d, e, f, LockScope::Global as u64 - locks as u64, block_size]
+    pub fn to_weaknesses(self) -> [u64; 10] {
+        let strengths = [self.mappable, self.cheap_calls, self.node_local, self.coherent];
+        let [a, b, c, d] = strengths.map(|strength| u64::from(!strength));
+        let [e, f, g, h] =
+            [self.late_errors, self.needs_locks, !self.leases_writes, !self.parallel_calls].map(u64::from);
+        [a, b, c, d, e, f, g, h, LockScope::Global as u64 - self.locks as u64, self.block_size]
     }
 
     /// The inverse of [`to_weaknesses`](Self::to_weaknesses).
     #[doc(hidden)]
-    pub fn from_weaknesses([flags @ .., locks, block_size]: [u64; 8]) -> Self {
-        let [unmappable, dear_calls, late_errors, remote, incoherent, needs_locks] = flags.map(|flag| flag != 0);
+    pub fn from_weaknesses([flags @ .., locks, block_size]: [u64; 10]) -> Self {
+        let [unmappable, dear_calls, remote, incoherent, late_errors, needs_locks, no_leases, serial_calls] =
+            flags.map(|flag| flag != 0);
         Self {
             mappable: !unmappable,
             cheap_calls: !dear_calls,
@@ -316,6 +356,8 @@ impl Capabilities {
             coherent: !incoherent,
             needs_locks,
             locks: [LockScope::Global, LockScope::Node].get(locks as usize).copied().unwrap_or(LockScope::None),
+            leases_writes: !no_leases,
+            parallel_calls: !serial_calls,
             block_size,
         }
     }

@@ -8,6 +8,9 @@ macro_rules! forward {
     (@facts $inner:ident) => { $crate::forward!(@ $inner facts() -> &$crate::driver::Facts); };
     (@read_at $inner:ident) => { $crate::forward!(@ $inner read_at(offset: u64, into: &mut [u8]) -> $crate::Result<usize>); };
     (@write_at $inner:ident) => { $crate::forward!(@ $inner write_at(offset: u64, from: &[u8]) -> $crate::Result<()>); };
+    (@read_modify_write $inner:ident) => {
+        $crate::forward!(@ $inner read_modify_write(write: &$crate::access::Access, scratch: &mut Vec<u8>) -> $crate::Result<bool>);
+    };
     (@sync $inner:ident) => { $crate::forward!(@ $inner sync() -> $crate::Result<()>); };
     (@capabilities $inner:ident) => { $crate::forward!(@ $inner capabilities() -> $crate::driver::Capabilities); };
     (@publish $inner:ident) => { $crate::forward!(@ $inner publish() -> $crate::Result<()>); };

@@ -243,7 +243,7 @@ rules! { |case|
     }
     "independent" => {
         case.would_map() && !(case.file.span() <= SIEVED_SPAN && case.may_sieve()) => Map "the store can be mapped, and it is large or dense enough",
-        case.may_sieve() => Sieve "it is strided, and it reads or every write takes a lock that spans the job",
+        case.may_sieve() => Sieve "it is strided, and it reads or other writers can be kept out by locks that span the job",
         true => Runs "it is one run, or may not touch the bytes between its runs",
     }
 }
@@ -321,10 +321,11 @@ impl Case<'_> {
         pays && self.conditions.store.mappable && !self.conditions.writes_lock && self.file.is_ordered()
     }
 
-    /// A sieved write rewrites its holes, which is safe only where every other writer waits for its lock.
+    /// A sieved write rewrites its holes, which is safe only where every other writer can be kept out.
     fn may_sieve(&self) -> bool {
+        let keeps_writers_out = self.conditions.writes_lock || self.conditions.store.sees_all_writers();
         self.file.run_count() > 1
             && self.conditions.hints.sieving(self.direction) != Toggle::Disable
-            && (self.direction == Direction::Read || self.conditions.writes_lock)
+            && (self.direction == Direction::Read || keeps_writers_out)
     }
 }

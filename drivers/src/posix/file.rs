@@ -3,20 +3,29 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use adio_core::driver::{Capabilities, Create, Facts, Handle, Mapping, OpenOptions};
+use adio_core::access::Access;
+use adio_core::driver::{Capabilities, Create, Facts, Handle, LockScope, Mapping, OpenOptions};
 use adio_core::posix::{FileSystem, client};
 use adio_core::{Direction, Error, Result};
 use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, fallocate};
 
-use super::file_system::{flush_publishes, is_exported, lock_scope};
+use super::file_system::{FuseClient, fuse_client, is_exported, lock_scope};
 use super::mapping::MappedWindow;
-use super::reader::Reader;
+use super::reader::{Reader, fill};
+use super::rewrite::{rewrite, store};
+use super::write_lease::WriteLease;
+use super::writeback::{Publication, Writeback};
 use crate::range_lock::{RangeLocks, is_contested};
+
+/// How long a read-modify-write waits for other writers: less than its runs would take one by one.
+const PATIENCE_A_RUN: Duration = Duration::from_micros(100);
+const LONGEST_PATIENCE: Duration = Duration::from_millis(250);
 
 /// A file that is read with `pread` and written with `pwrite`.
 pub struct PosixFile {
@@ -26,7 +35,9 @@ pub struct PosixFile {
     block_size: u64,
     /// Where nothing is known of the client.
     pub(super) reader: Option<Arc<Reader>>,
-    flush_publishes: OnceLock<bool>,
+    writeback: Writeback,
+    /// For a writer, where locks may span nodes and the client is known well enough to read holes for certain.
+    lease: Option<Arc<WriteLease>>,
     locks: RangeLocks,
     is_regular: bool,
     is_readable: bool,
@@ -77,15 +88,27 @@ impl PosixFile {
             ..Facts::default()
         };
         let (file, locks) = (Arc::new(file), RangeLocks::default());
-        let reader =
-            (file_system == FileSystem::Unknown && is_regular).then(|| Reader::new(file.clone(), metadata.dev()));
+        let is_unknown = file_system == FileSystem::Unknown;
+        let client = (is_unknown && is_regular).then(|| fuse_client(metadata.dev())).flatten();
+        let reader = (is_unknown && is_regular).then(|| Reader::new(file.clone(), client == Some(FuseClient::MooseFs)));
+        let publication = match client {
+            Some(FuseClient::Gluster) => Publication::FlushAndStat,
+            _ if is_unknown => Publication::Sync,
+            _ => Publication::Flush,
+        };
+        let writeback = Writeback { file: file.clone(), is_regular, publication };
+        // On NFS, every write takes a lock.
+        let has_leases = client.is_some() || (facts.locks == LockScope::Global && file_system != FileSystem::Nfs);
+        let lease = (has_leases && is_regular && is_writable)
+            .then(|| WriteLease::new(writeback.clone(), file_system.is_coherent(), is_readable));
         Ok(Self {
             file,
             facts,
             file_system,
             block_size: metadata.blksize().max(1),
             reader,
-            flush_publishes: OnceLock::new(),
+            writeback,
+            lease,
             locks,
             is_regular,
             is_readable,
@@ -98,8 +121,29 @@ impl PosixFile {
         &mut self.facts
     }
 
-    /// The open file, for calls that only one file system knows.
+    fn writing(&self, write: impl FnOnce() -> Result<()>) -> Result<()> {
+        match &self.lease {
+            Some(lease) => lease.cover(write),
+            None => write(),
+        }
+    }
+
+    fn noting_publish(&self, publish: impl FnOnce() -> Result<()>) -> Result<()> {
+        match &self.lease {
+            Some(lease) => lease.note_publish(publish),
+            None => publish(),
+        }
+    }
+
+    /// The open file, for calls that write nothing.
+    pub(crate) fn for_ioctls(&self) -> &File {
+        &self.file
+    }
+
+    /// The open file, for calls that only one file system knows. They may write, so from now until the close nobody
+    /// rewrites the holes of a strided write.
     pub fn descriptor(&self) -> &Arc<File> {
+        self.lease.iter().for_each(|lease| _ = lease.begin_write());
         &self.file
     }
 }
@@ -113,6 +157,8 @@ impl Handle for PosixFile {
         let mut capabilities = Capabilities::implied_by(&self.facts);
         capabilities.node_local = self.file_system.is_node_local();
         capabilities.block_size = self.block_size;
+        capabilities.leases_writes = self.lease.is_some();
+        capabilities.parallel_calls = self.is_regular && !capabilities.node_local;
         // No client keeps the bytes of a device.
         capabilities.coherent = self.file_system.is_coherent() || !self.is_regular;
         // The server's own writes must keep out of its clients' read-modify-writes too.
@@ -123,38 +169,33 @@ impl Handle for PosixFile {
 
     fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<usize> {
         let reader = self.reader.as_ref().map(|reader| reader.descriptor());
-        let (file, mut filled) = (reader.as_ref().unwrap_or(&self.file), 0);
-        while filled < into.len() {
-            let at = offset + filled as u64;
-            match file.read_at(&mut into[filled..], at) {
-                Ok(0) => break,
-                Ok(count) => filled += count,
-                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
-                Err(cause) => return Err(Error::system(format_args!("read at byte {at}"), cause)),
-            }
-        }
-        Ok(filled)
+        fill(reader.as_ref().unwrap_or(&self.file), offset, into)
     }
 
     fn write_at(&self, offset: u64, from: &[u8]) -> Result<()> {
-        let failure = |cause| Error::system(format_args!("write {} bytes at byte {offset}", from.len()), cause);
-        self.file.write_all_at(from, offset).map_err(failure)
+        self.writing(|| store(&self.file, offset, from))
+    }
+
+    fn read_modify_write(&self, write: &Access, scratch: &mut Vec<u8>) -> Result<bool> {
+        let lease =
+            self.lease.as_ref().filter(|lease| self.is_readable && write.file.is_ordered() && !lease.is_file_locked());
+        let Some(lease) = lease else { return Ok(false) };
+        let runs = write.file.run_count().try_into().unwrap_or(u32::MAX);
+        let (deadline, mut is_done) = (Instant::now() + LONGEST_PATIENCE.min(PATIENCE_A_RUN * runs), false);
+        self.with_lock(write.file.bounds(), Direction::Write, &mut || {
+            is_done =
+                lease.exclude(deadline, || rewrite(&self.file, self.file_system.is_coherent(), write, scratch))?;
+            Ok(())
+        })?;
+        Ok(is_done)
     }
 
     fn sync(&self) -> Result<()> {
-        match self.file.sync_data() {
-            // A device such as /dev/null has nothing to make durable.
-            Err(cause) if !self.is_regular && cause.raw_os_error() == Some(libc::EINVAL) => Ok(()),
-            synced => synced.map_err(|cause| Error::system("sync the file", cause)),
-        }
+        self.noting_publish(|| self.writeback.sync())
     }
 
     fn publish(&self) -> Result<()> {
-        let device = self.facts.inode.unwrap_or_default().0;
-        if !self.flush_publishes.get_or_init(|| flush_publishes(self.file_system, device)) {
-            return self.sync();
-        }
-        client::flush(&self.file).map_err(|cause| Error::system("send the writes to the server", cause))
+        self.noting_publish(|| self.writeback.publish())
     }
 
     fn refresh(&self, range: Range<u64>) -> Result<()> {
@@ -179,8 +220,8 @@ impl Handle for PosixFile {
             return Ok(());
         }
         // glibc falls back to touching every block where the file system cannot reserve.
-        nix::fcntl::posix_fallocate(&*self.file, 0, size as i64)
-            .map_err(|cause| Error::system(format_args!("allocate {size} bytes"), cause))
+        let failure = |cause| Error::system(format_args!("allocate {size} bytes"), cause);
+        self.writing(|| nix::fcntl::posix_fallocate(&*self.file, 0, size as i64).map_err(failure))
     }
 
     fn with_lock(&self, range: Range<u64>, intent: Direction, guarded: &mut dyn FnMut() -> Result<()>) -> Result<()> {
@@ -208,6 +249,7 @@ impl Handle for PosixFile {
         if !self.capabilities().late_errors || !self.is_writable {
             return Ok(());
         }
-        client::flush(&self.file).map_err(|cause| Error::system("close the file", cause))
+        let ended = self.lease.as_ref().map_or(Ok(()), |lease| lease.close());
+        ended.and(client::flush(&self.file).map_err(|cause| Error::system("close the file", cause)))
     }
 }

@@ -26,15 +26,18 @@ pub(super) fn lock_scope(file_system: FileSystem, file: &File, device: u64) -> L
     }
 }
 
-/// Whether the client on `device` is known to wait for its writes at a close. That of MooseFS does not.
-pub(super) fn flush_publishes(file_system: FileSystem, device: u64) -> bool {
-    file_system != FileSystem::Unknown || mount_of(&mounts(), device).is_some_and(|it| it.fs_type == "fuse.glusterfs")
+/// The clients in user space whose ways are known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum FuseClient {
+    Gluster,
+    MooseFs,
 }
 
-/// Its mounts have the type `fuse`, and the source `mfs#HOST:PORT`.
-pub(super) fn is_moosefs(device: u64) -> bool {
-    let mount = mount_of(&mounts(), device).filter(|mount| mount.fs_type.starts_with("fuse"));
-    mount.and_then(|mount| mount.mount_source).is_some_and(|source| source.starts_with("mfs"))
+pub(super) fn fuse_client(device: u64) -> Option<FuseClient> {
+    let mount = mount_of(&mounts(), device).filter(|mount| mount.fs_type.starts_with("fuse"))?;
+    // The mounts of MooseFS have the type `fuse`, and the source `mfs#HOST:PORT`.
+    let is_moosefs = mount.mount_source.is_some_and(|source| source.starts_with("mfs"));
+    (mount.fs_type == "fuse.glusterfs").then_some(FuseClient::Gluster).or(is_moosefs.then_some(FuseClient::MooseFs))
 }
 
 /// Whether this machine's NFS server offers a folder on `device`.

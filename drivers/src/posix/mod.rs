@@ -6,6 +6,9 @@ mod file;
 mod file_system;
 mod mapping;
 mod reader;
+mod rewrite;
+mod write_lease;
+mod writeback;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -17,6 +20,7 @@ use adio_core::{Error, Result};
 pub(crate) use adio_core::posix::{FileSystem, client, folder_of, follow_links};
 pub use aio::AioFile;
 pub use file::PosixFile;
+pub(crate) use write_lease::FIRST_LEASE_BYTE;
 
 /// Plain POSIX calls, which work on any mounted file system.
 #[derive(Clone, Copy, Debug, Default)]

@@ -6,17 +6,15 @@
 
 use std::fs::File;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::OpenOptionsExt;
-use std::sync::{Arc, OnceLock};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::sync::Arc;
 
+use adio_core::{Error, Result};
 use parking_lot::Mutex;
-
-use super::file_system::is_moosefs;
 
 pub(super) struct Reader {
     original: Arc<File>,
-    device: u64,
-    is_direct: OnceLock<bool>,
+    is_direct: bool,
     state: Mutex<Freshness>,
 }
 
@@ -27,8 +25,8 @@ enum Freshness {
 }
 
 impl Reader {
-    pub(super) fn new(original: Arc<File>, device: u64) -> Arc<Self> {
-        Arc::new(Self { original, device, is_direct: OnceLock::new(), state: Mutex::new(Freshness::Unread) })
+    pub(super) fn new(original: Arc<File>, is_direct: bool) -> Arc<Self> {
+        Arc::new(Self { original, is_direct, state: Mutex::new(Freshness::Unread) })
     }
 
     /// Makes the next read start from nothing.
@@ -40,20 +38,37 @@ impl Reader {
     }
 
     pub(super) fn descriptor(&self) -> Arc<File> {
-        let is_direct = *self.is_direct.get_or_init(|| is_moosefs(self.device));
         let mut state = self.state.lock();
         let descriptor = match &*state {
             Freshness::Reading(descriptor) => return descriptor.clone(),
-            Freshness::Unread if !is_direct => self.original.clone(),
+            Freshness::Unread if !self.is_direct => self.original.clone(),
             // Out of descriptors or permissions, the server's own word to the client has to do.
             Freshness::Unread | Freshness::Stale => {
-                let path = format!("/proc/self/fd/{}", self.original.as_raw_fd());
-                let flags = if is_direct { libc::O_DIRECT } else { 0 };
-                let reopened = File::options().read(true).custom_flags(flags).open(path);
-                reopened.map_or_else(|_| self.original.clone(), Arc::new)
+                reopen(&self.original, self.is_direct).map_or_else(|_| self.original.clone(), Arc::new)
             }
         };
         *state = Freshness::Reading(descriptor.clone());
         descriptor
     }
+}
+
+/// A new open for reading, whatever the file is called by now.
+pub(super) fn reopen(file: &File, is_direct: bool) -> std::io::Result<File> {
+    let flags = if is_direct { libc::O_DIRECT } else { 0 };
+    File::options().read(true).custom_flags(flags).open(format!("/proc/self/fd/{}", file.as_raw_fd()))
+}
+
+/// Fills `into` from `offset` on, and returns the count, which is short only at the end of the file.
+pub(super) fn fill(file: &File, offset: u64, into: &mut [u8]) -> Result<usize> {
+    let mut filled = 0;
+    while filled < into.len() {
+        let at = offset + filled as u64;
+        match file.read_at(&mut into[filled..], at) {
+            Ok(0) => break,
+            Ok(count) => filled += count,
+            Err(cause) if cause.kind() == std::io::ErrorKind::Interrupted => {}
+            Err(cause) => return Err(Error::system(format_args!("read at byte {at}"), cause)),
+        }
+    }
+    Ok(filled)
 }

@@ -5,6 +5,7 @@ mod queue;
 use std::ops::Range;
 use std::sync::Arc;
 
+use adio_core::access::Access;
 use adio_core::driver::{Cache, Handle, Mapping};
 use adio_core::hints::Hints;
 use adio_core::memory::Region;
@@ -44,6 +45,10 @@ impl Handle for Timed {
 
     fn write_at(&self, offset: u64, from: &[u8]) -> Result<()> {
         self.io(|inner| inner.write_at(offset, from))
+    }
+
+    fn read_modify_write(&self, write: &Access, scratch: &mut Vec<u8>) -> Result<bool> {
+        self.io(|inner| inner.read_modify_write(write, scratch))
     }
 
     fn sync(&self) -> Result<()> {

@@ -64,7 +64,7 @@ impl Dialect for BeeGfs {
     fn layout(opening: &StripedOpen<'_>, file: &PosixFile) -> io::Result<(u32, u16)> {
         let mut reply = [0; INFO_LEN];
         // SAFETY: the record has the size that the request names, and holds no pointer.
-        unsafe { opening.kernel.ioctl(file.descriptor(), GET_STRIPE_INFO, &mut reply) }?;
+        unsafe { opening.kernel.ioctl(file.for_ioctls(), GET_STRIPE_INFO, &mut reply) }?;
         Ok((u32::from_ne_bytes(field(&reply, 4)), u16::from_ne_bytes(field(&reply, 8))))
     }
 }

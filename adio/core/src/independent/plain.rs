@@ -7,11 +7,44 @@ use crate::access::Access;
 use crate::driver::Handle;
 use crate::layout::Footprint;
 use crate::memory::Region;
-use crate::stats::Phase;
+use crate::route::REMOTE_CALL;
+use crate::stats::{Event, Phase};
+use crate::sync::side_by_side;
 use crate::{Direction, Result};
+
+const LANES: u64 = 4;
+/// So many calls pay for a thread.
+const RUNS_A_LANE: u64 = 16;
 
 impl Independent<'_> {
     pub(super) fn plain(&mut self, access: &Access) -> Result<u64> {
+        let file = &access.file;
+        if access.direction == Direction::Write {
+            let has_small_runs = file.run_count() >= LANES * RUNS_A_LANE && file.len() / file.run_count() < REMOTE_CALL;
+            if has_small_runs && !self.conditions.store.cheap_calls && self.store.cache().is_none() {
+                self.store.stats().count(Event::SingleRun, file.run_count());
+            }
+            if has_small_runs && self.conditions.store.parallel_calls && file.is_ordered() {
+                return self.side_by_side(access);
+            }
+        }
+        self.in_order(access)
+    }
+
+    /// Each call waits for the network, so several threads make them.
+    fn side_by_side(&mut self, write: &Access) -> Result<u64> {
+        let (store, len) = (self.store, write.file.len());
+        let mut hints = self.conditions.hints.clone();
+        hints.ind_wr_buffer_size.0 = hints.ind_wr_buffer_size.0.div_ceil(LANES);
+        self.scratch = Vec::new();
+        let lane = |lane: u64| {
+            let part = write.part(len / LANES * lane..if lane + 1 == LANES { len } else { len / LANES * (lane + 1) });
+            Independent::new(store, &hints).in_order(&part)
+        };
+        side_by_side(LANES, lane).into_iter().sum()
+    }
+
+    fn in_order(&mut self, access: &Access) -> Result<u64> {
         let store = self.store;
         if let Some(memory) = access.memory.contiguous() {
             // SAFETY: a buffer's bytes are its access's to use.
@@ -20,7 +53,7 @@ impl Independent<'_> {
         let step = self.buffer_size(access.direction);
         let carry = |data| {
             let piece = access.part(data);
-            if piece.memory.contiguous().is_some() { self.plain(&piece) } else { self.staged(&piece) }
+            if piece.memory.contiguous().is_some() { self.in_order(&piece) } else { self.staged(&piece) }
         };
         in_pieces(access.file.len(), |start| start + step, carry)
     }

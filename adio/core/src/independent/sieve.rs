@@ -45,7 +45,8 @@ impl Independent<'_> {
         }
         match access.direction {
             Direction::Read => self.read_across(access),
-            Direction::Write => self.rewrite(access),
+            Direction::Write if self.store.read_modify_write(access, &mut self.scratch)? => Ok(file.len()),
+            Direction::Write => self.plain(access),
         }
     }
 
@@ -59,33 +60,19 @@ impl Independent<'_> {
         unsafe { access.part(0..moved).copy(window[..filled].as_mut().into(), origin) };
         Ok(moved)
     }
-
-    fn rewrite(&mut self, access: &Access) -> Result<u64> {
-        let (store, origin) = (self.store, access.file.bounds().start);
-        store.with_lock(access.file.bounds(), Direction::Write, &mut || {
-            let window = self.scratch(access.file.span());
-            // A file that may only be written still takes its runs one by one.
-            let Ok(filled) = store.read_at(origin, window) else { return self.plain(access).map(drop) };
-            let copying = store.stats().span(Phase::Copy);
-            window[filled..].fill(0);
-            // SAFETY: the window is an exclusive slice.
-            unsafe { access.copy((&mut *window).into(), origin) };
-            drop(copying);
-            store.write_at(origin, window)
-        })?;
-        Ok(access.file.len())
-    }
 }
 
 /// Where the data from `start` on has spread over `limit` bytes of the file, or meets a large hole. Probing at
 /// intervals of `large_hole` finds every hole of twice that size, at a cost that does not grow with the runs.
 fn cluster_end(file: &Footprint, start: u64, limit: u64, large_hole: u64) -> u64 {
     let origin = file.offset_of(start);
-    for probe in (origin + large_hole..origin + limit).step_by(large_hole as usize) {
+    // Windows on one grid: interleaved writers then wait for each other only in the same window.
+    let end = if file.bounds().end - origin <= limit { origin + limit } else { (origin + 1).next_multiple_of(limit) };
+    for probe in (origin + large_hole..end).step_by(large_hole as usize) {
         let below = file.bytes_below(probe);
         if below == file.len() || file.offset_of(below) - file.offset_of(below - 1) > 2 * large_hole {
             return below;
         }
     }
-    file.bytes_below(origin + limit)
+    file.bytes_below(end)
 }

@@ -15,7 +15,7 @@ const CACHE_SIZED: u64 = 256 << 10;
 pub(super) struct Independent<'a> {
     pub(super) store: &'a dyn Handle,
     pub(super) conditions: Conditions<'a>,
-    scratch: Vec<u8>,
+    pub(super) scratch: Vec<u8>,
 }
 
 impl<'a> Independent<'a> {
@@ -44,12 +44,7 @@ impl<'a> Independent<'a> {
     }
 
     pub(super) fn scratch(&mut self, len: u64) -> &mut [u8] {
-        if (self.scratch.len() as u64) < len {
-            // Freed first, so that the two never add up.
-            self.scratch = Vec::new();
-            self.scratch = vec![0; len as usize];
-        }
-        &mut self.scratch[..len as usize]
+        crate::memory::room(&mut self.scratch, len)
     }
 }
 

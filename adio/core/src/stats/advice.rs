@@ -32,6 +32,7 @@ pub(super) fn advise(summary: &Summary, hints: &Hints) -> Vec<&'static str> {
     let slow_writes = written > all.bytes / 2 && (written as f64) < FAST * times.blocked_in(Phase::Io) as f64 / 1e9;
     let computes = times.open.saturating_sub(blocked) >= blocked / 4;
     let cached = summary.count(Event::CachedByte) > 0;
+    let single_runs = summary.count(Event::SingleRun) >= 100 && weighs(Phase::Io);
     let stalled = summary.count(Event::CacheStall) > 0;
     let waits = cached && weighs(Phase::FlushWait) && !stalled;
 
@@ -51,6 +52,15 @@ pub(super) fn advise(summary: &Summary, hints: &Hints) -> Vec<&'static str> {
         (
             scattered(Some(Direction::Read), false) && hints.romio_ds_read == Toggle::Disable,
             "strided reads moved small pieces one by one: try romio_ds_read=automatic",
+        ),
+        (
+            single_runs && hints.romio_ds_write == Toggle::Disable,
+            "strided writes went out run by run: try romio_ds_write=automatic, with locks that span the nodes",
+        ),
+        (
+            single_runs && hints.romio_ds_write != Toggle::Disable,
+            "strided writes went out run by run, since other writers could not be kept out of their holes: \
+             mount with locks that span the nodes and try romio_ds_write=enable, or try adio_cache=relaxed",
         ),
         (
             scattered(None, false) && summary.ranks > 1 && weighs(Phase::Io),
@@ -120,6 +130,10 @@ mod tests {
         expect(&strided(READ_ALL), &[("romio_cb_read", "off")], &["romio_cb_read"]);
         expect(&strided(READ_ALL), &[("collective_buffering", "off")], &["collective_buffering"]);
         expect(&strided(READ), &[("romio_ds_read", "off")], &["romio_ds_read", "_all"]);
+        let mut holes = strided(WRITE_ALL);
+        holes.total.events[Event::SingleRun as usize] = STRIDED.runs;
+        expect(&holes, &[], &["romio_ds_write=enable"]);
+        expect(&holes, &[("romio_ds_write", "off")], &["romio_ds_write=automatic"]);
         let rounds = Summary::example(WRITE_ALL, STRIDED, &[(Phase::Exchange, 900)]);
         expect(&rounds, &[("cb_buffer_size", "4k")], &["cb_buffer_size"]);
         let chatter = Traffic { calls: 2000, bytes: 16_000, runs: 2000 };

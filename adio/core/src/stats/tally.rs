@@ -79,10 +79,12 @@ pub enum Event {
     CachedByte,
     /// A byte went from the cache to the global file.
     FlushedByte,
+    /// A short run of a strided write took a call of its own across the network.
+    SingleRun,
 }
 
 impl Event {
-    const COUNT: usize = Self::FlushedByte as usize + 1;
+    const COUNT: usize = Self::SingleRun as usize + 1;
 }
 
 /// Calls are classed by size: below each of these limits, and the rest.

@@ -95,7 +95,7 @@ mod tests {
         let kind = CallKind { direction: Direction::Write, collective: true, blocking: false };
         let traffic = Traffic { calls: 3, bytes: 96 << 20, runs: 3 << 19 };
         let mut summary = Summary::example(kind, traffic, &[(Phase::Copy, 2), (Phase::FlushWait, 250)]);
-        summary.total.events = [1, 2, 0, 192 << 20, 3 << 19];
+        summary.total.events = [1, 2, 0, 192 << 20, 3 << 19, 0];
         (summary.total.times.flush, summary.total.times.hidden_flush) = (2_000_000_000, 1_500_000_000);
         let expected = [
             "out: 2 ranks, open for 1.00 s",

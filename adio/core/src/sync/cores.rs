@@ -47,3 +47,20 @@ impl Cores {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sync::WorkQueue;
+
+    #[test]
+    fn a_worker_of_a_bound_rank_gets_the_cores_of_the_node() {
+        let node = Cores::of_this_thread();
+        let mut one = CpuSet::new();
+        one.set(nix::sched::sched_getcpu().unwrap()).unwrap();
+        sched_setaffinity(THIS_THREAD, &one).unwrap();
+        node.open_to_workers();
+        assert_eq!(WorkQueue::new(1).spawn(move || Ok((Cores::of_this_thread() == node).into())).wait().unwrap(), 1);
+        assert_eq!(sched_getaffinity(THIS_THREAD).unwrap(), one);
+    }
+}

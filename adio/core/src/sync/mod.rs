@@ -15,5 +15,6 @@ pub use segment::{Segment, SegmentKey, Shareable};
 pub use ticket::{COMPLETIONS, Completer, Ticket};
 pub use waiter::{Step, Waiter};
 pub use work_queue::WorkQueue;
+pub(crate) use work_queue::side_by_side;
 #[doc(hidden)]
 pub use {EventCount as Bell, WorkQueue as Lane};

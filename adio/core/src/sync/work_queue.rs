@@ -83,21 +83,39 @@ impl WorkQueue {
     }
 }
 
-/// Starts a thread that leaves the program's signals to the program's threads.
 fn start_worker(first: WorkQueue) -> std::io::Result<()> {
-    let mut blocked = SigSet::all();
-    [Signal::SIGBUS, Signal::SIGSEGV, Signal::SIGFPE, Signal::SIGILL].into_iter().for_each(|own| blocked.remove(own));
-    let before = blocked.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
-    let started = thread::Builder::new().name("adio-worker".into()).stack_size(STACK_BYTES).spawn(move || {
+    let work = move || {
         IS_WORKER.set(true);
         never_preempt();
         std::iter::once(first)
             .chain(std::iter::from_fn(|| HANDOVER.1.recv_timeout(IDLE_LIFETIME).ok()))
             .for_each(|queue| queue.drain());
-    });
+    };
+    start_thread(|thread| thread.spawn(work)).map(drop)
+}
+
+/// Runs `work` for each of so many `lanes` at once, or in turn where threads run short. It may borrow, as no job can.
+pub(crate) fn side_by_side(lanes: u64, work: impl Fn(u64) -> Result<u64> + Sync) -> Vec<Result<u64>> {
+    let run = &|lane| catch_panic(|| work(lane));
+    thread::scope(|scope| {
+        let start = |lane| (lane, start_thread(|thread| thread.spawn_scoped(scope, move || run(lane))));
+        let others: Vec<_> = (1..lanes).map(start).collect();
+        let finish = |(lane, thread): (u64, std::io::Result<thread::ScopedJoinHandle<'_, _>>)| {
+            thread.ok().and_then(|thread| thread.join().ok()).unwrap_or_else(|| run(lane))
+        };
+        std::iter::once(run(0)).chain(others.into_iter().map(finish)).collect()
+    })
+}
+
+/// Starts a thread that leaves the program's signals to the program's threads.
+fn start_thread<T>(spawn: impl FnOnce(thread::Builder) -> std::io::Result<T>) -> std::io::Result<T> {
+    let mut blocked = SigSet::all();
+    [Signal::SIGBUS, Signal::SIGSEGV, Signal::SIGFPE, Signal::SIGILL].into_iter().for_each(|own| blocked.remove(own));
+    let before = blocked.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+    let started = spawn(thread::Builder::new().name("adio-worker".into()).stack_size(STACK_BYTES));
     // Restoring a mask that was valid cannot fail.
     let _ = before.thread_set_mask();
-    started.map(drop)
+    started
 }
 
 /// Keeps a worker that wakes from taking the core of the thread that woke it. It still gets its fair share.

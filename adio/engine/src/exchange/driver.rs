@@ -83,6 +83,7 @@ impl<'a, A: FnOnce(&Access) -> Result<u64>> ExchangeDriver<'a, A> {
 
     fn perform(&mut self, action: ExchangeAction, node: &Node) {
         match action {
+            ExchangeAction::LockAhead(direction, mut chunks) => self.job.store.lock_ahead(direction, &mut chunks),
             ExchangeAction::Serve(chunk) => self.serve(chunk, node),
             ExchangeAction::Independent(access) => {
                 let moved = catch_panic(|| self.alone.take().expect("a call has one access")(&access));

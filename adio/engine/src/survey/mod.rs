@@ -51,7 +51,7 @@ impl Survey {
             (comm.place.nodes > 1 || !host::job::is_on_one_node()).into(),
             remembered.is_none().into(),
         ];
-        let mine: [u64; 19] = [&mine[..], &weaknesses].concat().try_into().expect("the lengths add up");
+        let mine: [u64; 21] = [&mine[..], &weaknesses].concat().try_into().expect("the lengths add up");
         let [driver, no_driver, inode, no_inode, machine, no_machine, rest @ ..] =
             comm.together(|group| group.agree(file.map(drop), mine))?;
         let [has_many_devices, size, count, spans_nodes, is_new, weaknesses @ ..] = rest;

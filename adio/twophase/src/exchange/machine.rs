@@ -232,7 +232,12 @@ impl Exchange {
     fn begin_shuffle(&mut self, pieces: Option<Vec<Piece>>, pooled: Vec<u64>, node: &Node) -> Stage {
         self.shuffle = pieces.zip(self.aggregation.clone()).and_then(|(pieces, aggregation)| {
             self.guard(|Self { call, mailbox, .. }| {
-                Ok(Shuffle::new(Schedule::new(call, &aggregation, node, pooled), call.access.clone()?, pieces, mailbox))
+                let schedule = Schedule::new(call, &aggregation, node, pooled);
+                if let Some(place) = schedule.own_place() {
+                    let chunks = schedule.domains.chunks_of(place, aggregation.bounds);
+                    mailbox.post(ExchangeAction::LockAhead(schedule.direction, Box::new(chunks)));
+                }
+                Ok(Shuffle::new(schedule, call.access.clone()?, pieces, mailbox))
             })
         });
         if self.call.network.is_none() {

@@ -1,8 +1,10 @@
 //! What an exchange asks of its driver, what it hears back, and what it says to other ranks.
 
-use adio_core::Result;
+use std::ops::Range;
+
 use adio_core::access::Access;
 use adio_core::memory::Region;
+use adio_core::{Direction, Result};
 use serde::{Deserialize, Serialize};
 
 use super::chunk_io::ChunkIo;
@@ -20,6 +22,8 @@ pub enum ExchangeAction {
     Cancel,
     /// `MPI_Iallreduce` with `MPI_MAX`.
     Reduce(Vec<u64>),
+    /// Tell the store which chunks this aggregator may serve, in order. It has no event.
+    LockAhead(Direction, Box<dyn Iterator<Item = Range<u64>> + Send>),
     /// Read or write one of this aggregator's chunks.
     Serve(ChunkIo),
     /// Aggregation would not pay: carry out this rank's own access.

@@ -27,11 +27,10 @@ impl Shuffle {
         let node_ranks = &schedule.aggregators.node_ranks;
         let is_near = |piece: &Piece| node_ranks[piece.aggregator].is_some() || schedule.place_in_pool(piece).is_some();
         let (near, far) = pieces.into_iter().partition(is_near);
-        let place = node_ranks.iter().position(|&node_rank| node_rank == Some(schedule.node_rank));
         Self {
             local_pieces: LocalPieces::new(&schedule, near),
             sender: Sender::new(&schedule, far, mailbox),
-            aggregator: place.map(|place| Aggregator::new(&schedule, place)),
+            aggregator: schedule.own_place().map(|place| Aggregator::new(&schedule, place)),
             schedule,
             access,
         }

@@ -63,7 +63,7 @@ pub(super) fn run(shape: &JobShape, calls: &mut [SimulatedCall], seed: u64) -> V
     let mut scheduler = Scheduler { shape, calls, rng, processes, pending, wire, file };
     scheduler.run();
 
-    let Scheduler { calls, processes, wire, file, .. } = scheduler;
+    let Scheduler { calls, processes, file, .. } = scheduler;
     assert_eq!(processes.iter().position(|process| process.call < calls.len()), None, "this rank has stalled");
     let mut before = &SparseFile::default();
     for (number, call) in calls.iter().enumerate() {
@@ -224,8 +224,13 @@ impl Scheduler<'_> {
     fn perform(&mut self, rank: usize, mut action: ExchangeAction) {
         let size = self.processes.len();
         let process = &mut self.processes[rank];
-        let has_no_event =
-            matches!(action, ExchangeAction::Probe(..) | ExchangeAction::Cancel | ExchangeAction::Invalidate);
+        let has_no_event = matches!(
+            action,
+            ExchangeAction::Probe(..)
+                | ExchangeAction::Cancel
+                | ExchangeAction::Invalidate
+                | ExchangeAction::LockAhead(..)
+        );
         process.actions_under_way += usize::from(!has_no_event);
         let direction = if matches!(action, ExchangeAction::Send(_)) { Direction::Write } else { Direction::Read };
         if let ExchangeAction::Send(packet) | ExchangeAction::Receive(packet) = &mut action {
@@ -248,6 +253,7 @@ impl Scheduler<'_> {
                 process.probes.clear();
                 self.wire.cancel(rank);
             }
+            ExchangeAction::LockAhead(..) => {}
             ExchangeAction::Invalidate => process.has_heard_news = true,
             ExchangeAction::Publish => {
                 process.has_unpublished = false;

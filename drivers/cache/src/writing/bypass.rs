@@ -5,6 +5,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use adio_core::access::Access;
 use adio_core::driver::{Facts, Handle, Mapping};
 use adio_core::stats::{Phase, Recorder};
 use adio_core::{Direction, Result, forward};
@@ -95,6 +96,12 @@ impl Handle for Bypass {
 
     fn write_at(&self, offset: u64, from: &[u8]) -> Result<()> {
         self.flushed()?.write_at(offset, from)
+    }
+
+    fn read_modify_write(&self, write: &Access, scratch: &mut Vec<u8>) -> Result<bool> {
+        let mut is_done = false;
+        let rewrite = || self.global.read_modify_write(write, scratch).map(|done| is_done = done);
+        locked::after_flush(|| self.flushed().map(drop), rewrite).map(|()| is_done)
     }
 
     fn sync(&self) -> Result<()> {

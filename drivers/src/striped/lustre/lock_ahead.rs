@@ -64,11 +64,11 @@ impl LockAheadFile {
 
     fn open_exact(&self) -> Result<PosixFile> {
         // The name may lead to another file by now.
-        let (name, hints) = (format!("/proc/self/fd/{}", self.file.descriptor().as_raw_fd()), Hints::default());
+        let (name, hints) = (format!("/proc/self/fd/{}", self.file.for_ioctls().as_raw_fd()), Hints::default());
         let (read, write) = (self.reads.is_some(), self.is_writable);
         let options = OpenOptions { read, write, ..OpenOptions::new(Create::Never, &hints) };
         let exact = PosixFile::open(&self.file.facts().driver, Path::new(&name), &options)?;
-        ioctl::forbid_expansion(&*self.kernel, exact.descriptor())
+        ioctl::forbid_expansion(&*self.kernel, exact.for_ioctls())
             .map_err(|cause| Error::system("keep locks from widening", cause))?;
         Ok(exact)
     }
@@ -77,7 +77,7 @@ impl LockAheadFile {
         let exact = self.exact.get_or_init(|| self.open_exact()).as_ref().map_err(Error::clone)?;
         let runs = chunks.chunk_by(|one, next| one.end == next.start);
         let extents: Vec<_> = runs.map(|run| run[0].start..run[run.len() - 1].end).collect();
-        ioctl::lock_ahead(&*self.kernel, exact.descriptor(), direction, &extents)
+        ioctl::lock_ahead(&*self.kernel, exact.for_ioctls(), direction, &extents)
             .map_err(|cause| Error::system("ask for locks", cause))
     }
 
@@ -115,6 +115,7 @@ impl LockAheadFile {
 
 impl Handle for LockAheadFile {
     forward!(file: facts, capabilities, sync, publish, refresh, size, resize, allocate, with_lock, is_locked);
+    forward!(file: read_modify_write);
 
     fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<usize> {
         self.transfer(Direction::Read, offset, into.len(), |file| file.read_at(offset, into))

@@ -49,7 +49,7 @@ impl Dialect for Lustre {
 
     fn create(opening: &StripedOpen<'_>, striping: Striping) -> Result<PosixFile> {
         let mut file = PosixFile::open_with_flags(Self::DRIVER, opening.path, opening.options, DELAY_LAYOUT)?;
-        match ioctl::set_layout(&*opening.kernel, file.descriptor(), striping) {
+        match ioctl::set_layout(&*opening.kernel, file.for_ioctls(), striping) {
             Ok(()) => {
                 file.facts_mut().first_target = striping.first_target;
                 return Ok(file);
@@ -62,11 +62,11 @@ impl Dialect for Lustre {
     }
 
     fn layout(opening: &StripedOpen<'_>, file: &PosixFile) -> io::Result<(u32, u16)> {
-        let striping = match layout::parse(&ioctl::get_layout(&*opening.kernel, file.descriptor())?)? {
+        let striping = match layout::parse(&ioctl::get_layout(&*opening.kernel, file.for_ioctls())?)? {
             Layout::Plain(striping) => striping,
             // A file that may be written may grow into its last component.
             Layout::Composite(components) if opening.options.write => composite::for_writing(&components),
-            Layout::Composite(components) => composite::for_reading(&components, file.descriptor().metadata()?.len()),
+            Layout::Composite(components) => composite::for_reading(&components, file.for_ioctls().metadata()?.len()),
         };
         let Some((size, width)) = striping else { return Ok((0, 0)) };
         let count = match width {
