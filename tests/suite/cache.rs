@@ -111,7 +111,8 @@ fn recovery_searches_the_folder_of_each_section() {
 #[test]
 fn a_full_store_fails_sync_and_close_on_every_rank_and_loses_nothing() {
     for nodes in [1, 2] {
-        let (store, job) = (SlowFs::mount(1000, 0), cached(nodes));
+        // Small rounds, so that each node has data to keep.
+        let (store, job) = (SlowFs::mount(1000, 0), cached(nodes).hint("cb_buffer_size", "256k"));
         store.fail_with(Errno::ENOSPC as i32);
         checkpoint(&job, "nospace", 0, &[store.path().join("file").to_str().unwrap()]).success();
         assert!(adio_cache(&job, &["flush"]).failure().stderr.contains("No space left"));

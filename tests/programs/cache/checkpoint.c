@@ -36,6 +36,9 @@ static MPI_File open_share(const char *name, int mode) {
 }
 
 static void expect_no_space(int code) {
+    static char text[MPI_MAX_ERROR_STRING];
+    MPI_Error_string(code, text, &(int){0});
+    context = text;
     FAILS(code, MPI_ERR_NO_SPACE);
     CHECK(text_has(code, "`adio cache flush --path "));
 }
