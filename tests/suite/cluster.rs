@@ -39,6 +39,7 @@ macro_rules! on_every_store {
             models_relaxed: models_hold_on_three_nodes(&CLUSTER, Relaxed, STEPS),
             holes: holes_are_safe(&CLUSTER),
             progress_thread: progress_thread_serves(&CLUSTER),
+            deferred_opens: crate::cases::pass(&Job::on(&CLUSTER, &TWO_NODES, 2), "deferred_opens"),
             hints_in_effect: hints_tell_what_is_in_effect(&CLUSTER),
         }
     };

@@ -5,7 +5,7 @@
 //! time, and none may call MPI. Errors need not name the file: the caller adds that.
 
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::access::Access;
@@ -58,6 +58,12 @@ pub trait Handle: Send + Sync {
     /// What this node's client of the store can do.
     fn capabilities(&self) -> Capabilities {
         Capabilities::implied_by(self.facts())
+    }
+
+    /// A link by which this node's other processes can open the same file, for as long as this handle is open.
+    /// With one, they wait for their first access, and ranks that only take part in collective calls open nothing.
+    fn alias(&self) -> Option<PathBuf> {
+        None
     }
 
     /// Fills `into` from `offset` on and returns the count, which is short only at the end of the file.
@@ -293,11 +299,16 @@ pub struct Capabilities {
     pub leases_writes: bool,
     /// Calls from several threads overlap, and none waits for a lock that another thread holds.
     pub parallel_calls: bool,
+    /// One [`Handle::sync`] serves the writes of all this node's processes.
+    pub sync_covers_node: bool,
     /// The size of call that the store prefers; at least 1.
     pub block_size: u64,
 }
 
 impl Capabilities {
+    #[doc(hidden)]
+    pub const WORDS: usize = 11;
+
     /// All that follows from `facts`. Whatever they leave open is taken at its weakest.
     pub fn implied_by(facts: &Facts) -> Self {
         let Facts { local, locks, .. } = *facts;
@@ -311,6 +322,7 @@ impl Capabilities {
             locks,
             leases_writes: false,
             parallel_calls: false,
+            sync_covers_node: false,
             block_size: 1,
         }
     }
@@ -335,18 +347,18 @@ impl Capabilities {
 
     /// Words that grow with weakness, so that their maximum over the ranks describes the weakest.
     #[doc(hidden)]
-    pub fn to_weaknesses(self) -> [u64; 10] {
-        let strengths = [self.mappable, self.cheap_calls, self.node_local, self.coherent];
-        let [a, b, c, d] = strengths.map(|strength| u64::from(!strength));
-        let [e, f, g, h] =
+    pub fn to_weaknesses(self) -> [u64; Self::WORDS] {
+        let strengths = [self.mappable, self.cheap_calls, self.node_local, self.coherent, self.sync_covers_node];
+        let [a, b, c, d, e] = strengths.map(|strength| u64::from(!strength));
+        let [f, g, h, i] =
             [self.late_errors, self.needs_locks, !self.leases_writes, !self.parallel_calls].map(u64::from);
-        [a, b, c, d, e, f, g, h, LockScope::Global as u64 - self.locks as u64, self.block_size]
+        [a, b, c, d, e, f, g, h, i, LockScope::Global as u64 - self.locks as u64, self.block_size]
     }
 
     /// The inverse of [`to_weaknesses`](Self::to_weaknesses).
     #[doc(hidden)]
-    pub fn from_weaknesses([flags @ .., locks, block_size]: [u64; 10]) -> Self {
-        let [unmappable, dear_calls, remote, incoherent, late_errors, needs_locks, no_leases, serial_calls] =
+    pub fn from_weaknesses([flags @ .., locks, block_size]: [u64; Self::WORDS]) -> Self {
+        let [unmappable, dear_calls, remote, incoherent, own_syncs, late_errors, needs_locks, no_leases, serial_calls] =
             flags.map(|flag| flag != 0);
         Self {
             mappable: !unmappable,
@@ -358,6 +370,7 @@ impl Capabilities {
             locks: [LockScope::Global, LockScope::Node].get(locks as usize).copied().unwrap_or(LockScope::None),
             leases_writes: !no_leases,
             parallel_calls: !serial_calls,
+            sync_covers_node: !own_syncs,
             block_size,
         }
     }

@@ -143,6 +143,12 @@ impl Error {
         wire::encode(&(self.kind, self.errno, &self.cause[..self.cause.floor_char_boundary(LONGEST_CAUSE)]))
     }
 
+    /// The same failure, for a rank that has only heard of it.
+    #[doc(hidden)]
+    pub fn on_another_rank(&self) -> Self {
+        self.reworded(format_args!("{} (on another rank)", self.cause))
+    }
+
     /// The inverse of [`to_bytes`](Self::to_bytes).
     #[doc(hidden)]
     pub fn from_bytes(bytes: &[u8]) -> Self {

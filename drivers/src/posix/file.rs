@@ -3,8 +3,9 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -42,6 +43,8 @@ pub struct PosixFile {
     is_regular: bool,
     is_readable: bool,
     is_writable: bool,
+    /// False if only its creator may have been let in.
+    may_reopen: bool,
 }
 
 impl PosixFile {
@@ -113,6 +116,7 @@ impl PosixFile {
             is_regular,
             is_readable,
             is_writable,
+            may_reopen: !is_writable || metadata.mode() & 0o600 == 0o600,
         })
     }
 
@@ -159,12 +163,21 @@ impl Handle for PosixFile {
         capabilities.block_size = self.block_size;
         capabilities.leases_writes = self.lease.is_some();
         capabilities.parallel_calls = self.is_regular && !capabilities.node_local;
+        // The kernel writes back a file's pages, and reports their errors, whichever descriptor asks.
+        capabilities.sync_covers_node =
+            self.is_regular && !matches!(self.file_system, FileSystem::Unknown | FileSystem::BeeGfs);
         // No client keeps the bytes of a device.
         capabilities.coherent = self.file_system.is_coherent() || !self.is_regular;
         // The server's own writes must keep out of its clients' read-modify-writes too.
         let is_served = capabilities.node_local && self.facts.inode.is_some_and(|(device, _)| is_exported(device));
         capabilities.needs_locks = self.file_system == FileSystem::Nfs || is_served;
         capabilities
+    }
+
+    fn alias(&self) -> Option<PathBuf> {
+        let is_worth_it = self.is_regular && !self.file_system.is_node_local();
+        (is_worth_it && self.may_reopen)
+            .then(|| format!("/proc/{}/fd/{}", std::process::id(), self.file.as_raw_fd()).into())
     }
 
     fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<usize> {

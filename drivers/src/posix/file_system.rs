@@ -4,12 +4,14 @@ use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 use adio_core::Direction;
 use adio_core::driver::LockScope;
 use adio_core::hints::parse_switch;
 use adio_core::posix::FileSystem;
 use nix::sys::stat::{major, minor};
+use parking_lot::Mutex;
 use procfs_core::process::MountInfo;
 
 use crate::range_lock::is_contested;
@@ -19,8 +21,8 @@ pub(super) fn lock_scope(file_system: FileSystem, file: &File, device: u64) -> L
     match file_system {
         FileSystem::Mappable | FileSystem::Local => LockScope::Node,
         FileSystem::Clustered => LockScope::Global,
-        FileSystem::Nfs => mount_of(&mounts(), device).map_or(LockScope::Node, nfs_scope),
-        FileSystem::Lustre => mount_of(&mounts(), device).map_or_else(|| probe(file), lustre_scope),
+        FileSystem::Nfs => find_mount(device).map_or(LockScope::Node, nfs_scope),
+        FileSystem::Lustre => find_mount(device).map_or_else(|| probe(file), lustre_scope),
         FileSystem::BeeGfs => beegfs_scope(Path::new("/proc/fs/beegfs")),
         FileSystem::Unknown => probe(file),
     }
@@ -34,7 +36,7 @@ pub(super) enum FuseClient {
 }
 
 pub(super) fn fuse_client(device: u64) -> Option<FuseClient> {
-    let mount = mount_of(&mounts(), device).filter(|mount| mount.fs_type.starts_with("fuse"))?;
+    let mount = find_mount(device).filter(|mount| mount.fs_type.starts_with("fuse"))?;
     // The mounts of MooseFS have the type `fuse`, and the source `mfs#HOST:PORT`.
     let is_moosefs = mount.mount_source.is_some_and(|source| source.starts_with("mfs"));
     (mount.fs_type == "fuse.glusterfs").then_some(FuseClient::Gluster).or(is_moosefs.then_some(FuseClient::MooseFs))
@@ -57,13 +59,20 @@ fn probe(file: &File) -> LockScope {
     is_contested(file, 0..1, Direction::Read).map_or(LockScope::None, |_| LockScope::Node)
 }
 
-fn mounts() -> String {
-    String::from_utf8_lossy(&fs::read("/proc/self/mountinfo").unwrap_or_default()).into_owned()
+/// The mount on `device`. Opens in quick succession share one reading of the list.
+fn find_mount(device: u64) -> Option<MountInfo> {
+    const LIFETIME: Duration = Duration::from_secs(1);
+    static LAST: Mutex<Option<(Instant, String)>> = Mutex::new(None);
+    let read = || String::from_utf8_lossy(&fs::read("/proc/self/mountinfo").unwrap_or_default()).into();
+    let mut last = LAST.lock();
+    let recent =
+        last.as_ref().filter(|(when, _)| when.elapsed() < LIFETIME).and_then(|(_, mounts)| mount_of(mounts, device));
+    recent.or_else(|| mount_of(&last.insert((Instant::now(), read())).1, device))
 }
 
 fn mount_of(mounts: &str, device: u64) -> Option<MountInfo> {
     let device = format!("{}:{}", major(device), minor(device));
-    mounts.lines().filter_map(|line| MountInfo::from_line(line).ok()).find(|mount| mount.majmin == device)
+    MountInfo::from_line(mounts.lines().find(|line| line.split(' ').nth(2) == Some(&device))?).ok()
 }
 
 fn nfs_scope(mount: MountInfo) -> LockScope {

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use adio_core::driver::Place;
 use adio_core::route::Progress;
 use adio_core::sync::{Cores, Waiter};
-use adio_core::{Error, ErrorKind, Result, log, wire};
+use adio_core::{Error, ErrorKind, Result, catch_panic, log, wire};
 use adio_twophase::{Node, NodeCounters};
 use parking_lot::Mutex;
 pub(crate) use pool::{CommLease, acquire, free_all};
@@ -113,6 +113,29 @@ impl FileComm {
         let mut bytes = if peers.rank == 0 { wire::encode(&value) } else { Vec::new() };
         peers.broadcast(0, &mut bytes);
         if peers.rank == 0 { value } else { wire::decode(&bytes).expect("all ranks run the same adio") }
+    }
+
+    /// Collective. What rank 0's `work` gives, or its failure. The others do not hold it up.
+    pub(crate) fn answer_of_first<T: Serialize + DeserializeOwned>(
+        &self,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let own = (self.mpi.rank == 0).then(|| catch_panic(work));
+        let failure = own.as_ref().and_then(|own| own.as_ref().err()).cloned();
+        let told = self.broadcast(own.map_or(Err(Vec::new()), |own| own.map_err(|error| error.to_bytes())));
+        told.map_err(|bytes| failure.unwrap_or_else(|| Error::from_bytes(&bytes).on_another_rank()))
+    }
+
+    /// Collective over the node. Its first rank's `value`, unless that takes more than about a kilobyte.
+    pub(crate) fn broadcast_on_node<T: Serialize + DeserializeOwned>(&self, value: Option<T>) -> Option<T> {
+        let mut node = self.node.lock();
+        node.start_gather(&wire::encode(&value));
+        FOR_NODE.until(&node.events(), || {
+            let mut first = None;
+            let read =
+                |rank, bytes: &[u8]| first = if rank == 0 { wire::decode(bytes).flatten() } else { first.take() };
+            node.test_gather(read).map(|()| first).into()
+        })
     }
 
     /// The private communicator, unless this process is alone.

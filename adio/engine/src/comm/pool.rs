@@ -1,4 +1,4 @@
-//! Keeps file communicators for the next open on the same communicator of the program: forming one costs far more than opening a file.
+//! Keeps file communicators for the next open by the same ranks: forming one costs far more than opening a file.
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
@@ -11,10 +11,12 @@ use super::FileComm;
 use crate::ffi::{self, MPI_Comm};
 use crate::host::{Attribute, Comm};
 
-/// Whether a communicator is kept is settled when it forms, since only opens come in the same order on every rank.
+/// The ranks settle whether a communicator is kept when it forms, since closes may come in any order.
 const KEPT_PER_COMMUNICATOR: usize = 2;
 
 static KEPT: Attribute<KeptComms> = Attribute::new();
+/// For the world, and for every communicator like it.
+static KEPT_FOR_WORLD: KeptComms = KeptComms(Mutex::new(Vec::new()));
 static POOL: Mutex<BTreeMap<u64, Pooled>> = Mutex::new(BTreeMap::new());
 
 struct Pooled {
@@ -53,38 +55,47 @@ impl Deref for CommLease {
     }
 }
 
-/// Collective over `handle`: a communicator of its ranks that no other file is using.
+/// Collective over `handle`: a communicator of its ranks that no other file is using, and whether all of them have
+/// passed the same `token`.
 ///
 /// # Safety
 /// `handle` is null or a valid communicator.
-pub(crate) unsafe fn acquire(handle: MPI_Comm) -> Result<CommLease> {
+pub(crate) unsafe fn acquire(handle: MPI_Comm, token: u64) -> Result<(CommLease, bool)> {
     // SAFETY: by the caller's word. A communicator of one never calls with it, and any other has its own duplicate.
     let program = unsafe { Comm::borrow(handle) }?;
     if program.size == 1 {
-        return Ok(CommLease(Arc::new(FileComm::form(program)?)));
+        return Ok((CommLease(Arc::new(FileComm::form(program)?)), true));
     }
+    let lasts = program.is_like_the_world();
     // SAFETY: MPI allows one collective call at a time on a communicator.
-    let kept_comms = unsafe { KEPT.on(handle) }?;
-    let mut kept = kept_comms.0.lock();
-    if let Some(comm) = idle_on_every_rank(program, &kept) {
-        return Ok(CommLease(comm));
+    let own = (!lasts).then(|| unsafe { KEPT.on(handle) }).transpose()?;
+    let KeptComms(kept) = own.as_deref().unwrap_or(&KEPT_FOR_WORLD);
+
+    // Another thread's open or close may have ended on some ranks only, so they vote.
+    let idle = reserve(&kept.lock());
+    let (id, has_room) = (idle.as_ref().map_or(0, |comm| comm.id), kept.lock().len() < KEPT_PER_COMMUNICATOR);
+    let mut votes = [id, !id, token, !token, idle.is_some().into(), has_room.into()];
+    program.reduce(&mut votes, ffi::BAND);
+    let [ones, zeros, token_ones, token_zeros, all_have_one, all_have_room] = votes;
+    let is_same_token = token_ones == !token_zeros;
+    match idle {
+        Some(comm) if all_have_one != 0 && ones == !zeros => return Ok((CommLease(comm), is_same_token)),
+        Some(comm) => amend(comm.id, |entry| entry.is_leased = false),
+        None => {}
     }
     let comm = Arc::new(FileComm::form(program)?);
     // Freeing a window waits for all ranks, which freeing the program's communicator must not.
-    let is_kept = kept.len() < KEPT_PER_COMMUNICATOR && (comm.words.is_none() || handle == ffi::COMM_WORLD);
-    kept.extend(is_kept.then_some(comm.id));
+    let is_kept = all_have_room != 0 && (comm.words.is_none() || lasts);
     POOL.lock().insert(comm.id, Pooled { comm: comm.clone(), is_leased: true, is_kept });
-    Ok(CommLease(comm))
+    kept.lock().extend(is_kept.then_some(comm.id));
+    Ok((CommLease(comm), is_same_token))
 }
 
-/// Another thread's close may have ended on some ranks only, so they vote.
-fn idle_on_every_rank(program: Comm, kept: &[u64]) -> Option<Arc<FileComm>> {
-    kept.first()?;
-    let is_idle = |id: &u64| POOL.lock().get(id).is_some_and(|entry| !entry.is_leased).into();
-    let mut votes: Vec<u64> = kept.iter().map(is_idle).collect();
-    program.reduce(&mut votes, ffi::BAND);
+/// Leases the idle one of `kept` that has the lowest id.
+fn reserve(kept: &[u64]) -> Option<Arc<FileComm>> {
     let mut pool = POOL.lock();
-    let entry = pool.get_mut(&kept[votes.iter().position(|&vote| vote != 0)?])?;
+    let id = kept.iter().filter(|id| pool.get(id).is_some_and(|entry| !entry.is_leased)).min()?;
+    let entry = pool.get_mut(id)?;
     entry.is_leased = true;
     Some(entry.comm.clone())
 }

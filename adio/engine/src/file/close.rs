@@ -7,7 +7,7 @@ use adio_core::{Error, Result, catch_panic, stats};
 
 use super::registry;
 use super::state::{File, non_negative};
-use crate::progress;
+use crate::progress::{self, FOR_NODE};
 use crate::request::Request;
 
 /// Closes the files that the program left open. The ranks may hold them in any order, so no step here waits for
@@ -51,6 +51,9 @@ impl File {
     pub fn close(&self) -> Result<()> {
         self.call(|| {
             let settled = self.settle().and(self.storage.prepare_close());
+            if self.is_shared_on_node {
+                drop(self.comm.within_node(FOR_NODE, |group| group.unite(Ok(()))));
+            }
             let mut outcome = self.unite(settled.and(self.release()));
             if self.mode.contains(crate::Mode::DELETE_ON_CLOSE) {
                 outcome = outcome.and(self.unite(self.delete_on_close()));

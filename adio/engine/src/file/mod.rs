@@ -4,6 +4,7 @@ mod atomic;
 mod call;
 mod close;
 mod collective;
+mod deferred;
 mod info;
 mod nonblocking;
 mod open;

@@ -3,14 +3,15 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use adio_core::driver::{Create, Driver, Handle, OpenOptions};
-use adio_core::hints::{Count, Hints, Setting, site};
+use adio_core::driver::{Create, Driver, Handle, OpenOptions, Place};
+use adio_core::hints::{CacheMode, Count, Hints, Setting, site};
 use adio_core::queue::Pump;
 use adio_core::stats::{Phase, Recorder};
 use adio_core::sync::WorkQueue;
 use adio_core::{Error, ErrorKind, Result, catch_panic};
 use parking_lot::Mutex;
 
+use super::deferred::Alias;
 use super::registry;
 use super::state::{File, same_everywhere};
 use crate::comm::{self, CommLease};
@@ -39,7 +40,7 @@ impl File {
         let open = || {
             finalize::attach()?;
             // SAFETY: by the caller's word.
-            let comm = unsafe { comm::acquire(handle) }?;
+            let (comm, has_one_mode) = unsafe { comm::acquire(handle, mode.bits() as u64) }?;
             let stats = Recorder::for_file(comm.mpi.rank);
             let _blocked = stats.span(Phase::Call);
             let mut opening = CollectiveOpen {
@@ -50,8 +51,9 @@ impl File {
                 stats: &stats,
                 store: None,
                 has_created: false,
+                is_shared_on_node: false,
             };
-            let file = opening.run(hints).inspect_err(|_| opening.undo())?;
+            let file = opening.run(hints, has_one_mode).inspect_err(|_| opening.undo())?;
             if mode.contains(Mode::APPEND) {
                 file.seek_both_to_end().inspect_err(|_| drop(file.close()))?;
             }
@@ -76,10 +78,11 @@ struct CollectiveOpen<'a> {
     stats: &'a Recorder,
     store: Option<Arc<dyn Handle>>,
     has_created: bool,
+    is_shared_on_node: bool,
 }
 
 /// What rank 0 tells the others once it has opened the file.
-#[derive(Default, serde::Serialize, serde::Deserialize)]
+#[derive(serde::Serialize, serde::Deserialize)]
 struct Opened {
     hints: Hints,
     is_driver_asked_for: bool,
@@ -88,16 +91,14 @@ struct Opened {
 }
 
 impl<'a> CollectiveOpen<'a> {
-    fn run(&mut self, program: &[Setting]) -> Result<Arc<File>> {
+    fn run(&mut self, program: &[Setting], has_one_mode: bool) -> Result<Arc<File>> {
         let comm = self.comm;
         let mode = self.mode.check().map(|()| self.mode.bits() as u64);
-        comm.together(|group| same_everywhere(group, "the access mode", mode))?;
+        if has_one_mode { mode } else { comm.together(|group| same_everywhere(group, "the access mode", mode)) }?;
         comm.reset_words();
 
         let asked = if comm.place.is_first() { site::at_open(self.name, program) } else { Hints::default() };
-        let first = if comm.place.is_first() { catch_panic(|| self.open_first(&asked)) } else { Ok(Opened::default()) };
-        let opened = comm.together(|group| group.unite(first))?;
-        let Opened { mut hints, is_driver_asked_for, reports } = comm.broadcast(opened);
+        let Opened { mut hints, is_driver_asked_for, reports } = comm.answer_of_first(|| self.open_first(&asked))?;
 
         let unlayered = self.open_all(&hints, is_driver_asked_for)?;
         unlayered.restrict(&mut hints, comm, self.name);
@@ -155,7 +156,18 @@ impl<'a> CollectiveOpen<'a> {
     }
 
     fn open_and_survey(&mut self, hints: &Hints) -> Result<(Arc<dyn Handle>, Survey)> {
-        let file = self.store.clone().map_or_else(|| self.open_handle(Create::Never, hints), Ok);
+        let open = || self.store.clone().map_or_else(|| self.open_handle(Create::Never, hints), Ok);
+        let Place { nodes, node_ranks, node_rank, .. } = self.comm.place;
+        let file = if nodes > 1 && node_ranks > 1 && hints.adio_cache == CacheMode::Disable {
+            let first = (node_rank == 0).then(open);
+            let alias = first.iter().flatten().next().and_then(|file| Alias::of(&**file, self.name));
+            let alias = self.comm.broadcast_on_node(alias);
+            self.is_shared_on_node = alias.is_some();
+            let deferred = || alias?.defer(self.driver, self.name, &self.options(Create::Never, hints));
+            first.or_else(|| deferred().map(Ok)).unwrap_or_else(|| self.open_handle(Create::Never, hints))
+        } else {
+            open()
+        };
         self.store = file.clone().ok();
         let survey = Survey::of(self.comm, self.name, file.as_deref().map_err(Error::clone))?;
         Ok((file?, survey))
@@ -187,6 +199,7 @@ impl<'a> CollectiveOpen<'a> {
             name_to_delete: deletes.then(|| anchored(self.name, &storage.facts.driver)),
             stats: self.stats.clone(),
             reports,
+            is_shared_on_node: self.is_shared_on_node,
             settings: Mutex::new(Arc::new(settings)),
             view: Mutex::default(),
             position: Mutex::default(),

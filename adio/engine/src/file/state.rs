@@ -54,6 +54,8 @@ pub struct File {
     pub(super) stats: Recorder,
     /// Whether rank 0 wants statistics.
     pub(super) reports: bool,
+    /// Whether the node's other ranks may yet open the file through its first rank's.
+    pub(super) is_shared_on_node: bool,
 
     pub(super) settings: Mutex<Arc<Settings>>,
     pub(super) view: Mutex<Arc<TypedView>>,

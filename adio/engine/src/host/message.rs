@@ -47,6 +47,14 @@ impl Comm {
         self.raw
     }
 
+    /// Whether it has the world's ranks in the world's order, as the duplicates do that libraries make for each file.
+    pub(crate) fn is_like_the_world(self) -> bool {
+        let mut likeness = ffi::UNDEFINED;
+        // SAFETY: `self` is valid, and so is the world where there is one.
+        runtime::has_world().then(|| unsafe { ffi::PMPI_Comm_compare(self.raw, ffi::COMM_WORLD, &mut likeness) });
+        [ffi::IDENT, ffi::CONGRUENT].contains(&likeness)
+    }
+
     /// A private communicator of the same ranks.
     pub(crate) fn duplicate(self) -> Result<Self> {
         // SAFETY: `self` is valid, and `made` is writable.
@@ -133,12 +141,21 @@ impl Comm {
         .wait();
     }
 
-    /// Gives every rank the `bytes` of `root`.
+    /// Gives every rank the `bytes` of `root`: in one message, unless they are many.
     pub(crate) fn broadcast(self, root: usize, bytes: &mut Vec<u8>) {
-        let mut len = bytes.len().to_ne_bytes();
-        self.broadcast_exactly(root, &mut len);
-        bytes.resize(usize::from_ne_bytes(len), 0);
-        self.broadcast_exactly(root, bytes);
+        const WORD: usize = size_of::<usize>();
+        const INLINE: usize = 248;
+        let (mut first, inline) = ([0; WORD + INLINE], bytes.len().min(INLINE));
+        first[..WORD].copy_from_slice(&bytes.len().to_ne_bytes());
+        first[WORD..][..inline].copy_from_slice(&bytes[..inline]);
+        self.broadcast_exactly(root, &mut first);
+        let (len, start) = first.split_first_chunk().expect("it starts with a word");
+        bytes.resize(usize::from_ne_bytes(*len), 0);
+        let inline = bytes.len().min(INLINE);
+        bytes[..inline].copy_from_slice(&start[..inline]);
+        if bytes.len() > INLINE {
+            self.broadcast_exactly(root, &mut bytes[INLINE..]);
+        }
     }
 
     pub(crate) fn start_barrier(self) -> Message {

@@ -9,7 +9,7 @@ use adio_core::{Direction, Result, catch_panic};
 use super::owners::Owners;
 use super::state::Storage;
 use super::visibility::ANYWHERE;
-use crate::progress;
+use crate::progress::{self, FOR_NODE};
 
 impl Storage {
     /// Starts to flush what this node has cached of `range`, and what other nodes have as its owners.
@@ -36,7 +36,12 @@ impl Storage {
     /// Collective. Makes every rank's data durable. This rank's outcome also holds any earlier failure to flush.
     pub(crate) fn sync(&self) -> Result<()> {
         self.await_writers();
-        let synced = self.unite(catch_panic(|| self.store.sync()));
+        let is_shared = self.capabilities.sync_covers_node && self.is_one_file && !self.is_cached();
+        if is_shared {
+            self.comm.within_node(FOR_NODE, |group| group.unite(Ok(())))?;
+        }
+        let syncs = !is_shared || self.place.node_rank == 0;
+        let synced = self.unite(if syncs { catch_panic(|| self.store.sync()) } else { Ok(()) });
         self.note_stale();
         self.owners.iter().filter(|_| synced.is_ok()).for_each(Owners::note_drained);
         self.recall_failure(synced)

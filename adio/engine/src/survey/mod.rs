@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use adio_core::driver::{Capabilities, Facts, Handle, LockScope, Stripes};
 use adio_core::hints::{ClientCache, Hints};
 use adio_core::{Error, ErrorKind, Result};
-pub(crate) use identity::{Sharing, anchored};
+pub(crate) use identity::{Sharing, anchored, hash};
 use parking_lot::Mutex;
 
 use crate::comm::FileComm;
@@ -51,7 +51,8 @@ impl Survey {
             (comm.place.nodes > 1 || !host::job::is_on_one_node()).into(),
             remembered.is_none().into(),
         ];
-        let mine: [u64; 21] = [&mine[..], &weaknesses].concat().try_into().expect("the lengths add up");
+        let mine: [u64; 11 + Capabilities::WORDS] =
+            [&mine[..], &weaknesses].concat().try_into().expect("the lengths add up");
         let [driver, no_driver, inode, no_inode, machine, no_machine, rest @ ..] =
             comm.together(|group| group.agree(file.map(drop), mine))?;
         let [has_many_devices, size, count, spans_nodes, is_new, weaknesses @ ..] = rest;

@@ -93,8 +93,7 @@ impl<const N: usize> Agreement<N> {
     }
 
     fn done(&self, first_failure: Option<Vec<u8>>) -> AgreementStep<N> {
-        let theirs = first_failure.as_deref().map(Error::from_bytes);
-        let theirs = theirs.map(|error| error.reworded(format_args!("{} (on another rank)", error.cause())));
+        let theirs = first_failure.map(|bytes| Error::from_bytes(&bytes).on_another_rank());
         AgreementStep::Done(self.outcome.clone().and(theirs.map_or(Ok(()), Err)), self.words)
     }
 }

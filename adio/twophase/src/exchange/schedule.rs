@@ -83,12 +83,12 @@ impl Schedule {
         self.stats.span(Phase::Copy)
     }
 
-    /// For the node's aggregators and relays, and those who have pieces for them.
     /// This rank's place among the aggregators.
     pub(super) fn own_place(&self) -> Option<usize> {
         self.aggregators.node_ranks.iter().position(|&node_rank| node_rank == Some(self.node_rank))
     }
 
+    /// For the node's aggregators and relays, and those who have pieces for them.
     pub(super) fn arena(&self) -> &Arc<Arena> {
         fault::point();
         self.arena.as_ref().expect("a node with shared buffers has an arena")

@@ -171,14 +171,14 @@ impl Node {
     }
 
     /// Shows `mine`, cut to about a kilobyte, to every rank.
-    pub(crate) fn start_gather(&mut self, mine: &[u8]) {
+    pub fn start_gather(&mut self, mine: &[u8]) {
         if self.gathers.start(self.memory.contributions(), self.rank, mine) {
             self.memory.events().notify();
         }
     }
 
     /// Passes each rank's bytes to `read`, in rank order, if all have arrived.
-    pub(crate) fn test_gather(&self, read: impl FnMut(usize, &[u8])) -> Option<()> {
+    pub fn test_gather(&self, read: impl FnMut(usize, &[u8])) -> Option<()> {
         self.gathers.test(self.memory.contributions(), read)
     }
 
