@@ -121,16 +121,10 @@ fn weaker_pieces<'a>(
 impl Arbiter for File {
     fn set_lock(&self, range: Range<u64>, intent: Option<Direction>) -> Result<()> {
         let request = describe(&range, intent);
-        loop {
-            match fcntl(self, FcntlArg::F_OFD_SETLKW(&request)) {
-                Ok(_) => return Ok(()),
-                Err(Errno::EINTR) => {}
-                Err(cause) => {
-                    let verb = if intent.is_some() { "lock" } else { "unlock" };
-                    return Err(Error::system(format_args!("{verb} bytes {} to {}", range.start, range.end), cause));
-                }
-            }
-        }
+        uninterrupted(|| fcntl(self, FcntlArg::F_OFD_SETLKW(&request))).map(drop).map_err(|cause| {
+            let verb = if intent.is_some() { "lock" } else { "unlock" };
+            Error::system(format_args!("{verb} bytes {} to {}", range.start, range.end), cause)
+        })
     }
 }
 
@@ -142,16 +136,20 @@ pub(crate) fn is_contested(file: &File, range: Range<u64>, intent: Direction) ->
 /// Where one such lock starts.
 pub(crate) fn first_conflict(file: &File, range: Range<u64>, intent: Direction) -> nix::Result<Option<u64>> {
     let mut question = describe(&range, Some(intent));
-    fcntl(file, FcntlArg::F_OFD_GETLK(&mut question))?;
+    uninterrupted(|| fcntl(file, FcntlArg::F_OFD_GETLK(&mut question)))?;
     Ok((i32::from(question.l_type) != libc::F_UNLCK).then_some(question.l_start as u64))
 }
 
 /// Locks `range` if that takes no wait.
 pub(crate) fn try_lock(file: &File, range: Range<u64>, intent: Direction) -> bool {
+    uninterrupted(|| fcntl(file, FcntlArg::F_OFD_SETLK(&describe(&range, Some(intent))))).is_ok()
+}
+
+fn uninterrupted(mut call: impl FnMut() -> nix::Result<i32>) -> nix::Result<i32> {
     loop {
-        match fcntl(file, FcntlArg::F_OFD_SETLK(&describe(&range, Some(intent)))) {
+        match call() {
             Err(Errno::EINTR) => {}
-            outcome => return outcome.is_ok(),
+            outcome => return outcome,
         }
     }
 }

@@ -55,6 +55,18 @@ pub fn holes_are_safe(cluster: &Arc<Cluster>) {
     pass(&Job::on(cluster, &TWO_NODES, 2).env("STORE_REWRITES", rewrites), "holes");
 }
 
+/// Only MooseFS lets a node open a file that another has deleted, so elsewhere it takes a hint.
+pub fn opens_are_deferred(cluster: &Arc<Cluster>) {
+    let job = || Job::on(cluster, &TWO_NODES, 2);
+    let hinted = job().hint("romio_no_indep_rw", cluster.store() != Store::MooseFs);
+    pass_one(&hinted, "deferred_opens", "ranks_that_only_take_part_open_nothing");
+    pass_one(&job(), "deferred_opens", "a_first_access_after_a_rename_and_during_the_close");
+    // There, a plain descriptor does not outlive such a delete either.
+    if cluster.store() != Store::Slow {
+        pass_one(&job(), "deferred_opens", "a_first_access_after_a_delete");
+    }
+}
+
 /// With a progress thread, nonblocking collectives cross nodes, and every rank still sees its own writes.
 pub fn progress_thread_serves(cluster: &Arc<Cluster>) {
     let job = || Job::on(cluster, &TWO_NODES, 2).env("ADIO_PROGRESS_THREAD", "1");

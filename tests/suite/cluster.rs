@@ -8,7 +8,7 @@ use adio_tests::{Cluster, Job, Store, coll_perf};
 use crate::between_nodes::Mode::{self, Cached, LazilyCached, Relaxed, Uncached};
 use crate::between_nodes::{
     TWO_NODES, cases_pass, hints_tell_what_is_in_effect, holes_are_safe, models_hold, models_hold_on_three_nodes,
-    progress_thread_serves,
+    opens_are_deferred, progress_thread_serves,
 };
 use crate::clients::{self, assert_served};
 
@@ -39,7 +39,7 @@ macro_rules! on_every_store {
             models_relaxed: models_hold_on_three_nodes(&CLUSTER, Relaxed, STEPS),
             holes: holes_are_safe(&CLUSTER),
             progress_thread: progress_thread_serves(&CLUSTER),
-            deferred_opens: crate::cases::pass(&Job::on(&CLUSTER, &TWO_NODES, 2), "deferred_opens"),
+            deferred_opens: opens_are_deferred(&CLUSTER),
             hints_in_effect: hints_tell_what_is_in_effect(&CLUSTER),
         }
     };

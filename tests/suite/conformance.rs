@@ -146,7 +146,8 @@ fn finalize() {
     const INTS_OF_A_RANK: i32 = 30000;
     let series: Vec<u8> = (0..3 * INTS_OF_A_RANK).flat_map(i32::to_ne_bytes).collect();
     let deferring = lazily_cached(Job::new(3).nodes(2)).hint("adio_cache_close", "deferred");
-    for job in [Job::new(3), Job::new(3).nodes(2), cached(Job::new(3)), deferring] {
+    let threaded = cached(Job::new(3).nodes(2)).env("ADIO_PROGRESS_THREAD", "1");
+    for job in [Job::new(3), Job::new(3).nodes(2), cached(Job::new(3)), deferring, threaded] {
         pass(&job, "finalize");
         for case in ["closed_by_a_callback", "left_open", "left_writing", "left_open_by_one_rank"] {
             assert!(fs::read(job.folder().join(case).join("data")).unwrap() == series, "{case} lost data");

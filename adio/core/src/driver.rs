@@ -61,7 +61,7 @@ pub trait Handle: Send + Sync {
     }
 
     /// A link by which this node's other processes can open the same file, for as long as this handle is open.
-    /// With one, they wait for their first access, and ranks that only take part in collective calls open nothing.
+    /// That spares them the lookup.
     fn alias(&self) -> Option<PathBuf> {
         None
     }
@@ -301,13 +301,15 @@ pub struct Capabilities {
     pub parallel_calls: bool,
     /// One [`Handle::sync`] serves the writes of all this node's processes.
     pub sync_covers_node: bool,
+    /// A [`Handle::alias`] still leads to the file after another node has renamed or deleted it.
+    pub alias_outlasts_name: bool,
     /// The size of call that the store prefers; at least 1.
     pub block_size: u64,
 }
 
 impl Capabilities {
     #[doc(hidden)]
-    pub const WORDS: usize = 11;
+    pub const WORDS: usize = 12;
 
     /// All that follows from `facts`. Whatever they leave open is taken at its weakest.
     pub fn implied_by(facts: &Facts) -> Self {
@@ -323,6 +325,7 @@ impl Capabilities {
             leases_writes: false,
             parallel_calls: false,
             sync_covers_node: false,
+            alias_outlasts_name: false,
             block_size: 1,
         }
     }
@@ -352,12 +355,25 @@ impl Capabilities {
         let [a, b, c, d, e] = strengths.map(|strength| u64::from(!strength));
         let [f, g, h, i] =
             [self.late_errors, self.needs_locks, !self.leases_writes, !self.parallel_calls].map(u64::from);
-        [a, b, c, d, e, f, g, h, i, LockScope::Global as u64 - self.locks as u64, self.block_size]
+        [
+            a,
+            b,
+            c,
+            d,
+            e,
+            f,
+            g,
+            h,
+            i,
+            u64::from(!self.alias_outlasts_name),
+            LockScope::Global as u64 - self.locks as u64,
+            self.block_size,
+        ]
     }
 
     /// The inverse of [`to_weaknesses`](Self::to_weaknesses).
     #[doc(hidden)]
-    pub fn from_weaknesses([flags @ .., locks, block_size]: [u64; Self::WORDS]) -> Self {
+    pub fn from_weaknesses([flags @ .., frail_alias, locks, block_size]: [u64; Self::WORDS]) -> Self {
         let [unmappable, dear_calls, remote, incoherent, own_syncs, late_errors, needs_locks, no_leases, serial_calls] =
             flags.map(|flag| flag != 0);
         Self {
@@ -371,6 +387,7 @@ impl Capabilities {
             leases_writes: !no_leases,
             parallel_calls: !serial_calls,
             sync_covers_node: !own_syncs,
+            alias_outlasts_name: frail_alias == 0,
             block_size,
         }
     }

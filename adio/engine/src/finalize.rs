@@ -31,6 +31,15 @@ pub fn attach() -> Result<()> {
     Ok(())
 }
 
+/// Comes before the host's `MPI_Finalize`, in which MPICH stops guarding itself against other threads.
+#[doc(hidden)]
+pub fn prepare_finalize() {
+    if progress::has_thread() {
+        file::await_all_transfers();
+    }
+    progress::stop_thread();
+}
+
 /// Whether the clean-up will run. In a program of MPI sessions alone, nothing announces the end.
 pub(crate) fn is_attached() -> bool {
     *IS_ATTACHED.lock() && runtime::has_world()

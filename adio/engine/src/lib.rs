@@ -21,6 +21,6 @@ mod survey;
 
 pub use ffi::HOST;
 pub use file::{Call, Displacement, File, Position, Whence};
-pub use finalize::attach;
+pub use finalize::{attach, prepare_finalize};
 pub use mode::Mode;
 pub use request::Request;

@@ -7,7 +7,6 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use adio_core::access::Access;
 use adio_core::driver::{Capabilities, Create, Facts, Handle, LockScope, Mapping, OpenOptions};
@@ -19,25 +18,22 @@ use nix::fcntl::{FallocateFlags, fallocate};
 use super::file_system::{FuseClient, fuse_client, is_exported, lock_scope};
 use super::mapping::MappedWindow;
 use super::reader::{Reader, fill};
-use super::rewrite::{rewrite, store};
+use super::rewrite::{Rewriter, store};
 use super::write_lease::WriteLease;
 use super::writeback::{Publication, Writeback};
 use crate::range_lock::{RangeLocks, is_contested};
-
-/// How long a read-modify-write waits for other writers: less than its runs would take one by one.
-const PATIENCE_A_RUN: Duration = Duration::from_micros(100);
-const LONGEST_PATIENCE: Duration = Duration::from_millis(250);
 
 /// A file that is read with `pread` and written with `pwrite`.
 pub struct PosixFile {
     file: Arc<File>,
     facts: Facts,
     file_system: FileSystem,
+    client: Option<FuseClient>,
     block_size: u64,
     /// Where nothing is known of the client.
     pub(super) reader: Option<Arc<Reader>>,
     writeback: Writeback,
-    /// For a writer, where locks may span nodes and the client is known well enough to read holes for certain.
+    /// Where locks may span nodes and the client is known well enough to read holes for certain.
     lease: Option<Arc<WriteLease>>,
     locks: RangeLocks,
     is_regular: bool,
@@ -102,12 +98,13 @@ impl PosixFile {
         let writeback = Writeback { file: file.clone(), is_regular, publication };
         // On NFS, every write takes a lock.
         let has_leases = client.is_some() || (facts.locks == LockScope::Global && file_system != FileSystem::Nfs);
-        let lease = (has_leases && is_regular && is_writable)
+        let lease = (has_leases && is_regular)
             .then(|| WriteLease::new(writeback.clone(), file_system.is_coherent(), is_readable));
         Ok(Self {
             file,
             facts,
             file_system,
+            client,
             block_size: metadata.blksize().max(1),
             reader,
             writeback,
@@ -147,7 +144,7 @@ impl PosixFile {
     /// The open file, for calls that only one file system knows. They may write, so from now until the close nobody
     /// rewrites the holes of a strided write.
     pub fn descriptor(&self) -> &Arc<File> {
-        self.lease.iter().for_each(|lease| _ = lease.begin_write());
+        self.lease.iter().filter(|_| self.is_writable).for_each(|lease| _ = lease.begin_write());
         &self.file
     }
 }
@@ -166,6 +163,7 @@ impl Handle for PosixFile {
         // The kernel writes back a file's pages, and reports their errors, whichever descriptor asks.
         capabilities.sync_covers_node =
             self.is_regular && !matches!(self.file_system, FileSystem::Unknown | FileSystem::BeeGfs);
+        capabilities.alias_outlasts_name = self.client == Some(FuseClient::MooseFs);
         // No client keeps the bytes of a device.
         capabilities.coherent = self.file_system.is_coherent() || !self.is_regular;
         // The server's own writes must keep out of its clients' read-modify-writes too.
@@ -190,17 +188,16 @@ impl Handle for PosixFile {
     }
 
     fn read_modify_write(&self, write: &Access, scratch: &mut Vec<u8>) -> Result<bool> {
-        let lease =
-            self.lease.as_ref().filter(|lease| self.is_readable && write.file.is_ordered() && !lease.is_file_locked());
-        let Some(lease) = lease else { return Ok(false) };
-        let runs = write.file.run_count().try_into().unwrap_or(u32::MAX);
-        let (deadline, mut is_done) = (Instant::now() + LONGEST_PATIENCE.min(PATIENCE_A_RUN * runs), false);
-        self.with_lock(write.file.bounds(), Direction::Write, &mut || {
-            is_done =
-                lease.exclude(deadline, || rewrite(&self.file, self.file_system.is_coherent(), write, scratch))?;
-            Ok(())
-        })?;
-        Ok(is_done)
+        match &self.lease {
+            Some(lease) if self.is_readable && write.file.is_ordered() => {
+                Rewriter { file: &self.file, lease, is_coherent: self.file_system.is_coherent() }.run(
+                    &self.locks,
+                    write,
+                    scratch,
+                )
+            }
+            _ => Ok(false),
+        }
     }
 
     fn sync(&self) -> Result<()> {
@@ -225,7 +222,8 @@ impl Handle for PosixFile {
     }
 
     fn resize(&self, size: u64) -> Result<()> {
-        self.file.set_len(size).map_err(|cause| Error::system(format_args!("set the size to {size} bytes"), cause))
+        let failure = |cause| Error::system(format_args!("set the size to {size} bytes"), cause);
+        self.writing(|| self.file.set_len(size).map_err(failure))
     }
 
     fn allocate(&self, size: u64) -> Result<()> {

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use adio_core::sync::WorkQueue;
 use adio_core::{Direction, Error, Result, catch_panic};
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::writeback::Writeback;
 use crate::range_lock::{Arbiter, first_conflict, is_contested, try_lock};
@@ -25,7 +25,8 @@ const WRITING: Range<u64> = FIRST_LEASE_BYTE + 2..1 << 62;
 
 /// A lease ends when its holder has not written for this long.
 const IDLE: Duration = Duration::from_millis(50);
-const LONGEST_NAP: Duration = Duration::from_millis(8);
+const SHORTEST_NAP: Duration = Duration::from_micros(500);
+const LONGEST_NAP: Duration = Duration::from_millis(20);
 
 static EXPIRIES: LazyLock<WorkQueue> = LazyLock::new(|| WorkQueue::new(1));
 
@@ -37,6 +38,8 @@ pub(super) struct WriteLease {
     intent: Direction,
     state: Mutex<LeaseState>,
     rewrites_ended: Condvar,
+    /// The client reports an error once. Whoever has got it notes it before the next may ask.
+    publishing: Mutex<()>,
 }
 
 struct LeaseState {
@@ -61,13 +64,25 @@ impl WriteLease {
         let state =
             LeaseState { is_held: false, writes: 0, rewrites: 0, written: 0, published: 0, last_write, late_error };
         let (state, rewrites_ended) = (Mutex::new(state), Condvar::new());
-        Arc::new(Self { writeback, is_coherent, byte: byte..byte + 1, intent, state, rewrites_ended })
+        Arc::new(Self {
+            writeback,
+            is_coherent,
+            byte: byte..byte + 1,
+            intent,
+            state,
+            rewrites_ended,
+            publishing: Mutex::default(),
+        })
     }
 
     /// Runs a plain `write` under the lease.
     pub(super) fn cover(self: &Arc<Self>, write: impl FnOnce() -> Result<()>) -> Result<()> {
         let is_new = self.begin_write();
-        let outcome = catch_panic(write);
+        let is_held = self.state.lock().is_held;
+        let mut outcome = catch_panic(write);
+        if !is_held && !self.is_coherent {
+            outcome = outcome.and_then(|()| self.publish_for_all());
+        }
         let mut state = self.state.lock();
         (state.writes, state.written, state.last_write) =
             (state.writes.saturating_sub(1), state.written + 1, Instant::now());
@@ -88,15 +103,29 @@ impl WriteLease {
         let is_new = !state.is_held && try_lock(file, self.byte.clone(), self.intent);
         if is_new {
             state.is_held = true;
-            // A lock that starts earlier is another program's, on the whole file.
-            retry(None, || first_conflict(file, REWRITING, Direction::Write) != Ok(Some(REWRITING.start)));
+            retry(None, || !self.sees_a_rewrite());
         }
         is_new
     }
 
-    /// Whether somebody has locked the whole file, perhaps the very program that writes it.
-    pub(super) fn is_file_locked(&self) -> bool {
-        is_contested(&self.writeback.file, REWRITING.end..WRITING.start, Direction::Write) != Ok(false)
+    /// Whether another process is at one. A lock that starts earlier is some program's, on the whole file.
+    fn sees_a_rewrite(&self) -> bool {
+        first_conflict(&self.writeback.file, REWRITING, Direction::Write) == Ok(Some(REWRITING.start))
+    }
+
+    /// Locks a window. It waits out any number of read-modify-writes, but any other lock only for so much `patience`:
+    /// that may be the very program's that writes.
+    pub(super) fn lock_window(&self, window: Range<u64>, patience: Duration) -> bool {
+        let mut deadline = Instant::now() + patience;
+        let mut is_locked = false;
+        retry(None, || {
+            is_locked = try_lock(&self.writeback.file, window.clone(), Direction::Write);
+            if !is_locked && self.sees_a_rewrite() {
+                deadline = Instant::now() + patience;
+            }
+            is_locked || Instant::now() > deadline
+        });
+        is_locked
     }
 
     /// Runs `rewrite` while no process has a lease. False if one still has at the `deadline`.
@@ -105,7 +134,7 @@ impl WriteLease {
             return Ok(false);
         }
         let outcome = catch_panic(rewrite);
-        let published = if self.is_coherent { Ok(()) } else { self.writeback.publish() };
+        let published = if self.is_coherent { Ok(()) } else { self.publish_for_all() };
         self.end_rewrite(&mut self.state.lock());
         published.and(outcome)
     }
@@ -135,6 +164,7 @@ impl WriteLease {
 
     /// Runs the caller's own `publish`, which spares the lease one. Reports the failure of an earlier one too.
     pub(super) fn note_publish(&self, publish: impl FnOnce() -> Result<()>) -> Result<()> {
+        let _publishing = self.publishing.lock();
         let written = self.state.lock().written;
         let outcome = publish();
         let mut state = self.state.lock();
@@ -142,6 +172,12 @@ impl WriteLease {
             state.published = state.published.max(written);
         }
         state.late_error.take().map_or(outcome, Err)
+    }
+
+    /// Its failure may be that of any earlier write, so the next sync reports it too.
+    fn publish_for_all(&self) -> Result<()> {
+        let _publishing = self.publishing.lock();
+        self.writeback.publish().inspect_err(|error| _ = self.state.lock().late_error.get_or_insert(error.clone()))
     }
 
     /// Gives the lease up, unless a write comes between.
@@ -152,8 +188,7 @@ impl WriteLease {
             return;
         }
         if !self.is_coherent && state.published < written {
-            let published = parking_lot::MutexGuard::unlocked(&mut state, || self.writeback.publish());
-            state.late_error = state.late_error.take().or(published.err());
+            drop(MutexGuard::unlocked(&mut state, || self.publish_for_all()));
         }
         if state.is_held && state.writes == 0 && state.written == written {
             state.is_held = false;
@@ -168,6 +203,7 @@ impl WriteLease {
         state.written += std::mem::take(&mut state.writes) as u64;
         drop(state);
         self.end();
+        let _publishing = self.publishing.lock();
         self.state.lock().late_error.take().map_or(Ok(()), Err)
     }
 }
@@ -203,13 +239,12 @@ fn expire(lease: Weak<WriteLease>) {
 
 /// Whether `attempt` has succeeded by the `deadline`. It is made at least once.
 fn retry(deadline: Option<Instant>, mut attempt: impl FnMut() -> bool) -> bool {
-    let mut nap = Duration::from_micros(250);
+    let start = Instant::now();
     while !attempt() {
         if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
             return false;
         }
-        thread::sleep(nap);
-        nap = LONGEST_NAP.min(2 * nap);
+        thread::sleep((start.elapsed() / 8).clamp(SHORTEST_NAP, LONGEST_NAP));
     }
     true
 }
@@ -250,11 +285,10 @@ mod tests {
     #[test]
     fn a_lock_on_the_whole_file_stops_rewrites_and_no_write() {
         let [lease, foreign] = leases([true; 2]);
-        assert!(!lease.is_file_locked());
         for intent in [Direction::Write, Direction::Read] {
             assert!(try_lock(&foreign.writeback.file, 0..i64::MAX as u64, intent));
             lease.cover(|| Ok(())).unwrap();
-            assert!(lease.is_file_locked() && !may_rewrite(&lease, Duration::ZERO));
+            assert!(!lease.lock_window(0..9, IDLE) && !may_rewrite(&lease, Duration::ZERO));
         }
     }
 

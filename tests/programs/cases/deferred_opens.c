@@ -41,3 +41,12 @@ CASE(a_first_access_after_a_rename_and_during_the_close) {
     close_file(&file);
     expect_reopened(WORLD, series(ranks * COUNT, 0, 1), ranks * COUNT);
 }
+
+CASE(a_first_access_after_a_delete) {
+    MPI_File file = open_ints(NEW_FILE);
+    if (rank == 0) SAME(unlink(path), 0);
+    MPI_Barrier(WORLD);
+    write_ints(file, rank * COUNT, series(COUNT, rank, 1), COUNT);
+    expect_read(file, rank * COUNT, series(COUNT, rank, 1), COUNT);
+    close_file(&file);
+}

@@ -86,3 +86,18 @@ CASE(neighbours_after_reopen) {
         expect_reopened(WORLD, series(ranks, round + 1, 1), ranks);
     }
 }
+
+/* Expectation: where each rank reads for itself, it still finds what another node has written since its last read. */
+CASE(unaggregated_read_all_after_a_far_write) {
+    enum { EACH = 2000 };
+    int *got = blank(EACH);
+    MPI_File file = open_hinted(NEW_FILE, "romio_cb_read", "disable");
+    view_ints(file, 0, MPI_INT);
+    if (!strcmp(hint_in_effect(file, "adio_cache"), "relaxed")) return close_file(&file);
+    for (int round = 0; round < 3; round++) {
+        write_ints(file, rank * EACH, series(EACH, rank, round), EACH);
+        OK(MPI_File_read_at_all(file, far_rank() * EACH, got, EACH, MPI_INT, MPI_STATUS_IGNORE));
+        expect_ints("buffer", got, series(EACH, far_rank(), round), EACH);
+    }
+    close_file(&file);
+}

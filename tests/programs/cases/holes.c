@@ -118,15 +118,17 @@ CASE(calls_of_a_strided_write) {
     expect_both(want, 1, 0);
 }
 
-/* The program has locked its whole file, as one that guards against a second job may. */
+/* The program has locked its whole file, as one that guards against a second job may, or a part. */
 CASE(under_the_programs_own_lock) {
-    int *want = prefill(), fd = open(path, O_RDWR);
-    MPI_File file = open_file(MPI_MODE_RDWR);
-    view_first_halves(file);
-    if (rank == 0 && !strcmp(hint_in_effect(file, "adio_driver"), "ufs"))
-        SAME(fcntl(fd, F_OFD_SETLKW, &(struct flock){.l_type = F_WRLCK}), 0);
-    if (rank == 0) write_ints(file, 0, series(COUNT, 1, 0), COUNT);
-    close_file(&file);
-    close(fd);
-    expect_both(want, 1, 0);
+    for (int length = 0; length <= 100; length += 100) {
+        int *want = prefill(), fd = open(path, O_RDWR);
+        MPI_File file = open_file(MPI_MODE_RDWR);
+        view_first_halves(file);
+        if (rank == 0 && !strcmp(hint_in_effect(file, "adio_driver"), "ufs"))
+            SAME(fcntl(fd, F_OFD_SETLKW, &(struct flock){.l_type = F_WRLCK, .l_len = length}), 0);
+        if (rank == 0) write_ints(file, 0, series(COUNT, 1, 0), COUNT);
+        close_file(&file);
+        close(fd);
+        expect_both(want, 1, 0);
+    }
 }

@@ -10,6 +10,14 @@ use super::state::{File, non_negative};
 use crate::progress::{self, FOR_NODE};
 use crate::request::Request;
 
+/// Waits for every open file's nonblocking calls. Their errors stay for the close.
+pub(crate) fn await_all_transfers() {
+    for file in registry::all() {
+        file.await_collectives();
+        file.storage.requests.await_all();
+    }
+}
+
 /// Closes the files that the program left open. The ranks may hold them in any order, so no step here waits for
 /// another rank until it has been started for every file.
 pub(crate) fn close_forgotten() -> Vec<Error> {

@@ -1,5 +1,5 @@
-//! Deferred opens. A node's first rank looks the file up. Each other rank opens it at its first access, if it makes
-//! one, through a name that leads to the first rank's open and so survives a rename or a delete.
+//! Deferred opens. A node's first rank looks the file up, and the others open it through a link to that open. Where the
+//! link survives a rename or a delete, or the program makes only collective calls, each waits for its first access.
 
 use std::ffi::OsString;
 use std::ops::Range;
@@ -37,7 +37,7 @@ impl Alias {
         })
     }
 
-    /// A handle that has opened nothing yet. `None` if this rank names another file, or cannot follow the alias.
+    /// A handle that may have opened nothing yet. `None` if this rank names another file, or cannot follow the alias.
     pub(super) fn defer(
         self,
         driver: &Arc<dyn Driver>,
@@ -48,7 +48,7 @@ impl Alias {
         (fingerprint(name, &driver_name, &path)? == self.fingerprint).then_some(())?;
         let capabilities = Capabilities::from_weaknesses(self.weaknesses);
         let stripes = self.stripes.map(|(size, count)| Stripes { size, count });
-        Some(Arc::new(DeferredFile {
+        let file = DeferredFile {
             facts: Facts {
                 driver: driver_name,
                 inode: self.inode,
@@ -64,7 +64,9 @@ impl Alias {
             place: Place { invitation: &[], ..options.place },
             file: OnceLock::new(),
             owes_refresh: false.into(),
-        }))
+        };
+        let may_wait = capabilities.alias_outlasts_name || options.hints.romio_no_indep_rw;
+        if may_wait { Some(Arc::new(file)) } else { file.opened().is_ok().then(|| file.file.into_inner())? }
     }
 }
 

@@ -16,7 +16,7 @@ mod transfer;
 mod view;
 
 pub use call::Call;
-pub(crate) use close::close_forgotten;
+pub(crate) use close::{await_all_transfers, close_forgotten};
 pub use pointers::{Position, Whence};
 pub use state::File;
 pub use view::Displacement;

@@ -18,6 +18,10 @@ pub(super) fn remove(file: &File) -> Option<Arc<File>> {
     OPEN_FILES.lock().remove(&std::ptr::from_ref(file).addr())
 }
 
+pub(super) fn all() -> Vec<Arc<File>> {
+    OPEN_FILES.lock().values().cloned().collect()
+}
+
 pub(super) fn remove_all() -> Vec<Arc<File>> {
     std::mem::take(&mut *OPEN_FILES.lock()).into_values().collect()
 }

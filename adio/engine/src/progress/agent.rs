@@ -16,6 +16,7 @@ use crate::runtime;
 const VARIABLE: &str = "ADIO_PROGRESS_THREAD";
 
 static THREAD: OnceLock<Ticket> = OnceLock::new();
+static IS_THREAD_STOPPED: AtomicBool = AtomicBool::new(false);
 static IS_STOPPED: AtomicBool = AtomicBool::new(false);
 
 /// Whether the user wants the thread level raised for a progress thread.
@@ -37,7 +38,7 @@ pub(crate) fn start_agent() -> Progress {
     static AGENT: LazyLock<Progress> = LazyLock::new(|| {
         // Without a world, nothing announces the end of MPI.
         let is_multiple = runtime::has_world() && runtime::is_thread_multiple();
-        let has_thread = is_multiple && wish() != Some(false) && start_thread();
+        let has_thread = is_multiple && wish() != Some(false) && !IS_THREAD_STOPPED.load(SeqCst) && start_thread();
         if is_thread_asked_for() && !has_thread {
             log::warn_once(
                 VARIABLE,
@@ -59,8 +60,19 @@ pub(crate) fn start_agent() -> Progress {
 /// When MPI ends, after the last file has been closed.
 pub(crate) fn stop_agent() {
     IS_STOPPED.store(true, SeqCst);
+    stop_thread();
+}
+
+/// From now on only the program's threads call MPI. No worker may be inside it.
+pub(crate) fn stop_thread() {
+    IS_THREAD_STOPPED.store(true, SeqCst);
     NEW_TASKS.notify();
     drop(THREAD.get().map(Ticket::wait));
+    WORKERS_MAY_CALL_MPI.store(false, SeqCst);
+}
+
+pub(crate) fn has_thread() -> bool {
+    WORKERS_MAY_CALL_MPI.load(SeqCst)
 }
 
 fn start_thread() -> bool {
@@ -80,7 +92,7 @@ fn start_thread() -> bool {
 
 /// Whether to go on, once there is something to do.
 fn next_turn() -> Option<bool> {
-    if IS_STOPPED.load(SeqCst) { Some(false) } else { tasks::any().then_some(true) }
+    if IS_THREAD_STOPPED.load(SeqCst) { Some(false) } else { tasks::any().then_some(true) }
 }
 
 /// Its naps grow while nobody asks for anything.

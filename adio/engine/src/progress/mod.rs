@@ -6,7 +6,7 @@ mod waits;
 
 #[doc(hidden)]
 pub use agent::is_thread_asked_for;
-pub(crate) use agent::{start_agent, stop_agent};
+pub(crate) use agent::{has_thread, start_agent, stop_agent, stop_thread};
 pub use tasks::poll;
 pub(crate) use tasks::{may_call_mpi, polled, repeat};
 pub use waits::wait_for;

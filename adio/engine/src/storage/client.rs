@@ -16,6 +16,8 @@ pub(crate) struct Client {
     file: Arc<dyn Handle>,
     /// The bounds of the writes since the last publish.
     unpublished: Mutex<Option<Range<u64>>>,
+    /// Whoever finds nothing unpublished must not overtake the thread that has taken it.
+    publishing: Mutex<()>,
     /// Whether this process has published something that the other nodes have not been told of.
     has_news: AtomicBool,
     /// The communicator, if its ranks on this node have the same file and so share their refreshes.
@@ -34,6 +36,7 @@ impl Client {
         let client = Self {
             file,
             unpublished: Mutex::default(),
+            publishing: Mutex::default(),
             has_news: false.into(),
             comm,
             own_refreshes: 0.into(),
@@ -58,6 +61,7 @@ impl Client {
         in_play: impl FnOnce(&Range<u64>) -> bool,
         in_flight: impl FnOnce() -> bool,
     ) -> Result<bool> {
+        let _publishing = self.publishing.lock();
         let Some(bounds) = self.unpublished.lock().take_if(|bounds| in_play(bounds)) else { return Ok(false) };
         let may_grow = in_flight();
         let published = catch_panic(|| self.file.publish());

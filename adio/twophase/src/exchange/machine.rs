@@ -97,13 +97,17 @@ impl Exchange {
 
     /// What the driver is to start next.
     pub fn next_action(&mut self) -> Option<ExchangeAction> {
+        // An invalidation must come before the access.
+        if let Some(action) = self.mailbox.next_action() {
+            return Some(action);
+        }
         // Not queued, so that a small call allocates nothing.
         if let Stage::Independent { has_started } = &mut self.stage
             && !replace(has_started, true)
         {
             return self.call.access.clone().ok().map(ExchangeAction::Independent);
         }
-        self.mailbox.next_action()
+        None
     }
 
     /// Takes note that an action has ended.

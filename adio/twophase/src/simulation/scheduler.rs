@@ -231,6 +231,8 @@ impl Scheduler<'_> {
                 | ExchangeAction::Invalidate
                 | ExchangeAction::LockAhead(..)
         );
+        let uses_store = matches!(action, ExchangeAction::Serve(_) | ExchangeAction::Independent(_));
+        assert!(!uses_store || process.has_heard_news, "rank {rank} reads before it has heard the news");
         process.actions_under_way += usize::from(!has_no_event);
         let direction = if matches!(action, ExchangeAction::Send(_)) { Direction::Write } else { Direction::Read };
         if let ExchangeAction::Send(packet) | ExchangeAction::Receive(packet) = &mut action {

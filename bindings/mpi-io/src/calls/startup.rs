@@ -1,4 +1,4 @@
-//! Wrappers of `MPI_Init` and `MPI_Init_thread`: the first moment at which a process is known to use MPI.
+//! Wrappers of the calls with which MPI starts and ends. Only at the start is a process known to use MPI.
 
 use std::ffi::{c_char, c_int};
 
@@ -13,7 +13,7 @@ use crate::host::next;
 /// Each name leads to the next of the same name, so a profiler behind this library still sees the call. Looking that
 /// up is what stops a program with the wrong MPI.
 macro_rules! wrap {
-    ($($init:literal $init_thread:literal),+) => {$(
+    ($($init:literal $init_thread:literal $finalize:literal),+) => {$(
         export_as!([$init] (count: *mut c_int, words: *mut *mut *mut c_char) -> c_int {
             // SAFETY: these are the program's own arguments, and a level that outlives the call.
             attach(unsafe {
@@ -30,10 +30,15 @@ macro_rules! wrap {
             // SAFETY: these are the program's own arguments, or a higher level.
             attach(unsafe { next!($init_thread, count, words, required, provided) })
         });
+        export_as!([$finalize] () -> c_int {
+            catch_panic(|| Ok(adio_engine::prepare_finalize())).unwrap_or_else(log::warn);
+            // SAFETY: the call has no arguments.
+            unsafe { next!($finalize,) }
+        });
     )+};
 }
 
-wrap!("MPI_Init" "MPI_Init_thread", "PMPI_Init" "PMPI_Init_thread");
+wrap!("MPI_Init" "MPI_Init_thread" "MPI_Finalize", "PMPI_Init" "PMPI_Init_thread" "PMPI_Finalize");
 
 /// `MPI_Finalize` runs its callbacks last to first. Libraries such as HDF5 close their files in one, so the engine's,
 /// which closes what is left, has to be set before theirs.

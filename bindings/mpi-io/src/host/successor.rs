@@ -46,11 +46,11 @@ impl Next {
 ///
 /// Needs `unsafe`: the arguments must have the types of the C declaration, and meet its demands.
 macro_rules! next {
-    ($name:expr, $($argument:expr),+) => {{
+    ($name:expr, $($argument:expr),*) => {{
         static NEXT: $crate::host::Next = $crate::host::Next::new(concat!($name, "\0"));
-        let function: unsafe extern "C-unwind" fn($($crate::host::next!(@inferred $argument)),+) -> std::ffi::c_int =
+        let function: unsafe extern "C-unwind" fn($($crate::host::next!(@inferred $argument)),*) -> std::ffi::c_int =
             std::mem::transmute(NEXT.address());
-        function($($argument),+)
+        function($($argument),*)
     }};
     (@inferred $argument:expr) => { _ };
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use adio_core::access::Access;
-use adio_core::driver::{Facts, Handle, Mapping};
+use adio_core::driver::{Capabilities, Facts, Handle, Mapping};
 use adio_core::stats::{Phase, Recorder};
 use adio_core::{Direction, Result, forward};
 use parking_lot::Mutex;
@@ -84,7 +84,14 @@ impl Bypass {
 }
 
 impl Handle for Bypass {
-    forward!(global: capabilities, publish, refresh, is_locked, lock_ahead);
+    forward!(global: publish, refresh, is_locked, lock_ahead);
+
+    /// Another thread would not know of this one's lock, and wait for a flush that needs it.
+    fn capabilities(&self) -> Capabilities {
+        let mut capabilities = self.global.capabilities();
+        capabilities.parallel_calls &= !locked::holds_lock();
+        capabilities
+    }
 
     fn facts(&self) -> &Facts {
         self.global.facts()
