@@ -313,7 +313,7 @@ impl Capabilities {
 
     /// All that follows from `facts`. Whatever they leave open is taken at its weakest.
     pub fn implied_by(facts: &Facts) -> Self {
-        let Facts { local, locks, .. } = *facts;
+        let Facts { local, locks, writes_lock, .. } = *facts;
         Self {
             mappable: local,
             cheap_calls: local,
@@ -323,7 +323,7 @@ impl Capabilities {
             needs_locks: false,
             locks,
             leases_writes: false,
-            parallel_calls: false,
+            parallel_calls: !local && !writes_lock,
             sync_covers_node: false,
             alias_outlasts_name: false,
             block_size: 1,

@@ -1,8 +1,9 @@
-//! What planning a collective call costs one rank of a large job: `cargo bench -p adio-twophase --bench planner`.
+//! What planning a collective call costs in a large job: `cargo bench -p adio-twophase --bench planner`.
 //!
-//! Every rank has 8 MiB, and a node 50 ranks. Figures are those of the worst of 100 ranks spread over the job.
+//! Every rank has 8 MiB, and a node 100 ranks. Figures are those of the worst of ten nodes spread over the job, and of
+//! its last rank.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::time::Instant;
 
 use adio_core::driver::Facts;
@@ -12,11 +13,13 @@ use adio_core::{Direction, MIB, Result};
 use adio_twophase::{Aggregators, Piece, Plan, Rounds};
 
 const SHARE: u64 = 8 * MIB;
-const RANKS_PER_NODE: usize = 50;
+const RANKS_PER_NODE: usize = 100;
 
 fn main() -> Result<()> {
-    println!("| Pattern | Ranks | Runs in all | Open, µs | Plan, µs | Plan, KiB | Headers, KiB | Peers | Messages |");
-    println!("|---|--:|--:|--:|--:|--:|--:|--:|--:|");
+    println!(
+        "| Pattern | Ranks | Runs in all | Open, µs | A rank's plan, µs | KiB | A node's chunks | Their aggregators |"
+    );
+    println!("|---|--:|--:|--:|--:|--:|--:|--:|");
     for (name, pattern) in [
         ("3-D blocks", block as fn(u64, u64) -> _),
         ("64-byte runs, in groups of 100", grouped),
@@ -57,22 +60,19 @@ fn row(name: &str, ranks: usize, pattern: fn(u64, u64) -> Result<Layout>) -> Res
     };
     let open = opening.elapsed().as_micros();
 
-    let (mut worst, mut runs) = ([0; 5], 0);
-    for rank in (0..ranks).step_by(ranks / 100) {
-        let access = Footprint::new(&pattern(rank as u64, ranks as u64)?)?;
-        let (planning, mut header, mut header_bytes) = (Instant::now(), Vec::new(), 0);
-        let pieces = plan.domains(Direction::Write, &(0..ranks as u64 * SHARE)).pieces(&access);
-        for piece in &pieces {
-            header.clear();
-            access.part(piece.data.clone()).encode(&mut header);
-            header_bytes += header.len();
+    let (mut worst, mut runs) = ([0; 4], 0);
+    for node in nodes.iter().step_by(nodes.len() / 10) {
+        let (mut chunks, mut micros, mut kib) = (HashSet::new(), 0, 0);
+        for &rank in node {
+            let (access, planning) = (Footprint::new(&pattern(rank as u64, ranks as u64)?)?, Instant::now());
+            let pieces = plan.domains(Direction::Write, &(0..ranks as u64 * SHARE)).pieces(&access);
+            (micros, kib) = (planning.elapsed().as_micros() as usize, (pieces.len() * size_of::<Piece>()) >> 10);
+            chunks.extend(pieces.iter().map(|piece| (piece.aggregator, piece.round)));
+            runs = access.run_count() * ranks as u64;
         }
-        let micros = planning.elapsed().as_micros() as usize;
-        let peers = pieces.iter().map(|piece| piece.aggregator).collect::<BTreeSet<_>>().len();
-        let figures =
-            [micros, (pieces.len() * size_of::<Piece>()) >> 10, header_bytes >> 10, peers, peers + 2 * pieces.len()];
+        let peers = chunks.iter().map(|&(aggregator, _)| aggregator).collect::<HashSet<_>>().len();
+        let figures = [micros, kib, chunks.len(), peers];
         worst = std::array::from_fn(|index| worst[index].max(figures[index]));
-        runs = access.run_count() * ranks as u64;
     }
     println!("| {name} | {ranks} | {runs:.1e} | {open} | {} |", worst.map(|figure| figure.to_string()).join(" | "));
     Ok(())

@@ -159,7 +159,9 @@ impl Handle for PosixFile {
         capabilities.node_local = self.file_system.is_node_local();
         capabilities.block_size = self.block_size;
         capabilities.leases_writes = self.lease.is_some();
-        capabilities.parallel_calls = self.is_regular && !capabilities.node_local;
+        // FUSE lets one write into a file at a time.
+        capabilities.parallel_calls =
+            self.is_regular && !capabilities.node_local && self.file_system != FileSystem::Unknown;
         // The kernel writes back a file's pages, and reports their errors, whichever descriptor asks.
         capabilities.sync_covers_node =
             self.is_regular && !matches!(self.file_system, FileSystem::Unknown | FileSystem::BeeGfs);

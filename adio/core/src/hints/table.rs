@@ -85,19 +85,19 @@ hints! {
     /// An aggregator's buffer space, which its rounds share. By default it suits the file system.
     /// Under `adio_cache=enable` on several nodes, it counts only at open.
     Always cb_buffer_size: Option<Size<256, { 2 * GIB }>> = None,
-    /// The number of aggregators. By default up to four a node, fitted to the stripe count.
+    /// The number of aggregators in the whole job. By default two a node, or four on a single one, fitted to the stripe count.
     Open cb_nodes: Option<Count<1, ANY>> = None,
     /// Which hosts aggregate, and with how many ranks each, as in `*:2` or `io1:4,io2:4`.
     Open cb_config_list: Option<HostList> = None,
     /// Read across the holes of a strided read: `automatic`, `enable` or `disable`.
     Always romio_ds_read: Toggle = Toggle::Automatic,
-    /// `enable` makes every write take a lock, and strided ones rewrite their holes, where locks span the job.
+    /// Whether strided writes rewrite their holes. `automatic` does where write leases make it safe; `enable` makes every write take a lock instead.
     Open romio_ds_write: Toggle = Toggle::Automatic,
     /// The buffer of a strided independent read.
     Always ind_rd_buffer_size: Size<256, { 2 * GIB }> = Size(4 * MIB),
     /// The buffer of a strided independent write.
     Always ind_wr_buffer_size: Size<256, { 2 * GIB }> = Size(4 * MIB),
-    /// The program makes only collective calls: they always use two-phase I/O.
+    /// The program makes only collective calls: they always use two-phase I/O, and only aggregators open the file.
     Open romio_no_indep_rw: bool = false,
     /// The number of storage targets of a new file. `-1`, or 65535, asks for all.
     Open striping_factor: Option<Count<1, 65535>> = None,

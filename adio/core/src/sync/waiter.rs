@@ -58,7 +58,7 @@ impl Waiter {
                     if stalled < self.awake {
                         std::thread::yield_now();
                     } else {
-                        events.wait(seen, self.drive.map(|_| (stalled / 16).min(LONGEST_NAP)));
+                        events.wait(seen, self.drive.map(|_| (stalled / 8).min(LONGEST_NAP)));
                     }
                 }
             }

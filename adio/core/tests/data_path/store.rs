@@ -1,6 +1,8 @@
 //! A file in memory that records what is asked of it.
 
+use std::collections::HashSet;
 use std::ops::Range;
+use std::thread::ThreadId;
 
 use adio_core::driver::{Facts, Handle, Mapping};
 use adio_core::memory::Region;
@@ -34,6 +36,7 @@ pub struct Store {
     facts: Facts,
     pub bytes: Mutex<Vec<u8>>,
     pub calls: Mutex<Vec<Call>>,
+    pub writers: Mutex<HashSet<ThreadId>>,
     locked: Mutex<Range<u64>>,
 }
 
@@ -42,11 +45,21 @@ impl Store {
         let local = matches!(kind, Kind::Local | Kind::LocalLocking | Kind::Unmappable | Kind::Faulting);
         let writes_lock = matches!(kind, Kind::Locking | Kind::LockingWriteOnly | Kind::LocalLocking);
         let facts = Facts { local, writes_lock, ..Facts::default() };
-        Self { kind, facts, bytes: bytes.into(), calls: Mutex::default(), locked: Mutex::default() }
+        Self {
+            kind,
+            facts,
+            bytes: bytes.into(),
+            calls: Mutex::default(),
+            writers: Mutex::default(),
+            locked: Mutex::default(),
+        }
     }
 
     fn grow(&self, size: u64) -> Result<()> {
-        self.resize(self.size()?.max(size))
+        let mut bytes = self.bytes.lock();
+        let len = bytes.len().max(size as usize);
+        bytes.resize(len, 0);
+        Ok(())
     }
 }
 
@@ -71,6 +84,7 @@ impl Handle for Store {
         let (end, locked) = (offset + from.len() as u64, self.locked.lock().clone());
         let call = if locked.start <= offset && end <= locked.end { Call::LockedWrite } else { Call::Write };
         self.calls.lock().push(call(offset..end));
+        self.writers.lock().insert(std::thread::current().id());
         if self.kind == Kind::Full {
             return Err(Error::new(ErrorKind::NoSpace, "full"));
         }

@@ -209,8 +209,19 @@ fn runs_that_touch_across_tiles_share_a_call() {
 }
 
 #[test]
+fn many_short_runs_go_out_side_by_side_each_once() {
+    let (store, layout) = (Store::new(Kind::Remote, Vec::new()), strided(0, 8, 400, 16).unwrap());
+    let (moved, made) = carry(&store, Direction::Write, &layout, &mut [1; 3200], &Hints::default());
+    assert_eq!((moved.unwrap(), made.len(), store.writers.lock().len()), (3200, 400, 4));
+    assert_eq!(*store.bytes.lock(), [[1; 8], [0; 8]].concat().repeat(400)[..400 * 16 - 8]);
+}
+
+#[test]
 fn the_first_error_ends_a_transfer() {
-    let (store, layout) = (Store::new(Kind::Full, Vec::new()), strided(0, 8, 100, 16).unwrap());
-    let (moved, made) = carry(&store, Direction::Write, &layout, &mut [0; 800], &Hints::default());
-    assert_eq!((moved.unwrap_err().kind(), made), (ErrorKind::NoSpace, vec![Call::Write(0..8)]));
+    for (runs, lanes) in [(50, 1), (400, 4)] {
+        let (store, layout) = (Store::new(Kind::Full, Vec::new()), strided(0, 8, runs, 16).unwrap());
+        let (moved, made) =
+            carry(&store, Direction::Write, &layout, &mut vec![0; 8 * runs as usize], &Hints::default());
+        assert_eq!((moved.unwrap_err().kind(), made.len()), (ErrorKind::NoSpace, lanes));
+    }
 }

@@ -3,7 +3,7 @@
 use adio_core::access::Access;
 use adio_core::stats::Phase;
 use adio_core::sync::{Step, Waiter};
-use adio_core::{Error, Result, catch_panic};
+use adio_core::{Error, MIB, Result, catch_panic};
 use adio_twophase::{Agreement, AgreementStep, Node, Outcome};
 
 use super::driver::ExchangeDriver;
@@ -50,10 +50,15 @@ impl Group<'_> {
         alone: impl FnOnce(&Access) -> Result<u64>,
     ) -> Outcome {
         let (_exchanging, events) = (job.store.stats().span(Phase::Exchange), self.node.events());
+        let mut waiter = self.waiter;
+        // Chunks take long and come several at a time, so a nap costs nothing, and the file system's client needs the core.
+        if self.network.is_some() && access.as_ref().is_ok_and(|access| access.file.len() >= MIB) {
+            waiter.awake = Waiter::WORKER.awake;
+        }
         let mut driver = ExchangeDriver::start(self.node, self.network.copied(), job, access, alone);
         loop {
             // A wait runs other files' work too, whose panic must not take this rank away from the others.
-            match catch_panic(|| Ok(self.waiter.until(&events, || driver.step(self.node)))) {
+            match catch_panic(|| Ok(waiter.until(&events, || driver.step(self.node)))) {
                 Ok(outcome) => return outcome,
                 Err(error) => driver.abort(error),
             }
