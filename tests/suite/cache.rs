@@ -72,6 +72,33 @@ fn a_job_that_is_killed_while_it_flushes_is_recovered_under_mpiexec() {
 }
 
 #[test]
+fn a_job_that_is_killed_in_a_joint_flush_is_recovered() {
+    for microseconds in ["2000", "30000", "150000"] {
+        let (store, job) =
+            (SlowFs::mount(10, 0), cached(2).hint("adio_cache", "relaxed").env("KILL_AFTER", microseconds));
+        checkpoint(&job, "kill-in-close", 0, &[store.path().join("file").to_str().unwrap()]).failure();
+        let job = job.without_preload();
+        job.run(adio(), &["cache", "flush"]).success();
+        assert!(is_whole(store.backing().join("file"), 0));
+        assert_no_caches(&job);
+    }
+}
+
+#[test]
+fn a_local_sync_leaves_the_data_in_the_caches_where_ranks_see_it_there() {
+    for (nodes, mode, stays) in [(1, "relaxed", true), (2, "enable", true), (2, "relaxed", false)] {
+        let job =
+            cached(nodes).hint("adio_cache", mode).hint("adio_cache_flush", "onclose").hint("adio_cache_sync", "local");
+        let outcome = checkpoint(&job, "sync-kill", 0, &["file"]).failure();
+        assert_eq!(outcome.stderr.contains("ignoring adio_cache_sync=local"), !stays, "{outcome}");
+        assert_eq!(job.folder().join("file").metadata().unwrap().len() == 0, stays);
+        let job = job.without_preload();
+        job.run(adio(), &["cache", "flush"]).success();
+        assert!(is_whole(job.folder().join("file"), 0));
+    }
+}
+
+#[test]
 fn a_restart_hears_of_orphaned_data_which_then_needs_force() {
     let job = cached(1).hint("adio_cache_flush", "onclose");
     let path = job.folder().canonicalize().unwrap().join("file");
@@ -110,9 +137,9 @@ fn recovery_searches_the_folder_of_each_section() {
 
 #[test]
 fn a_full_store_fails_sync_and_close_on_every_rank_and_loses_nothing() {
-    for nodes in [1, 2] {
+    for job in [cached(1), cached(2), cached(2).hint("adio_cache", "relaxed")] {
         // Small rounds, so that each node has data to keep.
-        let (store, job) = (SlowFs::mount(1000, 0), cached(nodes).hint("cb_buffer_size", "256k"));
+        let (store, job) = (SlowFs::mount(1000, 0), job.hint("cb_buffer_size", "256k"));
         store.fail_with(Errno::ENOSPC as i32);
         checkpoint(&job, "nospace", 0, &[store.path().join("file").to_str().unwrap()]).success();
         assert!(adio_cache(&job, &["flush"]).failure().stderr.contains("No space left"));

@@ -40,6 +40,8 @@ macro_rules! on_every_store {
             holes: holes_are_safe(&CLUSTER),
             progress_thread: progress_thread_serves(&CLUSTER),
             deferred_opens: opens_are_deferred(&CLUSTER),
+            joint_flush: crate::cases::pass(&Job::on(&CLUSTER, &TWO_NODES, 2), "joint_flush"),
+            local_sync: models_hold(Job::on(&CLUSTER, &TWO_NODES, 2).hint("adio_cache_sync", "local"), LazilyCached, 80, STEPS / 2),
             hints_in_effect: hints_tell_what_is_in_effect(&CLUSTER),
         }
     };

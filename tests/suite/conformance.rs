@@ -135,7 +135,10 @@ fn hints() {
 #[test]
 fn failing_store() {
     let cached = |job| cached(job).env("STORE_IS_CACHED", "1");
-    for job in [Job::new(2), two_phase(Job::new(3).nodes(2)), cached(Job::new(2)), cached(Job::new(3).nodes(2))] {
+    let relaxed = cached(Job::new(3).nodes(2)).hint("adio_cache", "relaxed");
+    for job in
+        [Job::new(2), two_phase(Job::new(3).nodes(2)), cached(Job::new(2)), cached(Job::new(3).nodes(2)), relaxed]
+    {
         let store = SlowFs::mount(1000, 0);
         pass_in(&store.path(), &job.env("STORE_SWITCH", store.backing().join(".fail")), "failing_store");
     }

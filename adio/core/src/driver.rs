@@ -184,6 +184,18 @@ pub trait Cache: Send + Sync {
     /// when those bytes are in the global file, or the flush has failed.
     fn submit_range(&self, range: Range<u64>) -> Ticket;
 
+    /// Hands this node's pending writes to `flush`, which stores them by other means, and flushes nothing itself
+    /// meanwhile. They leave the cache only if it answers true. An error may come before the call.
+    fn flush_through(&self, _flush: &mut dyn FnMut(&mut dyn PendingWrites) -> bool) -> Result<()> {
+        Ok(())
+    }
+
+    /// Makes what this node has cached durable where it is, and what this process has written past the cache, or
+    /// `has_written_past` it through [`global`](Self::global). False if only a flush can do that.
+    fn sync_locally(&self, _has_written_past: bool) -> Result<bool> {
+        Ok(false)
+    }
+
     /// The global file, past the cache.
     fn global(&self) -> Arc<dyn Handle>;
 
@@ -195,6 +207,18 @@ pub trait Cache: Send + Sync {
 
     /// Fills in the hints that were left to the cache: its folder and its size.
     fn describe(&self, hints: &mut Hints);
+}
+
+/// The newest version of each byte that a cache has yet to flush, from the start of the file on.
+pub trait PendingWrites {
+    /// Whether flushing them run by run would spend more on the calls than on the bytes.
+    fn is_scattered(&self) -> bool;
+
+    /// The bounds of the next `bytes` of them, or of fewer.
+    fn next_window(&self, bytes: u64) -> Option<Range<u64>>;
+
+    /// Replaces `packed` by the next of them, up to the offset `end`, and returns their runs.
+    fn take(&mut self, end: u64, packed: &mut Vec<u8>) -> Result<Vec<Range<u64>>>;
 }
 
 /// How to open a file.

@@ -26,6 +26,9 @@ const CHEAP_RUN: u64 = 32 << 10;
 /// Across a network, this many bytes take as long to move as one more call does.
 pub const REMOTE_CALL: u64 = 256 << 10;
 
+/// Each run takes a record of a cache's journal, which has at most 65,536.
+const MOST_CACHED_RUNS: u64 = 1 << 14;
+
 /// A way for an access to go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
@@ -45,6 +48,8 @@ pub enum Route {
     Worker,
     /// Each node makes the collective call on its own.
     WithinNode,
+    /// Two-phase I/O straight to the global file, once the caches are empty. One rank that asks for it is enough.
+    PastCache,
     /// Two-phase I/O. One rank that asks for it is enough.
     TwoPhase,
     /// The same, unless all ranks' runs together lie so far apart that none would share a call.
@@ -71,6 +76,7 @@ impl Route {
             Self::Batch => "batch",
             Self::Worker => "worker",
             Self::WithinNode => "within the node",
+            Self::PastCache => "two-phase, past the cache",
             Self::TwoPhase => "two-phase",
             Self::TwoPhaseIfDense => "two-phase if dense",
             Self::Independent => "independent",
@@ -231,6 +237,7 @@ rules! { |case|
         true => Worker "it is large or strided",
     }
     "collective" if case.conditions.collective.is_some() => {
+        case.is_cached(Placement::ByWriter) && case.would_flood_journal() => PastCache "it writes more short runs than a node's cache could merge or hold",
         case.is_cached(Placement::ByWriter) => WithinNode "each node's cache must hold its own ranks' writes",
         case.file.is_empty() => Independent "this rank has no bytes",
         case.two_phase_hint() == Toggle::Disable => Independent "a hint turns two-phase I/O off",
@@ -293,6 +300,16 @@ impl Case<'_> {
             Toggle::Automatic if hints.romio_no_indep_rw => Toggle::Enable,
             toggle => toggle,
         }
+    }
+
+    fn would_flood_journal(&self) -> bool {
+        let node_leaves_holes =
+            |ranks: Collective| self.file.span().div_ceil(self.file.len()) >= 2 * ranks.node_ranks as u64;
+        self.direction == Direction::Write
+            && self.file.run_count() >= MOST_CACHED_RUNS
+            && self.mean_run() < CHEAP_RUN
+            && self.two_phase_hint() != Toggle::Disable
+            && self.ranks(node_leaves_holes)
     }
 
     fn has_dear_runs(&self) -> bool {

@@ -137,6 +137,13 @@ impl NodeCache {
         }
     }
 
+    /// Makes the pending writes outlast a loss of power: their data, their records, and the names that lead there.
+    pub fn sync(&self) -> io::Result<()> {
+        (0..self.slot().log_count.get() as usize).try_for_each(|log| self.logs.get(log)?.sync())?;
+        self.journal.0.sync()?;
+        self.dir.path().ancestors().take(3).try_for_each(|folder| std::fs::File::open(folder)?.sync_all())
+    }
+
     /// Takes no more writes, because the node's storage has failed, and flushes what is there.
     pub fn give_up(&self, cause: &io::Error) {
         let slot = self.slot();

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use adio_core::access::Access;
-use adio_core::driver::{Cache, Handle, Mapping};
+use adio_core::driver::{Cache, Handle, Mapping, PendingWrites};
 use adio_core::hints::Hints;
 use adio_core::memory::Region;
 use adio_core::queue::Queue;
@@ -109,6 +109,14 @@ impl Handle for Timed {
 impl Cache for Timed {
     fn submit_range(&self, range: Range<u64>) -> Ticket {
         self.inner_cache().submit_range(range)
+    }
+
+    fn flush_through(&self, flush: &mut dyn FnMut(&mut dyn PendingWrites) -> bool) -> Result<()> {
+        self.inner_cache().flush_through(flush)
+    }
+
+    fn sync_locally(&self, has_written_past: bool) -> Result<bool> {
+        self.io(|_| self.inner_cache().sync_locally(has_written_past))
     }
 
     fn global(&self) -> Arc<dyn Handle> {

@@ -9,6 +9,8 @@
  *   nospace  expect MPI_ERR_NO_SPACE, with the way to recover, from sync and from close on every rank
  */
 #include <stdint.h>
+#include <sys/time.h>
+#include <unistd.h>
 
 #include "../binding/check.h"
 
@@ -61,6 +63,16 @@ int main(int argc, char **argv) {
         if (!strcmp(ending, "kill")) {
             MPI_Barrier(MPI_COMM_WORLD);
             raise(SIGKILL);
+        } else if (!strcmp(ending, "sync-kill")) {
+            OK(MPI_File_sync(file));
+            MPI_Barrier(MPI_COMM_WORLD);
+            raise(SIGKILL);
+        } else if (!strcmp(ending, "kill-in-close")) {
+            /* The alarm's default is to end the process. */
+            MPI_Barrier(MPI_COMM_WORLD);
+            setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = atoi(getenv("KILL_AFTER"))}, NULL);
+            OK(MPI_File_close(&file));
+            pause();
         } else if (!strcmp(ending, "nospace")) {
             expect_no_space(MPI_File_sync(file));
             expect_no_space(MPI_File_close(&file));

@@ -97,14 +97,6 @@ CASE(strided_writers_extend_one_file) {
     expect_reopened(WORLD, series(ranks * ROUNDS * COUNT, 0, 1), ranks * ROUNDS * COUNT);
 }
 
-static long write_calls(void) {
-    long count = -1;
-    FILE *counters = fopen("/proc/self/io", "r");
-    expect(counters && fscanf(counters, "rchar: %*d wchar: %*d syscr: %*d syscw: %ld", &count) == 1, "no counters");
-    fclose(counters);
-    return count;
-}
-
 /* Expectation: where STORE_REWRITES says that it is safe, a strided write takes a few calls. Elsewhere it takes one a run. */
 CASE(calls_of_a_strided_write) {
     int *want = prefill();

@@ -77,6 +77,7 @@ fn limit(name: &str) -> &'static str {
     match name {
         "adio_driver" => "the name's prefix comes first",
         "adio_cache" => "a node cannot cache this file, or it is read-only or open for writing already",
+        "adio_cache_sync" => "the file has no cache, or its nodes see each other's writes only once they are flushed",
         "adio_cache_close" => "the file has no cache, or must be whole at its close",
         "adio_cache_flush" | "adio_cache_keep" => "the file has no cache",
         "collective_buffering" | "romio_cb_read" | "romio_cb_write" => "the ranks have opened different files",

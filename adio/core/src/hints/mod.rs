@@ -16,7 +16,8 @@ pub use paths::expand_variables;
 pub use sources::{Sources, VARIABLE_PREFIX};
 pub use table::{Hint, Hints, Scope, TABLE};
 pub use value::{
-    CacheMode, ClientCache, ClosePolicy, Count, FlushPolicy, HostList, Permissions, Size, Toggle, parse_size, show_size,
+    CacheMode, ClientCache, ClosePolicy, Count, FlushPolicy, HostList, Permissions, Size, SyncPolicy, Toggle,
+    parse_size, show_size,
 };
 
 pub use crate::switch::parse_switch;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::value::{
-    CacheMode, ClientCache, ClosePolicy, Count, FlushPolicy, HostList, Permissions, Size, Toggle, Value,
+    CacheMode, ClientCache, ClosePolicy, Count, FlushPolicy, HostList, Permissions, Size, SyncPolicy, Toggle, Value,
 };
 use crate::MIB;
 
@@ -72,6 +72,8 @@ hints! {
     Open adio_cache_flush: FlushPolicy = FlushPolicy::Immediate,
     /// Whether close waits for the flush: `wait` or `deferred`.
     Open adio_cache_close: ClosePolicy = ClosePolicy::Wait,
+    /// Where `MPI_File_sync` makes cached data durable: in the `global` file, or in the nodes' `local` caches.
+    Open adio_cache_sync: SyncPolicy = SyncPolicy::Global,
     /// Keep flushed data on the node, for a restart's reads.
     Open adio_cache_keep: bool = false,
     /// Threads that flush a file, on each node.

@@ -207,6 +207,16 @@ choice! {
 }
 
 choice! {
+    /// Where a sync makes cached data durable.
+    SyncPolicy {
+        /// In the global file.
+        Global = "global",
+        /// In the nodes' caches.
+        Local = "local",
+    }
+}
+
+choice! {
     /// Whether close waits for the flush.
     ClosePolicy {
         /// Close returns when the data is in the global file.

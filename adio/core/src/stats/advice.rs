@@ -1,7 +1,7 @@
 //! Which hint, or change to the program, would have helped.
 
 use super::summary::Summary;
-use super::tally::{Event, Phase};
+use super::tally::{CallKind, Event, Phase};
 use crate::hints::{CacheMode, ClosePolicy, FlushPolicy, Hints, Toggle};
 use crate::{Direction, MIB};
 
@@ -31,6 +31,10 @@ pub(super) fn advise(summary: &Summary, hints: &Hints) -> Vec<&'static str> {
     let written = summary.traffic_where(|kind| kind.direction == Direction::Write).bytes;
     let slow_writes = written > all.bytes / 2 && (written as f64) < FAST * times.blocked_in(Phase::Io) as f64 / 1e9;
     let computes = times.open.saturating_sub(blocked) >= blocked / 4;
+    let could_cache = hints.adio_cache == CacheMode::Disable && weighs(Phase::Io) && slow_writes && computes;
+    // On several nodes, `enable` may cache no other writes.
+    let suits_enable = |kind: CallKind| kind.direction == Direction::Write && kind.collective && kind.blocking;
+    let is_mostly_collective = summary.traffic_where(suits_enable).bytes >= written / 2;
     let cached = summary.count(Event::CachedByte) > 0;
     let single_runs = summary.count(Event::SingleRun) >= 100 && weighs(Phase::Io);
     let stalled = summary.count(Event::CacheStall) > 0;
@@ -80,8 +84,13 @@ pub(super) fn advise(summary: &Summary, hints: &Hints) -> Vec<&'static str> {
             "the program waited for the flush: if that was in close, try adio_cache_close=deferred",
         ),
         (
-            hints.adio_cache == CacheMode::Disable && weighs(Phase::Io) && slow_writes && computes,
+            could_cache && is_mostly_collective,
             "slow writes could be flushed while the program computes: try adio_cache=enable",
+        ),
+        (
+            could_cache && !is_mostly_collective,
+            "slow writes could be flushed while the program computes: try adio_cache=relaxed, \
+             if ranks read other nodes' writes only after a sync",
         ),
         (
             all.calls >= 1000 && all.bytes / all.calls < SMALL,
@@ -93,7 +102,7 @@ pub(super) fn advise(summary: &Summary, hints: &Hints) -> Vec<&'static str> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::tally::{CallKind, Traffic};
+    use super::super::tally::Traffic;
     use super::*;
     use crate::hints::Scope;
 
@@ -115,6 +124,8 @@ mod tests {
     fn the_cache_is_advised_only_for_slow_writes_with_work_to_hide_behind() {
         let small = Traffic { bytes: 8 << 20, ..BULK };
         expect(&Summary::example(WRITE_ALL, small, &[(Phase::Io, 500)]), &[], &["adio_cache=enable"]);
+        let write = CallKind { collective: false, ..WRITE_ALL };
+        expect(&Summary::example(write, small, &[(Phase::Io, 500)]), &[], &["adio_cache=relaxed"]);
         expect(&Summary::example(WRITE_ALL, BULK, &[(Phase::Io, 500)]), &[], &[]);
         expect(&Summary::example(WRITE_ALL, small, &[(Phase::Io, 990)]), &[], &[]);
         expect(&Summary::example(WRITE_ALL, small, &[(Phase::Io, 40)]), &[], &[]);

@@ -58,11 +58,11 @@ impl File {
     /// Collective. The file is closed even if this fails, with any error that the program has not been told yet.
     pub fn close(&self) -> Result<()> {
         self.call(|| {
-            let settled = self.settle().and(self.storage.prepare_close());
+            let (settled, prepared) = (self.settle(), self.storage.prepare_close());
             if self.is_shared_on_node {
                 drop(self.comm.within_node(FOR_NODE, |group| group.unite(Ok(()))));
             }
-            let mut outcome = self.unite(settled.and(self.release()));
+            let mut outcome = self.unite(settled.and(self.release()).and(prepared));
             if self.mode.contains(crate::Mode::DELETE_ON_CLOSE) {
                 outcome = outcome.and(self.unite(self.delete_on_close()));
             }

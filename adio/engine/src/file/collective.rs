@@ -32,9 +32,15 @@ impl CollectiveTransfer<'_> {
 
     /// The ranks of all nodes make the call together, along its `route`.
     pub(super) fn by_all_ranks(self, route: Route) -> Result<u64> {
-        let Self { comm, storage, settings: Settings { hints, plan, .. }, direction, access } = self;
+        let (plan, store) = (&self.settings.plan, self.storage.for_aggregators());
+        self.through(plan, store, route)
+    }
+
+    /// The same with aggregators that follow `plan`, and use `store`.
+    pub(super) fn through(self, plan: &Plan, store: &Arc<dyn Handle>, route: Route) -> Result<u64> {
+        let Self { comm, storage, settings: Settings { hints, .. }, direction, access } = self;
         let access = storage.before_exchange(direction, bounds_of(&access)).and(access);
-        let (store, least_size, client) = (storage.for_aggregators(), storage.least_size(), storage.caching_client());
+        let (least_size, client) = (storage.least_size(), storage.caching_client());
         let job = Job { plan, preference: preference(route), store, hints, least_size, client };
         let alone = |access: &Access| storage.transfer_on_node(access, hints);
         let Outcome { moved, aggregated } = comm.together(|group| group.transfer(job, access, alone));

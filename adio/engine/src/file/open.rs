@@ -108,7 +108,7 @@ impl<'a> CollectiveOpen<'a> {
         finalize::await_at_end(self.driver);
 
         let settings = Settings::new(comm, self.name, hints, &storage);
-        let storage = storage.start(&settings.plan.aggregators.ranks, &settings.hints)?;
+        let storage = storage.start(&settings.plan, &settings.hints)?;
         Ok(self.assemble(storage, settings, asked, reports))
     }
 

@@ -3,7 +3,7 @@
 use adio_core::access::Access;
 use adio_core::hints::Hints;
 use adio_core::route::{Conditions, Route};
-use adio_core::{Direction, Result};
+use adio_core::{Direction, Error, Result};
 
 use super::call::Call;
 use super::collective::{CollectiveTransfer, bounds_of, route_of};
@@ -48,8 +48,15 @@ impl File {
             Route::Locked => {
                 self.unite(transfer.access).and_then(|access| self.unite(self.transfer_alone(&access, &settings.hints)))
             }
-            Route::WithinNode => {
-                transfer.access = self.unite(storage.before_on_node(direction, bounds).and(transfer.access));
+            route @ (Route::WithinNode | Route::PastCache) => {
+                let access = storage.before_on_node(direction, bounds).and(transfer.access);
+                let (outcome, floods) = (access.as_ref().map(drop).map_err(Error::clone), route == Route::PastCache);
+                let [any_floods] = self.together(|group| group.agree(outcome, [floods.into()]))?;
+                transfer.access = access;
+                if let Some((plan, store)) = storage.past_cache().filter(|_| any_floods != 0) {
+                    storage.drain()?;
+                    return transfer.through(plan, store, Route::TwoPhase);
+                }
                 let moved = transfer.within_node(FOR_NODE);
                 storage.note_transfer(direction, ANYWHERE);
                 self.unite(moved)

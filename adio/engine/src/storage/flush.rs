@@ -1,8 +1,10 @@
 //! Getting data to the global file: flush, sync, a change of size, and close.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering::SeqCst;
 
 use adio_core::driver::Handle;
+use adio_core::hints::ClosePolicy;
 use adio_core::sync::Ticket;
 use adio_core::{Direction, Result, catch_panic};
 
@@ -27,8 +29,9 @@ impl Storage {
     pub(crate) fn drain(&self) -> Result<()> {
         self.requests.await_all();
         self.await_writers();
+        let together = self.flush_together();
         let flush = self.flush_on_node(ANYWHERE);
-        self.publish_everywhere(progress::wait_for(|| flush.outcome().cloned()).map(drop))?;
+        self.publish_everywhere(progress::wait_for(|| flush.outcome().cloned()).and(together))?;
         self.owners.iter().for_each(Owners::note_drained);
         Ok(())
     }
@@ -36,6 +39,10 @@ impl Storage {
     /// Collective. Makes every rank's data durable. This rank's outcome also holds any earlier failure to flush.
     pub(crate) fn sync(&self) -> Result<()> {
         self.await_writers();
+        if self.syncs_locally && self.sync_locally()? {
+            return self.recall_failure(Ok(()));
+        }
+        let together = self.flush_together();
         let is_shared = self.capabilities.sync_covers_node && self.is_one_file && !self.is_cached();
         if is_shared {
             self.comm.within_node(FOR_NODE, |group| group.unite(Ok(())))?;
@@ -44,7 +51,17 @@ impl Storage {
         let synced = self.unite(if syncs { catch_panic(|| self.store.sync()) } else { Ok(()) });
         self.note_stale();
         self.owners.iter().filter(|_| synced.is_ok()).for_each(Owners::note_drained);
-        self.recall_failure(synced)
+        self.recall_failure(synced.and(together))
+    }
+
+    /// Collective. False if some node's cache cannot do without a flush.
+    fn sync_locally(&self) -> Result<bool> {
+        let has_written_past = self.has_written_past.swap(false, SeqCst);
+        let synced = catch_panic(|| self.store.cache().map_or(Ok(false), |cache| cache.sync_locally(has_written_past)));
+        let must_flush = matches!(synced, Ok(false)).into();
+        let agreed = self.comm.together(|group| group.agree(synced.map(drop), [must_flush]));
+        self.note_stale();
+        Ok(agreed? == [0])
     }
 
     /// Collective. The first rank makes the `change`, to a file that holds all earlier writes.
@@ -68,7 +85,8 @@ impl Storage {
         let drained = if self.is_outlived() { self.drain() } else { Ok(()) };
         self.withdraw_from_other_opens();
         self.await_writers();
-        drained
+        let waits = self.past_cache.as_ref().is_some_and(|(_, hints)| hints.adio_cache_close == ClosePolicy::Wait);
+        if waits { drained.and(self.flush_together()) } else { drained }
     }
 
     pub(crate) fn close(&self) -> Result<()> {

@@ -5,6 +5,7 @@
 //! collective method comes after the file's nonblocking collectives have ended.
 
 mod client;
+mod collective_flush;
 mod flush;
 mod open;
 mod other_opens;

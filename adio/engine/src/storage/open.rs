@@ -5,9 +5,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use adio_core::driver::{Capabilities, Driver, Facts, Handle, OpenOptions, Stripes};
-use adio_core::hints::{CacheMode, ClientCache, ClosePolicy, Hints, Toggle};
+use adio_core::hints::{CacheMode, ClientCache, ClosePolicy, Hints, SyncPolicy, Toggle};
 use adio_core::route::Placement;
 use adio_core::{Error, Result, catch_panic, log};
+
+use adio_twophase::Plan;
 
 use super::client::Client;
 use super::other_opens::has_writer;
@@ -20,6 +22,10 @@ use crate::survey::Sharing;
 pub(crate) fn settle_hints(hints: &mut Hints, comm: &FileComm, name: &Path, facts: &Facts, must_end_at_close: bool) {
     if let (CacheMode::Enable, Some(Err(error))) = (hints.adio_cache, comm.words()) {
         refuse_cache(hints, comm, name, error);
+    }
+    if hints.adio_cache_sync == SyncPolicy::Local && hints.adio_cache == CacheMode::Relaxed && comm.place.nodes > 1 {
+        let cause = "under adio_cache=relaxed, nodes see each other's writes only through the global file";
+        log::warn_once(name.display(), format_args!("ignoring adio_cache_sync=local: {cause}"));
     }
     if must_end_at_close {
         hints.adio_cache_close = ClosePolicy::Wait;
@@ -95,17 +101,25 @@ impl Unlayered {
             is_writable: options.write,
             lacks_a_cache,
             owners: None,
+            past_cache: None,
+            syncs_locally: false,
+            has_written_past: false.into(),
             serves_other_opens: false.into(),
         })
     }
 }
 
 impl Storage {
-    /// Goes into service, with the `aggregators` that the file keeps until its close.
-    pub(crate) fn start(mut self, aggregators: &[usize], hints: &Hints) -> Result<Arc<Self>> {
+    /// Goes into service, with the aggregators of `plan`, which the file keeps until its close.
+    pub(crate) fn start(mut self, plan: &Plan, hints: &Arc<Hints>) -> Result<Arc<Self>> {
         if self.placement == Placement::ByOwner {
-            self.owners = Some(Owners::new(&self.comm, aggregators, &self.store, hints.adio_cache_flush)?);
+            self.owners = Some(Owners::new(&self.comm, &plan.aggregators.ranks, &self.store, hints.adio_cache_flush)?);
         }
+        if self.placement == Placement::ByWriter && self.is_one_file && hints.collective_buffering {
+            self.past_cache = Some((Plan { placement: Placement::Uncached, ..plan.clone() }, hints.clone()));
+        }
+        let sees_unflushed = matches!(self.placement, Placement::OneNode | Placement::ByOwner);
+        self.syncs_locally = hints.adio_cache_sync == SyncPolicy::Local && sees_unflushed && !self.lacks_a_cache;
         let storage = Arc::new(self);
         storage.list();
         storage.offer_to_other_opens();
@@ -117,6 +131,7 @@ impl Storage {
         if hints.romio_ds_write == Toggle::Enable && !self.store.facts().writes_lock {
             hints.romio_ds_write = Toggle::Disable;
         }
+        hints.adio_cache_sync = if self.syncs_locally { SyncPolicy::Local } else { SyncPolicy::Global };
         hints.adio_client_cache = match self.client {
             Some(_) => Some(ClientCache::Incoherent),
             None => hints.adio_client_cache.filter(|&asked| asked == ClientCache::Coherent),

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use adio_core::Result;
 use adio_core::driver::{Capabilities, Facts, Handle, Place};
+use adio_core::hints::Hints;
 use adio_core::route::Placement;
+use adio_twophase::Plan;
 use parking_lot::{Mutex, RwLock};
 
 use super::client::Client;
@@ -39,6 +42,11 @@ pub(crate) struct Storage {
     pub(super) lacks_a_cache: bool,
     /// Under [`Placement::ByOwner`].
     pub(super) owners: Option<Owners>,
+    /// Where each node caches its own ranks' writes to one file: the way for all to write to the global file together.
+    pub(super) past_cache: Option<(Plan, Arc<Hints>)>,
+    pub(super) syncs_locally: bool,
+    /// Whether this rank has written to the global file, past the owners, since the last sync.
+    pub(super) has_written_past: AtomicBool,
     /// Where the job spans nodes whose clients cache.
     pub(super) client: Option<Client>,
     /// Whether other opens of the file may have this one's cache flushed. A reader keeps that so.

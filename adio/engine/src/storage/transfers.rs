@@ -2,11 +2,14 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use adio_core::access::Access;
 use adio_core::driver::Handle;
 use adio_core::hints::Hints;
 use adio_core::{Direction, Result, independent};
+
+use adio_twophase::Plan;
 
 use super::owners::Owners;
 use super::state::Storage;
@@ -56,6 +59,11 @@ impl Storage {
         &self.store
     }
 
+    /// The plan and the store for a collective write past the nodes' caches, which must have been drained.
+    pub(crate) fn past_cache(&self) -> Option<(&Plan, &Arc<dyn Handle>)> {
+        self.past_cache.as_ref().map(|(plan, _)| (plan, &self.global))
+    }
+
     /// The file is at least this long, though an aggregator's store may not know.
     pub(crate) fn least_size(&self) -> u64 {
         self.owners.as_ref().map_or(0, Owners::cached_end)
@@ -93,6 +101,7 @@ impl Storage {
         access: &Access,
         transfer: impl Fn(&dyn Handle) -> Result<u64>,
     ) -> Option<Result<u64>> {
+        self.has_written_past.fetch_or(access.direction == Direction::Write, SeqCst);
         let mut moved = 0;
         let mut guarded = || transfer(&*self.global).map(|count| moved = count);
         let locked =
@@ -107,6 +116,7 @@ impl Storage {
 
     /// Runs `transfer` on the global file, as if the clients kept nothing.
     pub(crate) fn past_caches(&self, access: &Access, transfer: impl Fn(&dyn Handle) -> Result<u64>) -> Result<u64> {
+        self.has_written_past.fetch_or(access.direction == Direction::Write, SeqCst);
         if self.client.is_none() {
             return transfer(&*self.global);
         }

@@ -2,6 +2,7 @@
 //! another. Where the clients are coherent, each step is one test.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering::SeqCst;
 
 use adio_core::{Direction, Result};
 
@@ -17,6 +18,7 @@ impl Storage {
     pub(crate) fn note_transfer(&self, direction: Direction, bounds: Range<u64>) {
         if direction == Direction::Write && !bounds.is_empty() {
             self.client.iter().for_each(|client| client.note_written(bounds.clone()));
+            self.owners.iter().for_each(|_| self.has_written_past.store(true, SeqCst));
         }
     }
 

@@ -6,12 +6,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use adio_core::driver::Handle;
+use adio_core::driver::{Handle, PendingWrites};
 use adio_core::stats::{Event, Phase};
-use adio_core::{MIB, Result};
+use adio_core::{Error, MIB, Result};
+use parking_lot::Mutex;
 
 use super::copier::{Copier, briefly, persist};
+use super::pending::Pending;
 use crate::journal::format::{JournalState, Record};
+use crate::journal::index::Index;
 use crate::journal::lease;
 use crate::node::NodeCache;
 
@@ -26,13 +29,43 @@ pub struct BatchWriter {
     node: Arc<NodeCache>,
     global: Arc<dyn Handle>,
     pub copier: Copier,
+    /// The failure of a sync beside the batch that is under way.
+    foreign_failure: Mutex<Option<Error>>,
 }
 
 impl BatchWriter {
     pub fn new(node: Arc<NodeCache>, global: Arc<dyn Handle>, threads: usize) -> Self {
         let leaseholder = node.clone();
         let renew = Box::new(move |_| leaseholder.renew_lease());
-        Self { copier: Copier::new(node.logs.clone(), global.clone(), threads, renew), node, global }
+        let copier = Copier::new(node.logs.clone(), global.clone(), threads, renew);
+        Self { copier, node, global, foreign_failure: Mutex::default() }
+    }
+
+    /// Runs a `sync` of the global file. It may get the late error of a batch, which then fails too.
+    pub fn beside_batches(&self, sync: impl FnOnce() -> Result<()>) -> Result<()> {
+        let mut failure = self.foreign_failure.lock();
+        sync().inspect_err(|error| *failure = Some(error.clone()))
+    }
+
+    /// Whether a batch is durable when it leaves the cache. A network file system may find itself full only at the
+    /// sync, and drop what it had accepted.
+    pub fn syncs_batches(&self) -> bool {
+        let store = self.global.capabilities();
+        store.late_errors || !store.coherent
+    }
+
+    /// As [`Cache::flush_through`](adio_core::driver::Cache::flush_through).
+    pub fn flush_through(&self, flush: &mut dyn FnMut(&mut dyn PendingWrites) -> bool) -> Result<()> {
+        let (node, slot) = (&*self.node, self.node.slot());
+        let batch = self.gather(slot.tail.get()..slot.head.get(), u64::MAX)?;
+        let (index, _flushing): (Index, _) = (batch.iter().copied().collect(), node.stats.span(Phase::Flush));
+        let mut pending = Pending::new(&node.logs, &index);
+        node.renew_lease();
+        if flush(&mut pending) && pending.is_exhausted() && !batch.is_empty() {
+            node.stats.count(Event::FlushedByte, index.bytes());
+            self.retire(batch)?;
+        }
+        Ok(())
     }
 
     /// Gives back the space that is owed, or else flushes a batch if one is wanted.
@@ -42,7 +75,7 @@ impl BatchWriter {
             self.free_space();
         } else if let Some(goal) = slot.flush_goal() {
             self.node.settle();
-            self.advance(goal)?;
+            self.retire(self.flush(slot.tail.get()..goal)?)?;
         }
         if slot.is_dirty() && !slot.has_work() {
             self.node.settle();
@@ -50,11 +83,10 @@ impl BatchWriter {
         Ok(())
     }
 
-    /// Flushes, retires and acknowledges a batch of the records below `goal`.
-    fn advance(&self, goal: u64) -> Result<()> {
+    /// Retires and acknowledges the oldest records, which have been `flushed`.
+    fn retire(&self, mut flushed: Vec<Record>) -> Result<()> {
         let (node, slot) = (&*self.node, self.node.slot());
         let tail = slot.tail.get();
-        let mut flushed = self.flush(tail..goal)?;
         let retired = |state| Some(JournalState { tail: tail + flushed.len() as u64, ..node.leased(state) });
         let retired = node.update(&slot.lock.hold(), retired);
         if let Err(cause) = retired {
@@ -78,22 +110,21 @@ impl BatchWriter {
 
     /// Copies a batch from the start of `sequences`, and returns its records.
     fn flush(&self, sequences: Range<u64>) -> Result<Vec<Record>> {
-        let batch = self.gather(sequences)?;
+        // Space comes back a batch at a time, and a writer may be waiting for it.
+        let batch = self.gather(sequences, (self.node.slot().limit.get() / 4).clamp(1, LARGEST_BATCH))?;
         let (index, stats) = (batch.iter().copied().collect(), &self.node.stats);
         let _flushing = stats.span(Phase::Flush);
+        *self.foreign_failure.lock() = None;
         self.copier.copy(&index)?;
-        // A network file system may find itself full only now, and drop what it had accepted.
-        let store = self.global.capabilities();
-        if store.late_errors || !store.coherent {
-            self.global.sync().map_err(briefly)?;
+        if self.syncs_batches() {
+            let mut failure = self.foreign_failure.lock();
+            self.global.sync().and(failure.take().map_or(Ok(()), Err)).map_err(briefly)?;
         }
         stats.count(Event::FlushedByte, index.bytes());
         Ok(batch)
     }
 
-    fn gather(&self, mut sequences: Range<u64>) -> Result<Vec<Record>> {
-        // Space comes back a batch at a time, and a writer may be waiting for it.
-        let mut room = (self.node.slot().limit.get() / 4).clamp(1, LARGEST_BATCH);
+    fn gather(&self, mut sequences: Range<u64>, mut room: u64) -> Result<Vec<Record>> {
         let mut batch = Vec::new();
         while room > 0 && !sequences.is_empty() {
             let end = sequences.end.min(sequences.start + RECORDS_PER_READ);

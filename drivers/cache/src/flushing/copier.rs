@@ -60,7 +60,7 @@ impl Copier {
     /// Writes all of `index`, and nothing that fails its checksum. No write is under way when this returns.
     pub fn copy(&self, index: &Index) -> Result<()> {
         let runs = self.route.plan(index);
-        self.route.check_parts(&runs)?;
+        check_parts(&self.route.logs, runs.iter().flat_map(|run| run.fragments.iter().cloned()))?;
         let helpers = self.threads.min(runs.len()).saturating_sub(1);
         let queue = Arc::new(Mutex::new(runs.into_iter()));
         let start_helper = |_| {
@@ -99,13 +99,6 @@ impl CopyPath {
         runs
     }
 
-    /// Checks the records that are copied in parts. Whole ones are checked on their way.
-    fn check_parts(&self, runs: &[FlushRun]) -> Result<()> {
-        let parts = runs.iter().flat_map(|run| &run.fragments).filter(|fragment| !fragment.is_whole_record());
-        let mut scratch = Vec::new();
-        distinct_records(parts.cloned()).iter().try_for_each(|record| persist(|| self.logs.check(record, &mut scratch)))
-    }
-
     fn work(&self, queue: &Mutex<std::vec::IntoIter<FlushRun>>) -> Result<()> {
         let spare = self.buffers.lock().pop();
         let mut buffer = spare
@@ -121,11 +114,7 @@ impl CopyPath {
     fn carry(&self, run: &FlushRun, buffer: &mut [u8]) -> Result<()> {
         let origin = run.range.start;
         for fragment in &run.fragments {
-            let into = fragment.within(buffer, origin);
-            persist(|| match fragment.is_whole_record() {
-                true => self.logs.read_checked(&fragment.record, into),
-                false => self.logs.read(&fragment.record, fragment.range.start, into),
-            })?;
+            read_fragment(&self.logs, fragment, fragment.within(buffer, origin))?;
         }
         cut(run.range.clone(), self.stripe).try_for_each(|part| {
             (self.observer)(part.end - part.start);
@@ -133,6 +122,19 @@ impl CopyPath {
             persist(|| self.global.write_at(part.start, from)).map_err(briefly)
         })
     }
+}
+
+/// Checks the records that are copied in parts. Whole ones are checked on their way.
+pub fn check_parts(logs: &Logs, fragments: impl Iterator<Item = Fragment>) -> Result<()> {
+    let (parts, mut scratch) = (fragments.filter(|fragment| !fragment.is_whole_record()), Vec::new());
+    distinct_records(parts).iter().try_for_each(|record| persist(|| logs.check(record, &mut scratch)))
+}
+
+pub fn read_fragment(logs: &Logs, fragment: &Fragment, into: &mut [u8]) -> Result<()> {
+    persist(|| match fragment.is_whole_record() {
+        true => logs.read_checked(&fragment.record, into),
+        false => logs.read(&fragment.record, fragment.range.start, into),
+    })
 }
 
 /// `range` in parts that cross no multiple of `unit`.

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use adio_core::driver::Handle;
+use adio_core::driver::{Handle, PendingWrites};
 use adio_core::stats::Phase;
 use adio_core::sync::{Completer, Ticket, WorkQueue};
 use adio_core::{Result, catch_panic};
@@ -114,10 +114,29 @@ impl Flusher {
         writer
     }
 
-    /// Runs a sync of the global file. During a batch it could take the late error that the batch must get.
-    pub fn between_batches<T>(&self, sync: impl FnOnce() -> T) -> T {
-        let _idle = self.writer.write();
-        sync()
+    /// See [`BatchWriter::beside_batches`].
+    pub fn beside_batches(&self, sync: impl FnOnce() -> Result<()>) -> Result<()> {
+        match &*self.writer.read() {
+            Some(writer) => writer.beside_batches(sync),
+            None => sync(),
+        }
+    }
+
+    pub fn syncs_batches(&self) -> bool {
+        self.writer.read().as_ref().is_some_and(BatchWriter::syncs_batches)
+    }
+
+    /// As [`Cache::flush_through`](adio_core::driver::Cache::flush_through).
+    pub fn flush_through(self: &Arc<Self>, flush: &mut dyn FnMut(&mut dyn PendingWrites) -> bool) -> Result<()> {
+        let slot = self.node.slot();
+        let waiting = self.node.stats.span(Phase::FlushWait);
+        let held = slot.flush_lock.hold();
+        drop(waiting);
+        let outcome = self.writer.read().as_ref().map_or(Ok(()), |writer| catch_panic(|| writer.flush_through(flush)));
+        drop(held);
+        slot.progress.notify();
+        self.schedule();
+        outcome
     }
 
     /// Undoes [`stop`](Self::stop).

@@ -4,3 +4,5 @@ pub mod batch;
 pub mod copier;
 pub mod flusher;
 pub mod monitor;
+pub mod pending;
+pub mod ripening;

@@ -1,6 +1,6 @@
 //! The thread that does for a process's members what none of their own calls asks for.
 //!
-//! It starts the flushes that other processes want, takes over those of the dead, and renews leases.
+//! It starts the flushes that other processes want or whose time has come, takes over those of the dead, and renews leases.
 
 use std::collections::HashMap;
 use std::io;
@@ -12,6 +12,7 @@ use adio_core::sync::{Ticket, WorkQueue};
 use parking_lot::Mutex;
 
 use super::flusher::Flusher;
+use super::ripening;
 use crate::journal::lease;
 use crate::table::CacheTable;
 
@@ -61,16 +62,17 @@ impl Duties {
             if self.must_stop.load(SeqCst) {
                 return;
             }
-            let mut due = Vec::new();
+            let (mut due, mut nap) = (Vec::new(), lease::RENEWAL);
             for flusher in self.flushers.lock().values() {
                 let (node, slot) = (&flusher.node, flusher.node.slot());
                 if node.header.nodes > 1 && slot.is_dirty() {
                     node.renew_lease();
                 }
+                nap = ripening::ripen(slot).map_or(nap, |rest| rest.min(nap));
                 due.extend(slot.has_work().then(|| flusher.clone()));
             }
             due.into_iter().for_each(|flusher| flusher.schedule());
-            events.wait(seen, Some(lease::RENEWAL));
+            events.wait(seen, Some(nap));
         }
     }
 }

@@ -34,6 +34,12 @@ pub struct CacheSlot {
     pub freed: Counter,
     /// The records below are to be flushed.
     pub wanted: Counter,
+    /// The records below are to be flushed once they are worth a batch: by the `unsent` bytes, or at the time `due`.
+    pub offered: Counter,
+    pub unsent: Counter,
+    pub due: Counter,
+    /// The records below include some that the nodes would rather flush together.
+    pub scattered: Counter,
     /// The records below must give their space back, even if the cache keeps data.
     pub squeezed: Counter,
     /// Is notified when `tail` or `freed` moves, a flush fails or `flush_lock` is released.
@@ -104,10 +110,11 @@ impl CacheSlot {
     /// Forgets the slot's last cache.
     pub(super) fn clear(&self) {
         let records = [&self.head, &self.tail, &self.freed, &self.wanted, &self.squeezed];
+        let offers = [&self.offered, &self.unsent, &self.due, &self.scattered];
         let failures = [&self.failures, &self.reported, &self.deferred, &self.reported_after_close];
         let others = [&self.sealed, &self.passing, &self.absent, &self.limit, &self.log_count];
         let logs = self.logs.iter().flat_map(|log| [&log.end, &log.flushed, &log.freed]);
-        records.into_iter().chain(failures).chain(others).chain(logs).for_each(|counter| counter.set(0));
+        records.into_iter().chain(offers).chain(failures).chain(others).chain(logs).for_each(|counter| counter.set(0));
         [&self.is_flushing, &self.stalled, &self.broken, &self.keeps].into_iter().for_each(|flag| _ = flag.set(false));
     }
 

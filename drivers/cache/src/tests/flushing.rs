@@ -55,6 +55,45 @@ fn neighbours_merge_and_no_write_crosses_a_stripe() {
 }
 
 #[test]
+fn small_writes_wait_for_each_other_but_not_for_the_close() {
+    let writes = Arc::new(Writes::default());
+    let rig = Rig::new(&[]).over(writes.clone());
+    let (file, start) = (rig.open("file"), std::time::Instant::now());
+    for at in 0..200 {
+        file.write_at(at, b"x").unwrap();
+        std::thread::sleep(std::time::Duration::from_micros(200));
+    }
+    while rig.stored("file").len() < 200 {
+        assert!(start.elapsed().as_secs() < 60, "nothing flushes them");
+        std::thread::yield_now();
+    }
+    assert!(writes.0.lock().len() as u128 <= 2 + start.elapsed().as_millis() / 50);
+    file.close().unwrap();
+}
+
+#[test]
+fn writes_leave_through_another_flush_only_if_it_has_stored_them_all() {
+    let rig = Rig::new(&[ON_CLOSE]);
+    let file = rig.open("file");
+    [(0, b"aaaa"), (2, b"bbbb"), (9, b"cccc")].iter().for_each(|(at, data)| file.write_at(*at, *data).unwrap());
+    let hand_over = |end, is_stored| {
+        let (mut runs, mut packed) = (Vec::new(), Vec::new());
+        let mut flush = |pending: &mut dyn adio_core::driver::PendingWrites| {
+            runs = pending.take(end, &mut packed).unwrap();
+            is_stored
+        };
+        file.cache().unwrap().flush_through(&mut flush).unwrap();
+        (runs, String::from_utf8(packed).unwrap())
+    };
+    assert_eq!(hand_over(11, true), (vec![0..6, 9..11], "aabbbbcc".into()));
+    assert_eq!(hand_over(13, false).1, "aabbbbcccc");
+    assert_eq!(hand_over(13, true).1, "aabbbbcccc");
+    assert_eq!(hand_over(13, true).1, "");
+    file.close().unwrap();
+    assert!(rig.stored("file").is_empty());
+}
+
+#[test]
 fn as_many_threads_flush_as_the_hint_says() {
     let gate = Gate::holding(&[Call::Write]);
     let rig = Rig::new(&[ON_CLOSE, ("adio_cache_threads", "3")]).over(gate.clone());

@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
-use adio_core::driver::{Cache, Capabilities, Facts, Handle, OpenOptions};
-use adio_core::hints::{ClosePolicy, FlushPolicy, Hints, Size};
+use adio_core::driver::{Cache, Capabilities, Facts, Handle, OpenOptions, PendingWrites};
+use adio_core::hints::{CacheMode, ClosePolicy, FlushPolicy, Hints, Size};
 use adio_core::stats::Event;
 use adio_core::sync::Ticket;
 use adio_core::{Direction, Error, ErrorKind, Result, forward, log};
@@ -24,6 +24,9 @@ use crate::member::Member;
 use crate::node::NodeCache;
 use crate::table::FileKey;
 
+/// From this size on, a write is worth a call of its own while the program computes.
+const SHORT_RUN: usize = 64 << 10;
+
 pub struct CachedFile {
     global: Arc<dyn Handle>,
     /// What [`Cache::global`] hands out.
@@ -34,9 +37,15 @@ pub struct CachedFile {
     close: ClosePolicy,
     node_rank: usize,
     node_ranks: usize,
+    /// The nodes will flush together, at the latest in the close.
+    flushes_together: bool,
+    /// Where this handle's last write ended.
+    last_end: AtomicU64,
     replica: Mutex<IndexReplica>,
     /// Something has gone past the cache since the last publish. A flush publishes its own writes.
     has_passed: AtomicBool,
+    /// The same since the last sync.
+    has_unsynced: AtomicBool,
     /// Closing lets go of the cache, even while somebody keeps the handle.
     member: Mutex<Option<Member>>,
 }
@@ -55,8 +64,13 @@ impl CachedFile {
             close: hints.adio_cache_close,
             node_rank: place.node_rank,
             node_ranks: place.node_ranks,
+            flushes_together: place.nodes > 1
+                && hints.adio_cache == CacheMode::Relaxed
+                && hints.adio_cache_close == ClosePolicy::Wait,
+            last_end: 0.into(),
             replica: Mutex::default(),
             has_passed: false.into(),
+            has_unsynced: false.into(),
             member: Mutex::new(Some(member)),
         }
     }
@@ -67,7 +81,7 @@ impl CachedFile {
     }
 
     fn intake(&self) -> Result<Intake> {
-        Ok(Intake { flusher: self.flusher()?, is_eager: self.flush == FlushPolicy::Immediate })
+        Ok(Intake { flusher: self.flusher()?, is_eager: self.flush == FlushPolicy::Immediate, is_scattered: false })
     }
 
     /// The number below which all records must be flushed for `range` to be clean.
@@ -91,6 +105,7 @@ impl CachedFile {
     fn pass(&self, intake: &Intake, change: impl FnOnce() -> Result<()>) -> Result<()> {
         let outcome = intake.pass(change);
         self.has_passed.store(true, SeqCst);
+        self.has_unsynced.store(true, SeqCst);
         outcome
     }
 
@@ -148,8 +163,9 @@ impl Handle for CachedFile {
     }
 
     fn write_at(&self, offset: u64, from: &[u8]) -> Result<()> {
-        let intake = self.intake()?;
         let end = offset.saturating_add(from.len() as u64);
+        let is_scattered = self.last_end.swap(end, SeqCst) != offset && from.len() < SHORT_RUN && self.flushes_together;
+        let intake = Intake { is_scattered, ..self.intake()? };
         for piece in cut(offset..end, intake.piece_len()) {
             let rest = &from[(piece.start - offset) as usize..];
             if !intake.takes_writes() || holds_lock() || end > MAX_OFFSET {
@@ -172,7 +188,7 @@ impl Handle for CachedFile {
         {
             flusher.node.give_up(&cause);
         }
-        drained.and(flusher.between_batches(|| self.global.sync()))
+        drained.and(flusher.beside_batches(|| self.global.sync()))
     }
 
     fn publish(&self) -> Result<()> {
@@ -180,7 +196,7 @@ impl Handle for CachedFile {
             return Ok(());
         }
         // A batch may be waiting for that lock.
-        if holds_lock() { self.global.publish() } else { self.flusher()?.between_batches(|| self.global.publish()) }
+        if holds_lock() { self.global.publish() } else { self.flusher()?.beside_batches(|| self.global.publish()) }
     }
 
     fn size(&self) -> Result<u64> {
@@ -220,6 +236,29 @@ impl Cache for CachedFile {
             Ok(flusher) => flusher.submit(if range.is_empty() { 0 } else { self.goal(&flusher.node, range) }),
             Err(closed) => Ticket::finished(Err(closed)),
         }
+    }
+
+    fn flush_through(&self, flush: &mut dyn FnMut(&mut dyn PendingWrites) -> bool) -> Result<()> {
+        self.flusher()?.flush_through(flush)
+    }
+
+    fn sync_locally(&self, has_written_past: bool) -> Result<bool> {
+        let flusher = self.flusher()?;
+        let (node, slot) = (&flusher.node, flusher.node.slot());
+        if slot.broken.get() || slot.stalled.get() || slot.failures.get() > slot.reported.get() {
+            return Ok(false);
+        }
+        if self.node_rank == 0
+            && let Err(cause) = node.sync()
+        {
+            node.give_up(&cause);
+            return Ok(false);
+        }
+        // After the journal, so that whatever that calls flushed is covered.
+        if self.has_unsynced.swap(false, SeqCst) || has_written_past || !flusher.syncs_batches() {
+            flusher.beside_batches(|| self.global.sync())?;
+        }
+        Ok(true)
     }
 
     fn global(&self) -> Arc<dyn Handle> {

@@ -7,6 +7,7 @@ use adio_core::Result;
 use adio_core::stats::Event;
 
 use crate::flushing::flusher::Flusher;
+use crate::flushing::ripening::{Ripeness, offer};
 use crate::journal::format::{JournalState, MAX_LOGS, MAX_RECORD_LEN, Record};
 use crate::journal::stamp;
 use crate::keeping::eviction::evict_oldest;
@@ -32,6 +33,8 @@ pub struct Intake {
     pub flusher: Arc<Flusher>,
     /// Flushing starts without being asked for.
     pub is_eager: bool,
+    /// The write is short, continues no other, and can count on a flush by all nodes.
+    pub is_scattered: bool,
 }
 
 impl Intake {
@@ -59,7 +62,7 @@ impl Intake {
                 match self.append(offset, data, checksum).inspect_err(|_| node.table.give_back(node.index, len)) {
                     Ok(sequence) => {
                         node.stats.count(Event::CachedByte, len);
-                        self.announce(sequence);
+                        self.announce(sequence, len);
                         return Ok(true);
                     }
                     Err(Obstacle::FullLog) => {}
@@ -108,12 +111,13 @@ impl Intake {
     }
 
     /// Starts the flush of a new record if that is the policy. The first pending one needs the file's stamp taken.
-    fn announce(&self, sequence: u64) {
+    fn announce(&self, sequence: u64, len: u64) {
         let slot = self.node().slot();
-        if self.is_eager {
-            slot.wanted.raise_to(sequence + 1);
+        let ripeness = self.is_eager.then(|| offer(slot, sequence, len, self.is_scattered));
+        if matches!(ripeness, Some(Ripeness::FirstToWait)) {
+            self.node().table.events().notify();
         }
-        if (self.is_eager && !slot.is_flushing.get()) || slot.tail.get() == sequence {
+        if (matches!(ripeness, Some(Ripeness::Ripe)) && !slot.is_flushing.get()) || slot.tail.get() == sequence {
             self.flusher.schedule();
         }
     }

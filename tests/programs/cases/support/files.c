@@ -140,3 +140,11 @@ void expect_outstanding_writes(int each) {
     free(requests);
     free(statuses);
 }
+
+long write_calls(void) {
+    long count = -1;
+    FILE *counters = fopen("/proc/self/io", "r");
+    expect(fscanf(counters, "rchar: %*d wchar: %*d syscr: %*d syscw: %ld", &count) == 1, "no counters");
+    fclose(counters);
+    return count;
+}

@@ -15,6 +15,8 @@ off_t bytes_on_disk(void);
 int file_holds(const int *want, int count);
 void expect_file(const int *want, int count);
 int folder_entries(void);
+/* How many system calls that write this process has made. */
+long write_calls(void);
 MPI_File open_with(MPI_Comm comm, int mode, MPI_Info info);
 MPI_File open_file(int mode);
 MPI_File open_hinted(int mode, const char *key, const char *value);

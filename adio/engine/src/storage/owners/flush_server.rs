@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use adio_core::driver::Handle;
 use adio_core::hints::FlushPolicy;
@@ -15,6 +15,8 @@ use crate::host::Words;
 
 /// A remote update wakes nobody, so a cache that flushes only on demand has to look.
 const DEMAND_POLL: Duration = Duration::from_millis(2);
+/// The cache starts large flushes by itself. Small writes that nobody waits for share one.
+const BETWEEN_FLUSHES: Duration = Duration::from_millis(100);
 
 pub(super) struct FlushServer {
     store: Arc<dyn Handle>,
@@ -67,6 +69,7 @@ impl FlushServer {
 
     /// Works until the latest write has an answer, and returns its number.
     fn work(&self) -> u64 {
+        let mut last_flush = Instant::now();
         loop {
             let mut state = self.state.lock();
             let answered = self.word(Word::Flushed).load(SeqCst).max(self.word(Word::FlushFailed).load(SeqCst));
@@ -77,7 +80,7 @@ impl FlushServer {
             }
             // On the program's own thread, for want of another, waiting for a demand would never end.
             let is_wanted = !WorkQueue::is_worker()
-                || self.policy == FlushPolicy::Immediate
+                || (self.policy == FlushPolicy::Immediate && last_flush.elapsed() >= BETWEEN_FLUSHES)
                 || self.word(Word::FlushWanted).load(SeqCst) > answered;
             let flush = match self.store.cache() {
                 Some(cache) if is_wanted => Some(cache.submit_range(0..u64::MAX)),
@@ -90,6 +93,7 @@ impl FlushServer {
             };
             drop(state);
             self.announce(number, flush.map_or(Ok(0), |flush| flush.wait()));
+            last_flush = Instant::now();
         }
     }
 

@@ -1,0 +1,91 @@
+//! Under `relaxed`, each node's cache holds scattered pieces. Where the ranks meet anyway, those go through the
+//! two-phase exchange, and reach the store as whole chunks.
+//!
+//! The pieces stay in the cache that took them until every aggregator has synced. So after a failure or a kill, an
+//! ordinary flush or a recovery finds them all, and at worst repeats some.
+
+use std::sync::Arc;
+
+use adio_core::access::Access;
+use adio_core::driver::PendingWrites;
+use adio_core::hints::Hints;
+use adio_core::layout::{Footprint, Layout};
+use adio_core::memory::Buffer;
+use adio_core::{Direction, MIB, Result, catch_panic, independent};
+use adio_twophase::{Plan, Preference};
+
+use super::state::Storage;
+use super::visibility::ANYWHERE;
+use crate::exchange::Job;
+
+/// What a node gives to one exchange.
+const WINDOW: u64 = 8 * MIB;
+
+impl Storage {
+    /// Collective, after every rank's last write. Leaves to the nodes' own flushes whatever is not scattered, and all
+    /// if it fails.
+    pub(super) fn flush_together(&self) -> Result<()> {
+        let Some((plan, hints)) = &self.past_cache else { return Ok(()) };
+        // An older write past the cache must not land on top of what another node's aggregator writes.
+        self.unite(self.publish(|_| true))?;
+        let mut outcome = None;
+        let mut flush = |pending: &mut dyn PendingWrites| {
+            matches!(outcome.insert(self.exchange_pending(plan, hints, Some(pending))), Ok(true))
+        };
+        let cache = self.store.cache().filter(|_| self.place.node_rank == 0);
+        let retired = cache.map_or(Ok(()), |cache| catch_panic(|| cache.flush_through(&mut flush)));
+        let exchanged = outcome.unwrap_or_else(|| self.exchange_pending(plan, hints, None));
+        exchanged
+            .and(retired)
+            .map_err(|error| error.reworded(format_args!("the nodes' joint flush failed: {}", error.cause())))
+    }
+
+    /// Returns whether the global file now holds all of `pending`.
+    fn exchange_pending(
+        &self,
+        plan: &Plan,
+        hints: &Arc<Hints>,
+        pending: Option<&mut dyn PendingWrites>,
+    ) -> Result<bool> {
+        let mut pending = pending.filter(|pending| pending.is_scattered());
+        let (mut packed, mut has_exchanged) = (Vec::new(), false);
+        loop {
+            let window = pending.as_ref().and_then(|pending| pending.next_window(WINDOW));
+            let [inverted_end] =
+                self.comm.together(|group| group.agree(Ok(()), [window.as_ref().map_or(0, |it| !it.end)]))?;
+            if inverted_end == 0 {
+                break;
+            }
+            // Interleaved nodes stop at one offset, so that their pieces meet. A node that lies beyond it need not wait.
+            let end = window.map_or(0, |own| if own.start < !inverted_end { !inverted_end } else { own.end });
+            let runs =
+                pending.as_mut().map_or(Ok(Vec::new()), |pending| catch_panic(|| pending.take(end, &mut packed)));
+            let access = runs.and_then(|runs| {
+                let runs = runs.into_iter().map(|run| (run.start.into(), (run.end - run.start).into()));
+                let file = Footprint::new(&Layout::of_runs(runs)?)?;
+                // SAFETY: `packed` holds the runs' bytes, and is left alone until the transfer below has returned.
+                let memory = unsafe { Buffer::new(packed.as_mut_ptr(), Layout::run(0, packed.len() as u64)?) };
+                Ok(Access { direction: Direction::Write, file, memory })
+            });
+            let job =
+                Job { plan, preference: Preference::IfDense, store: &self.global, hints, least_size: 0, client: None };
+            let alone = |access: &Access| independent::transfer(&*self.global, access, hints);
+            let moved = self.comm.together(|group| group.transfer(job, access, alone)).moved;
+            has_exchanged = true;
+            if moved.is_err() {
+                // No write of this attempt may land after those of the next.
+                return self.unite(catch_panic(|| self.global.sync())).and(moved).map(|_| false);
+            }
+        }
+        if has_exchanged {
+            let has_written = self.place.node_rank == 0 || plan.aggregators.ranks.contains(&self.comm.mpi.rank);
+            self.unite(if has_written { catch_panic(|| self.global.sync()) } else { Ok(()) })?;
+            // Other nodes have written what this one's readers will soon no longer find in the cache.
+            self.note_stale();
+            if self.client.is_some() && pending.is_some() {
+                catch_panic(|| self.global.refresh(ANYWHERE))?;
+            }
+        }
+        Ok(pending.is_some())
+    }
+}

@@ -1,0 +1,58 @@
+/* Expectation: under adio_cache=relaxed, small writes that interleave between nodes reach the store as large ones. */
+#include "support/cases.h"
+
+static MPI_File open_lazily(void) {
+    MPI_Info info = hint("adio_cache", "relaxed");
+    MPI_Info_set(info, "adio_cache_flush", "onclose");
+    MPI_File file = open_with(WORLD, NEW_FILE, info);
+    view_ints(file, 0, MPI_INT);
+    return file;
+}
+
+static void write_in_turns(MPI_File file, int turns, int each, int first) {
+    int *values = series(turns * ranks * each, first, 1);
+    for (int at = rank * each; at < turns * ranks * each; at += ranks * each) write_ints(file, at, values + at, each);
+}
+
+/* The second round is longer than the first, whose end every client then remembers. */
+CASE(small_writes_are_merged_and_the_newest_wins) {
+    enum { TURNS = 400, EACH = 25 };
+    MPI_File file = open_lazily();
+    for (int round = 1; round <= 2; round++) {
+        int total = round * TURNS * ranks * EACH;
+        write_in_turns(file, round * TURNS, EACH, -1);
+        write_in_turns(file, round * TURNS, EACH, round);
+        long before = write_calls();
+        OK(MPI_File_sync(file));
+        long calls = write_calls() - before;
+        expect(calls < TURNS / 8, "the sync took %ld calls", calls);
+        expect_read(file, rank * EACH, series(EACH, round + rank * EACH, 1), EACH);
+        sync_barrier_sync(file);
+        expect_read(file, 0, series(total, round, 1), total);
+        MPI_Barrier(WORLD);
+    }
+    close_file(&file);
+}
+
+/* A node has more than one exchange takes, in runs that its edges cut. */
+CASE(several_windows_at_the_close) {
+    enum { TURNS = 110, EACH = 11752 };
+    MPI_File file = open_lazily();
+    write_in_turns(file, TURNS, EACH, 0);
+    close_file(&file);
+    expect_reopened(WORLD, series(TURNS * ranks * EACH, 0, 1), TURNS * ranks * EACH);
+}
+
+CASE(a_flood_of_runs_goes_past_the_cache_after_earlier_writes) {
+    enum { RUN = 4, COUNT = 20000 * RUN };
+    int *mine = dealt(COUNT, RUN);
+    MPI_File file = open_lazily();
+    view_dealt(file, RUN);
+    write_ints(file, 0, series(30 * RUN, -1, 0), 30 * RUN);
+    long before = write_calls();
+    OK(MPI_File_write_at_all(file, 0, mine, COUNT, MPI_INT, MPI_STATUS_IGNORE));
+    expect(write_calls() - before < 200, "each run took a call");
+    expect_read(file, 0, mine, COUNT);
+    close_file(&file);
+    expect_reopened(WORLD, series(ranks * COUNT, 0, 1), ranks * COUNT);
+}
