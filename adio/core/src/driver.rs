@@ -185,7 +185,7 @@ pub trait Cache: Send + Sync {
     fn submit_range(&self, range: Range<u64>) -> Ticket;
 
     /// Hands this node's pending writes to `flush`, which stores them by other means, and flushes nothing itself
-    /// meanwhile. They leave the cache only if it answers true. An error may come before the call.
+    /// meanwhile. They leave the cache only if it answers true. It is not called if another open is at the same.
     fn flush_through(&self, _flush: &mut dyn FnMut(&mut dyn PendingWrites) -> bool) -> Result<()> {
         Ok(())
     }

@@ -54,7 +54,10 @@ impl<D: Deref<Target: Driver> + Send + Sync> Driver for Cached<D> {
     }
 
     fn open_unlayered(&self, path: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
-        closing::await_close(path, options.stats)?;
+        // An alias may be followed late, or be given up for the name.
+        if !path.starts_with("/proc") {
+            closing::await_close(path, options.stats)?;
+        }
         match self.inner.open(path, options) {
             // Closes that are going on hold descriptors that the program has given back.
             Err(error) if error.errno() == Some(libc::EMFILE) => {
@@ -72,6 +75,7 @@ impl<D: Deref<Target: Driver> + Send + Sync> Driver for Cached<D> {
         options: &OpenOptions<'_>,
         _agreed: Capabilities,
     ) -> Result<Arc<dyn Handle>> {
+        closing::await_close(path, options.stats)?;
         let is_wanted = options.hints.adio_cache != CacheMode::Disable;
         match CacheSite::find(path, options.hints, is_wanted, &self.faults) {
             Ok(Some(site)) => return site.layer(global, path, options, &self.faults),

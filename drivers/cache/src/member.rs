@@ -9,6 +9,7 @@ use adio_core::{Result, log};
 
 use crate::flushing::flusher::Flusher;
 use crate::flushing::monitor::Monitor;
+use crate::flushing::watched::WatchedFile;
 use crate::journal::stamp;
 use crate::keeping::eviction::evict_oldest;
 use crate::keeping::sealing::{Sighting, seal};
@@ -23,7 +24,7 @@ static MEMBERS: AtomicUsize = AtomicUsize::new(0);
 
 pub struct Member {
     pub flusher: Arc<Flusher>,
-    pub global: Arc<dyn Handle>,
+    pub global: Arc<WatchedFile>,
     monitor: Arc<Monitor>,
     pub root: Arc<Root>,
 }
@@ -59,10 +60,11 @@ impl Member {
         if hints.adio_cache_keep {
             slot.keeps.set(true);
         }
+        let global = WatchedFile::new(global.clone());
         let flusher = Flusher::new(Arc::new(node), global.clone(), hints.adio_cache_threads.0 as usize);
         monitor.add(&flusher);
         MEMBERS.fetch_add(1, SeqCst);
-        Ok(Self { flusher, global: global.clone(), monitor, root: root.clone() })
+        Ok(Self { flusher, global, monitor, root: root.clone() })
     }
 
     /// Closes the global file and leaves, once this open's writes have `drained` or failed to.

@@ -43,6 +43,26 @@ CASE(several_windows_at_the_close) {
     expect_reopened(WORLD, series(TURNS * ranks * EACH, 0, 1), TURNS * ranks * EACH);
 }
 
+/* Each half has a rank on both nodes, and wants both caches at once. */
+CASE(two_communicators_flush_one_file) {
+    enum { TURNS = 40, EACH = 25, ROUNDS = 15 };
+    MPI_Comm half;
+    MPI_File file = open_file(NEW_FILE);
+    close_file(&file);
+    MPI_Comm_split(WORLD, rank % 2, rank % 2 ? -rank : rank, &half);
+    file = open_with(half, MPI_MODE_RDWR, hint("adio_cache", "relaxed"));
+    view_ints(file, 0, MPI_INT);
+    for (int round = 1; round <= ROUNDS; round++) {
+        write_in_turns(file, TURNS, EACH, round);
+        MPI_Barrier(WORLD);
+        OK(MPI_File_sync(file));
+    }
+    close_file(&file);
+    MPI_Comm_free(&half);
+    MPI_Barrier(WORLD);
+    expect_reopened(WORLD, series(TURNS * ranks * EACH, ROUNDS, 1), TURNS * ranks * EACH);
+}
+
 CASE(a_flood_of_runs_goes_past_the_cache_after_earlier_writes) {
     enum { RUN = 4, COUNT = 20000 * RUN };
     int *mine = dealt(COUNT, RUN);

@@ -8,11 +8,11 @@ use std::sync::Arc;
 
 use adio_core::driver::{Handle, PendingWrites};
 use adio_core::stats::{Event, Phase};
-use adio_core::{Error, MIB, Result};
-use parking_lot::Mutex;
+use adio_core::{MIB, Result};
 
 use super::copier::{Copier, briefly, persist};
 use super::pending::Pending;
+use super::watched::WatchedFile;
 use crate::journal::format::{JournalState, Record};
 use crate::journal::index::Index;
 use crate::journal::lease;
@@ -24,34 +24,25 @@ const RECORDS_PER_READ: u64 = 512;
 /// File systems free whole blocks only.
 const BLOCK: u64 = 4096;
 
+/// A network file system may find itself full only at a sync, and drop what it had accepted.
+pub fn syncs_every_batch(global: &dyn Handle) -> bool {
+    let store = global.capabilities();
+    store.late_errors || !store.coherent
+}
+
 /// Flushes through one member's handle of the global file.
 pub struct BatchWriter {
     node: Arc<NodeCache>,
-    global: Arc<dyn Handle>,
+    global: Arc<WatchedFile>,
     pub copier: Copier,
-    /// The failure of a sync beside the batch that is under way.
-    foreign_failure: Mutex<Option<Error>>,
 }
 
 impl BatchWriter {
-    pub fn new(node: Arc<NodeCache>, global: Arc<dyn Handle>, threads: usize) -> Self {
+    pub fn new(node: Arc<NodeCache>, global: Arc<WatchedFile>, threads: usize) -> Self {
         let leaseholder = node.clone();
         let renew = Box::new(move |_| leaseholder.renew_lease());
         let copier = Copier::new(node.logs.clone(), global.clone(), threads, renew);
-        Self { copier, node, global, foreign_failure: Mutex::default() }
-    }
-
-    /// Runs a `sync` of the global file. It may get the late error of a batch, which then fails too.
-    pub fn beside_batches(&self, sync: impl FnOnce() -> Result<()>) -> Result<()> {
-        let mut failure = self.foreign_failure.lock();
-        sync().inspect_err(|error| *failure = Some(error.clone()))
-    }
-
-    /// Whether a batch is durable when it leaves the cache. A network file system may find itself full only at the
-    /// sync, and drop what it had accepted.
-    pub fn syncs_batches(&self) -> bool {
-        let store = self.global.capabilities();
-        store.late_errors || !store.coherent
+        Self { copier, node, global }
     }
 
     /// As [`Cache::flush_through`](adio_core::driver::Cache::flush_through).
@@ -62,6 +53,7 @@ impl BatchWriter {
         let mut pending = Pending::new(&node.logs, &index);
         node.renew_lease();
         if flush(&mut pending) && pending.is_exhausted() && !batch.is_empty() {
+            slot.stalled.set(false);
             node.stats.count(Event::FlushedByte, index.bytes());
             self.retire(batch)?;
         }
@@ -114,11 +106,10 @@ impl BatchWriter {
         let batch = self.gather(sequences, (self.node.slot().limit.get() / 4).clamp(1, LARGEST_BATCH))?;
         let (index, stats) = (batch.iter().copied().collect(), &self.node.stats);
         let _flushing = stats.span(Phase::Flush);
-        *self.foreign_failure.lock() = None;
+        let failures = self.global.failures();
         self.copier.copy(&index)?;
-        if self.syncs_batches() {
-            let mut failure = self.foreign_failure.lock();
-            self.global.sync().and(failure.take().map_or(Ok(()), Err)).map_err(briefly)?;
+        if syncs_every_batch(&*self.global) || self.node.slot().is_durable.get() {
+            self.global.sync_since(failures).map_err(briefly)?;
         }
         stats.count(Event::FlushedByte, index.bytes());
         Ok(batch)

@@ -7,13 +7,14 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use adio_core::driver::{Handle, PendingWrites};
+use adio_core::driver::PendingWrites;
 use adio_core::stats::Phase;
 use adio_core::sync::{Completer, Ticket, WorkQueue};
 use adio_core::{Result, catch_panic};
 use parking_lot::{Mutex, RwLock};
 
 use super::batch::BatchWriter;
+use super::watched::WatchedFile;
 use crate::node::NodeCache;
 use crate::table::cells::Counter;
 use crate::table::slot::{FlushRequest, RECHECK};
@@ -36,7 +37,7 @@ pub struct Flusher {
 }
 
 impl Flusher {
-    pub fn new(node: Arc<NodeCache>, global: Arc<dyn Handle>, threads: usize) -> Arc<Self> {
+    pub fn new(node: Arc<NodeCache>, global: Arc<WatchedFile>, threads: usize) -> Arc<Self> {
         let writer = RwLock::new(Some(BatchWriter::new(node.clone(), global, threads)));
         let [is_scheduled, is_called] = <[AtomicBool; 2]>::default();
         Arc::new(Self { node, writer, is_scheduled, is_called, requests: Mutex::default() })
@@ -114,25 +115,23 @@ impl Flusher {
         writer
     }
 
-    /// See [`BatchWriter::beside_batches`].
-    pub fn beside_batches(&self, sync: impl FnOnce() -> Result<()>) -> Result<()> {
-        match &*self.writer.read() {
-            Some(writer) => writer.beside_batches(sync),
-            None => sync(),
-        }
-    }
-
-    pub fn syncs_batches(&self) -> bool {
-        self.writer.read().as_ref().is_some_and(BatchWriter::syncs_batches)
-    }
-
     /// As [`Cache::flush_through`](adio_core::driver::Cache::flush_through).
     pub fn flush_through(self: &Arc<Self>, flush: &mut dyn FnMut(&mut dyn PendingWrites) -> bool) -> Result<()> {
         let slot = self.node.slot();
         let waiting = self.node.stats.span(Phase::FlushWait);
-        let held = slot.flush_lock.hold();
+        let held = loop {
+            let seen = slot.progress.listen();
+            match slot.flush_lock.try_hold() {
+                Some(held) => break held,
+                // Its other nodes may be waiting for this open's.
+                None if slot.is_flushing_together.get() => return Ok(()),
+                None => slot.progress.wait(seen, Some(RECHECK)),
+            }
+        };
         drop(waiting);
+        slot.is_flushing_together.set(true);
         let outcome = self.writer.read().as_ref().map_or(Ok(()), |writer| catch_panic(|| writer.flush_through(flush)));
+        slot.is_flushing_together.set(false);
         drop(held);
         slot.progress.notify();
         self.schedule();

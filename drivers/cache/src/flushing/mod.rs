@@ -6,3 +6,4 @@ pub mod flusher;
 pub mod monitor;
 pub mod pending;
 pub mod ripening;
+pub mod watched;

@@ -56,6 +56,10 @@ pub struct CacheSlot {
     pub flush_lock: RobustMutex,
     /// The holder of `flush_lock` will look for more work, so a writer need not start a flush.
     pub is_flushing: Flag,
+    /// It is at a flush with other nodes.
+    pub is_flushing_together: Flag,
+    /// A local sync has vouched for pending records, so they leave only once they are durable in the global file.
+    pub is_durable: Flag,
 
     /// Flushes that have failed, and how many of those a program has heard of.
     pub failures: Counter,
@@ -115,7 +119,9 @@ impl CacheSlot {
         let others = [&self.sealed, &self.passing, &self.absent, &self.limit, &self.log_count];
         let logs = self.logs.iter().flat_map(|log| [&log.end, &log.flushed, &log.freed]);
         records.into_iter().chain(offers).chain(failures).chain(others).chain(logs).for_each(|counter| counter.set(0));
-        [&self.is_flushing, &self.stalled, &self.broken, &self.keeps].into_iter().for_each(|flag| _ = flag.set(false));
+        [&self.is_flushing, &self.is_flushing_together, &self.is_durable, &self.stalled, &self.broken, &self.keeps]
+            .into_iter()
+            .for_each(|flag| _ = flag.set(false));
     }
 
     pub fn name(&self) -> String {

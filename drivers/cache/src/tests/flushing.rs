@@ -94,6 +94,23 @@ fn writes_leave_through_another_flush_only_if_it_has_stored_them_all() {
 }
 
 #[test]
+fn a_batch_stays_if_another_call_has_taken_its_late_error() {
+    let (gate, fault) = (Gate::holding(&[Call::Write]), Fault::once(Call::Sync, 1, libc::ENOSPC));
+    let held = gate.clone();
+    let store = move |call, bytes: Range<u64>| held.before(call, bytes.clone()).and(fault.before(call, bytes));
+    let rig = Rig { nodes: 2, ..Rig::new(&[ON_CLOSE]).over(Arc::new(store)) };
+    let file = rig.open("file");
+    let cache = file.cache().unwrap();
+    file.write_at(0, b"data").unwrap();
+    let flush = cache.submit_range(0..4);
+    gate.wait_until_held(1);
+    cache.sync_locally(true).unwrap_err();
+    gate.open();
+    assert_eq!(flush.wait().unwrap_err().kind(), ErrorKind::NoSpace);
+    file.close().unwrap();
+}
+
+#[test]
 fn as_many_threads_flush_as_the_hint_says() {
     let gate = Gate::holding(&[Call::Write]);
     let rig = Rig::new(&[ON_CLOSE, ("adio_cache_threads", "3")]).over(gate.clone());

@@ -17,8 +17,10 @@ use super::intake::Intake;
 use super::locked::{self, holds_lock};
 use super::replica::IndexReplica;
 use crate::closing;
+use crate::flushing::batch::syncs_every_batch;
 use crate::flushing::copier::cut;
 use crate::flushing::flusher::Flusher;
+use crate::flushing::watched::WatchedFile;
 use crate::journal::format::MAX_OFFSET;
 use crate::member::Member;
 use crate::node::NodeCache;
@@ -28,13 +30,14 @@ use crate::table::FileKey;
 const SHORT_RUN: usize = 64 << 10;
 
 pub struct CachedFile {
-    global: Arc<dyn Handle>,
+    global: Arc<WatchedFile>,
     /// What [`Cache::global`] hands out.
     uncached: Arc<dyn Handle>,
     facts: Facts,
     path: PathBuf,
     flush: FlushPolicy,
     close: ClosePolicy,
+    nodes: usize,
     node_rank: usize,
     node_ranks: usize,
     /// The nodes will flush together, at the latest in the close.
@@ -46,6 +49,8 @@ pub struct CachedFile {
     has_passed: AtomicBool,
     /// The same since the last sync.
     has_unsynced: AtomicBool,
+    /// The global file's failures at the last local sync.
+    failures_heard: AtomicU64,
     /// Closing lets go of the cache, even while somebody keeps the handle.
     member: Mutex<Option<Member>>,
 }
@@ -62,6 +67,8 @@ impl CachedFile {
             path: path.to_owned(),
             flush: hints.adio_cache_flush,
             close: hints.adio_cache_close,
+            nodes: place.nodes,
+            failures_heard: 0.into(),
             node_rank: place.node_rank,
             node_ranks: place.node_ranks,
             flushes_together: place.nodes > 1
@@ -188,15 +195,11 @@ impl Handle for CachedFile {
         {
             flusher.node.give_up(&cause);
         }
-        drained.and(flusher.beside_batches(|| self.global.sync()))
+        drained.and(self.global.sync())
     }
 
     fn publish(&self) -> Result<()> {
-        if !self.has_passed.swap(false, SeqCst) {
-            return Ok(());
-        }
-        // A batch may be waiting for that lock.
-        if holds_lock() { self.global.publish() } else { self.flusher()?.beside_batches(|| self.global.publish()) }
+        if self.has_passed.swap(false, SeqCst) { self.global.publish() } else { Ok(()) }
     }
 
     fn size(&self) -> Result<u64> {
@@ -245,9 +248,12 @@ impl Cache for CachedFile {
     fn sync_locally(&self, has_written_past: bool) -> Result<bool> {
         let flusher = self.flusher()?;
         let (node, slot) = (&flusher.node, flusher.node.slot());
-        if slot.broken.get() || slot.stalled.get() || slot.failures.get() > slot.reported.get() {
+        // The other nodes of another open would not find this one's writes.
+        let is_guest = node.header.nodes > 1 && self.nodes == 1;
+        if is_guest || slot.broken.get() || slot.stalled.get() || slot.failures.get() > slot.reported.get() {
             return Ok(false);
         }
+        slot.is_durable.set(true);
         if self.node_rank == 0
             && let Err(cause) = node.sync()
         {
@@ -255,8 +261,10 @@ impl Cache for CachedFile {
             return Ok(false);
         }
         // After the journal, so that whatever that calls flushed is covered.
-        if self.has_unsynced.swap(false, SeqCst) || has_written_past || !flusher.syncs_batches() {
-            flusher.beside_batches(|| self.global.sync())?;
+        if self.has_unsynced.swap(false, SeqCst) || has_written_past || !syncs_every_batch(&*self.global) {
+            let synced = self.global.sync_since(self.failures_heard.load(SeqCst));
+            self.failures_heard.store(self.global.failures(), SeqCst);
+            synced?;
         }
         Ok(true)
     }
