@@ -70,7 +70,8 @@ lint: override MPICC = mpicc.$(lastword $(DEBIAN_MPIS))
 
 # A narrower choice of targets would build the dependencies again, with other features.
 BUILD_TESTS = $(CARGO) build --locked --workspace --all-targets
-RUN_TESTS = ADIO_TEST_PREBUILT=$(CARGO_TARGET_DIR)/debug $(CARGO) test --locked --no-fail-fast --workspace
+PREBUILT = $(CARGO_TARGET_DIR)/debug
+RUN_TESTS = ADIO_TEST_PREBUILT=$(PREBUILT) $(CARGO) test --locked --no-fail-fast --workspace
 
 $(DEBIAN_MPIS:%=test-%): setup
 	$(BUILD_TESTS)
@@ -83,8 +84,11 @@ $(DEBIAN_MPIS:%=test-cluster-%): setup
 	@[ "$$(id -u)" = 0 ] || sudo true
 	$(RUN_TESTS) --tests -- --ignored --skip nfs:: --skip $(AT_SCALE) $(ONLY)
 
+# The emulated machine is too slow for a library that is not optimised.
+test-nfs-mpich: PREBUILT = target/mpich/release
 test-nfs-mpich: setup
 	@scripts/setup nfs
+	$(CARGO) build --release --locked --target-dir target/mpich
 	$(BUILD_TESTS)
 	$(RUN_TESTS) --tests -- --ignored --skip cluster:: --skip $(AT_SCALE) $(ONLY)
 
