@@ -54,9 +54,9 @@ void update(const Share *s) {
     check_and_remove(options.path, s);
 }
 
-/* As IO500's ior-hard: no view, an independent call for each run, and a sync. The pattern only gives the size.
+/* As IO500's ior-hard: no view, a call for each run, and a sync. The pattern only gives the size.
  * Each rank reads back what a rank half the job away wrote. */
-void turns(const Share *s) {
+static void take_turns(const Share *s, bool together) {
     const Share whole = {.filetype = WORD};
     int64_t run = options.run, turn = run * ranks;
     if (s->file_words % turn) die("this drill needs a whole number of runs for each rank");
@@ -66,7 +66,7 @@ void turns(const Share *s) {
     MPI_File file = create(options.path, &whole);
     for (int64_t at = rank * run; at < s->file_words; at += turn) {
         for (int64_t k = 0; k < run; k++) data[k] = word(at + k);
-        ok(MPI_File_write_at(file, at, data, run, WORD, MPI_STATUS_IGNORE));
+        ok((together ? MPI_File_write_at_all : MPI_File_write_at)(file, at, data, run, WORD, MPI_STATUS_IGNORE));
     }
     ok(MPI_File_sync(file));
     ok(MPI_File_close(&file));
@@ -75,7 +75,7 @@ void turns(const Share *s) {
     start = start_together();
     file = open_view(options.path, MPI_MODE_RDONLY, &whole);
     for (int64_t at = (rank + ranks / 2) % ranks * run; at < s->file_words; at += turn) {
-        ok(MPI_File_read_at(file, at, data, run, WORD, MPI_STATUS_IGNORE));
+        ok((together ? MPI_File_read_at_all : MPI_File_read_at)(file, at, data, run, WORD, MPI_STATUS_IGNORE));
         for (int64_t k = 0; k < run; k++)
             if (data[k] != word(at + k)) die("the read returned wrong bytes");
     }
@@ -85,6 +85,10 @@ void turns(const Share *s) {
     free(data);
     check_and_remove(options.path, s);
 }
+
+void turns(const Share *s) { take_turns(s, false); }
+
+void turns_all(const Share *s) { take_turns(s, true); }
 
 /* A nonblocking write for each run, 64 in flight. */
 void small_iwrites(const Share *s) {

@@ -19,6 +19,7 @@ static const struct {
     {"independent", independent},
     {"update", update},
     {"turns", turns},
+    {"turns-all", turns_all},
     {"iwrites", small_iwrites},
     {"open", open_close},
     {"overlap", overlap_collective},

@@ -26,7 +26,7 @@ const CHEAP_RUN: u64 = 32 << 10;
 /// Across a network, this many bytes take as long to move as one more call does.
 pub const REMOTE_CALL: u64 = 256 << 10;
 
-/// Each run takes a record of a cache's journal, which has at most 65,536.
+/// Irregular runs take a record each of a cache's journal, which has at most 65,536.
 const MOST_CACHED_RUNS: u64 = 1 << 14;
 
 /// A way for an access to go.
@@ -244,6 +244,7 @@ rules! { |case|
         case.two_phase_hint() == Toggle::Enable => TwoPhase "a hint asks for it",
         case.is_cached(Placement::ByOwner) => TwoPhase "each byte is cached on its aggregator's node",
         case.ranks(|ranks| ranks.ranks == 1) => Independent "there is one rank",
+        case.is_not_worth_publishing() => Independent "it is one run, clients cache, and such runs of all ranks would not fill a round",
         case.has_dear_runs() => TwoPhaseIfDense "calls are dear, and its runs are shorter than a round",
         case.has_dense_short_runs() && !case.would_map() => TwoPhase "it has many short runs, close together, and no mapping",
         true => Independent "its runs are long, few, far apart or can be mapped",
@@ -310,6 +311,12 @@ impl Case<'_> {
             && self.mean_run() < CHEAP_RUN
             && self.two_phase_hint() != Toggle::Disable
             && self.ranks(node_leaves_holes)
+    }
+
+    /// Aggregators have to publish in each call, where a client would gather these calls by itself.
+    fn is_not_worth_publishing(&self) -> bool {
+        let is_small = |ranks: Collective| self.file.len().saturating_mul(ranks.ranks as u64) < ranks.chunk;
+        !self.conditions.store.coherent && self.file.run_count() == 1 && self.ranks(is_small)
     }
 
     fn has_dear_runs(&self) -> bool {

@@ -54,6 +54,7 @@ fn every_rule_is_reached_in_its_order() {
         rule(Read, 1, 64 * MIB, "all one_rank romio_cb_read=enable"),
         rule(Write, 1, 64 * MIB, "all by_owner"),
         rule(Write, 9, 64, "all one_rank"),
+        rule(Write, 1, 47_008, "all"),
         rule(Write, 1, MIB, "all"),
         rule(Write, 1000, 64, "all cheap"),
         rule(Write, 1000, 64, "all local"),
