@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use crate::access::Access;
 use crate::hints::Hints;
+use crate::layout::Footprint;
 use crate::memory::Region;
 use crate::queue::Queue;
 use crate::stats::{Phase, Recorder};
@@ -183,6 +184,17 @@ pub trait Cache: Send + Sync {
     /// Starts to flush what this node has written to `range` so far, and returns at once. The ticket finishes
     /// when those bytes are in the global file, or the flush has failed.
     fn submit_range(&self, range: Range<u64>) -> Ticket;
+
+    /// Takes a strided write in one step, from the `packed` bytes of `file`. False sends the caller to a call a run.
+    fn write_packed(&self, _file: &Footprint, _packed: &[u8]) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// A way into the cache that never waits for a flush, for what [`flush_through`](Self::flush_through) has taken
+    /// from the nodes. Its sync makes the bytes no safer than they were.
+    fn handover(&self) -> Option<Arc<dyn Handle>> {
+        None
+    }
 
     /// Hands this node's pending writes to `flush`, which stores them by other means, and flushes nothing itself
     /// meanwhile. They leave the cache only if it answers true. It is not called if another open is at the same.

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use adio_core::driver::{Handle, OpenOptions};
+use adio_core::hints::Toggle;
 use adio_core::{Result, log};
 
+use crate::flushing::copier::CopyOptions;
 use crate::flushing::flusher::Flusher;
 use crate::flushing::monitor::Monitor;
 use crate::flushing::watched::WatchedFile;
@@ -61,7 +63,8 @@ impl Member {
             slot.keeps.set(true);
         }
         let global = WatchedFile::new(global.clone());
-        let flusher = Flusher::new(Arc::new(node), global.clone(), hints.adio_cache_threads.0 as usize);
+        let (threads, sieves) = (hints.adio_cache_threads.0 as usize, hints.romio_ds_write != Toggle::Disable);
+        let flusher = Flusher::new(Arc::new(node), global.clone(), CopyOptions { threads, sieves });
         monitor.add(&flusher);
         MEMBERS.fetch_add(1, SeqCst);
         Ok(Self { flusher, global, monitor, root: root.clone() })

@@ -12,6 +12,7 @@ use nix::sys::statvfs::statvfs;
 
 use crate::advice;
 use crate::journal::format::{Header, JournalKind, JournalState, RECORD_BYTES, Record, slot_at};
+use crate::journal::pattern::cut;
 use crate::journal::{lease, stamp};
 use crate::storage::folder::{CacheDir, Folder, JournalFile};
 use crate::storage::limits;
@@ -25,7 +26,7 @@ use crate::table::slot::CacheSlot;
 /// A tiny cache cuts writes into pieces so small that the job would seem to hang.
 const LEAST_LIMIT: u64 = 4096;
 const LEAST_DEFAULT_LIMIT: u64 = 4 * MIB;
-/// The most writes that wait for their flush.
+/// The most records that wait for their flush.
 const MOST_PENDING: u64 = 1 << 16;
 
 /// The open that asks for a cache.
@@ -70,27 +71,50 @@ impl NodeCache {
         self.table.slot(self.index)
     }
 
-    /// Reads records from the journal. Those below the tail may have been overwritten, and are then `None`.
+    /// Reads records from the journal, which then grow no more. Those below the tail may have been overwritten, and
+    /// are then `None`.
     pub fn records(&self, sequences: Range<u64>) -> Result<Vec<Option<Record>>> {
-        let capacity = self.header.capacity;
-        let count = sequences.end.saturating_sub(sequences.start);
-        let mut bytes = vec![0; count as usize * RECORD_BYTES];
-        let mut next = sequences.start;
-        while next < sequences.end {
-            let run = (sequences.end - next).min(capacity - next % capacity);
-            let into = &mut bytes[(next - sequences.start) as usize * RECORD_BYTES..][..run as usize * RECORD_BYTES];
-            let read = self.journal.0.read_at(slot_at(next, capacity), into);
-            read.map_err(|cause| Error::system("read cached bytes from the journal", cause))?;
-            next += run;
-        }
+        self.close_records(sequences.end);
+        let read = self.read_ring(sequences.clone());
+        let records = read.map_err(|cause| Error::system("read cached bytes from the journal", cause))?;
         let tail = self.slot().tail.get();
-        let decode = |(sequence, block)| match Record::decode(block).filter(|record| record.sequence == sequence) {
-            None if sequence >= tail => {
+        match sequences.zip(&records).find(|&(sequence, record)| record.is_none() && sequence >= tail) {
+            Some((sequence, _)) => {
                 Err(Error::new(ErrorKind::Io, format_args!("record {sequence} of the cache's journal is damaged")))
             }
-            record => Ok(record),
-        };
-        sequences.zip(bytes.chunks(RECORD_BYTES)).map(decode).collect()
+            None => Ok(records),
+        }
+    }
+
+    fn close_records(&self, end: u64) {
+        if self.slot().closed.get() < end {
+            let _held = self.slot().lock.hold();
+            self.slot().closed.raise_to(end);
+        }
+    }
+
+    /// The records with those numbers, as far as the ring has them intact just now.
+    pub fn read_ring(&self, sequences: Range<u64>) -> io::Result<Vec<Option<Record>>> {
+        let mut bytes = vec![0; sequences.end.saturating_sub(sequences.start) as usize * RECORD_BYTES];
+        for (position, part) in self.laps(sequences.clone()) {
+            self.journal.0.read_at(position, &mut bytes[part])?;
+        }
+        let decode = |(sequence, block)| Record::decode(block).filter(|record| record.sequence == sequence);
+        Ok(sequences.zip(bytes.chunks(RECORD_BYTES)).map(decode).collect())
+    }
+
+    /// Puts consecutive `records` in the ring.
+    pub fn write_ring(&self, _: &Held<'_>, records: &[Record]) -> io::Result<()> {
+        let (first, blocks) = (records[0].sequence, records.iter().map(|record| record.encode()).collect::<Vec<_>>());
+        let mut laps = self.laps(first..first + records.len() as u64);
+        laps.try_for_each(|(position, part)| self.journal.0.write_at(position, &blocks.as_flattened()[part]))
+    }
+
+    /// The stretches of the ring that hold `sequences`: where each lies in the journal, and among their blocks.
+    fn laps(&self, sequences: Range<u64>) -> impl Iterator<Item = (u64, Range<usize>)> + use<> {
+        let (capacity, first) = (self.header.capacity, sequences.start);
+        let byte = move |sequence: u64| (sequence - first) as usize * RECORD_BYTES;
+        cut(sequences, capacity).map(move |lap| (slot_at(lap.start, capacity), byte(lap.start)..byte(lap.end)))
     }
 
     /// The journal's state, which is consistent only under the slot's lock.
@@ -139,6 +163,7 @@ impl NodeCache {
 
     /// Makes the pending writes outlast a loss of power: their data, their records, and the names that lead there.
     pub fn sync(&self) -> io::Result<()> {
+        self.close_records(self.slot().head.get());
         (0..self.slot().log_count.get() as usize).try_for_each(|log| self.logs.get(log)?.sync())?;
         self.journal.0.sync()?;
         self.dir.path().ancestors().take(3).try_for_each(|folder| std::fs::File::open(folder)?.sync_all())

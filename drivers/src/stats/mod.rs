@@ -8,6 +8,7 @@ use std::sync::Arc;
 use adio_core::access::Access;
 use adio_core::driver::{Cache, Handle, Mapping, PendingWrites};
 use adio_core::hints::Hints;
+use adio_core::layout::Footprint;
 use adio_core::memory::Region;
 use adio_core::queue::Queue;
 use adio_core::stats::{Phase, Recorder, Span};
@@ -109,6 +110,14 @@ impl Handle for Timed {
 impl Cache for Timed {
     fn submit_range(&self, range: Range<u64>) -> Ticket {
         self.inner_cache().submit_range(range)
+    }
+
+    fn write_packed(&self, file: &Footprint, packed: &[u8]) -> Result<bool> {
+        self.io(|_| self.inner_cache().write_packed(file, packed))
+    }
+
+    fn handover(&self) -> Option<Arc<dyn Handle>> {
+        self.inner_cache().handover().map(|handover| timed(handover, &self.stats))
     }
 
     fn flush_through(&self, flush: &mut dyn FnMut(&mut dyn PendingWrites) -> bool) -> Result<()> {

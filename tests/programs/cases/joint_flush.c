@@ -34,6 +34,40 @@ CASE(small_writes_are_merged_and_the_newest_wins) {
     close_file(&file);
 }
 
+/* The aggregators' caches take the pieces, or the store does where those are full. */
+CASE(a_deferred_close_merges_them_too) {
+    enum { TURNS = 2000, EACH = 5 };
+    const char *sizes[] = {"100M", "200K"};
+    for (int i = 0; i < LENGTH(sizes); i++) {
+        MPI_Info info = hint("adio_cache", "relaxed");
+        MPI_Info_set(info, "adio_cache_flush", "onclose");
+        MPI_Info_set(info, "adio_cache_close", "deferred");
+        MPI_Info_set(info, "adio_cache_size", sizes[i]);
+        MPI_File file = open_with(WORLD, NEW_FILE, info);
+        view_dealt(file, EACH);
+        write_ints(file, 0, series(TURNS * EACH, -1, 0), TURNS * EACH);
+        write_ints(file, 0, dealt(TURNS * EACH, EACH), TURNS * EACH);
+        long before = write_calls();
+        close_file(&file);
+        expect_reopened(WORLD, series(TURNS * ranks * EACH, 0, 1), TURNS * ranks * EACH);
+        expect(write_calls() - before < TURNS / 8, "the close and its flush took %ld calls", write_calls() - before);
+        use_numbered_name(i);
+    }
+}
+
+CASE(a_strided_write_of_more_runs_than_the_journal_has_records) {
+    enum { RUN = 2, COUNT = 100000 * RUN };
+    int *mine = dealt(COUNT, RUN);
+    MPI_File file = open_lazily();
+    view_dealt(file, RUN);
+    long before = write_calls();
+    write_ints(file, 0, mine, COUNT);
+    expect_read(file, 0, mine, COUNT);
+    close_file(&file);
+    expect(write_calls() - before < 500, "%ld calls", write_calls() - before);
+    expect_reopened(WORLD, series(ranks * COUNT, 0, 1), ranks * COUNT);
+}
+
 /* A node has more than one exchange takes, in runs that its edges cut. */
 CASE(several_windows_at_the_close) {
     enum { TURNS = 110, EACH = 11752 };

@@ -8,4 +8,5 @@ mod state;
 mod transfer;
 
 pub use batch::Batcher;
+pub use sieve::{call_cost, rewrite};
 pub use transfer::transfer;

@@ -79,6 +79,12 @@ impl Independent<'_> {
 /// # Safety
 /// Nobody else writes `memory`. For a read, it is writable and nobody else reads it.
 unsafe fn call_for_runs(store: &dyn Handle, direction: Direction, file: &Footprint, memory: Region<'_>) -> Result<u64> {
+    if let Some(cache) = store.cache().filter(|_| direction == Direction::Write && file.run_count() > 1)
+        // SAFETY: by the caller's word.
+        && cache.write_packed(file, unsafe { memory.as_slice() })?
+    {
+        return Ok(file.len());
+    }
     let mut moved = 0;
     let finished = while_runs(file, |run| {
         let bytes = memory.part(moved..moved + (run.end - run.start) as usize);

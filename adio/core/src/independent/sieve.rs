@@ -1,15 +1,40 @@
 //! Data sieving: one call for many runs and the holes between them.
 
+use std::ops::Range;
+
 use super::state::{Independent, in_pieces};
 use crate::access::Access;
+use crate::driver::{Capabilities, Handle};
 use crate::hints::Toggle;
-use crate::layout::Footprint;
+use crate::layout::{Footprint, Layout};
+use crate::memory::Buffer;
 use crate::route::{REMOTE_CALL, Route};
 use crate::stats::Phase;
 use crate::{Direction, Result};
 
-/// The bytes that take as long to move as one more call does, in the page cache.
-const LOCAL_CALL: u64 = 4 << 10;
+/// The bytes that take as long to move as one more call does.
+pub fn call_cost(store: Capabilities) -> u64 {
+    if store.cheap_calls { 4 << 10 } else { REMOTE_CALL }
+}
+
+/// [`Handle::read_modify_write`] for ordered `runs` of `window`, which holds the file's bytes from `origin` on.
+///
+/// # Panics
+/// If a run lies outside the window.
+pub fn rewrite(
+    store: &dyn Handle,
+    runs: &[Range<u64>],
+    window: &[u8],
+    origin: u64,
+    scratch: &mut Vec<u8>,
+) -> Result<bool> {
+    let layout = Layout::of_runs(runs.iter().map(|run| (run.start.into(), (run.end - run.start).into())))?;
+    let (file, in_window) = (Footprint::new(&layout)?, layout.shifted(-(origin as i64))?);
+    assert!(in_window.bounds().start >= 0 && in_window.bounds().end <= window.len() as i64);
+    // SAFETY: the runs lie in the window, which a write only reads, and the access ends with this call.
+    let memory = unsafe { Buffer::new(window.as_ptr().cast_mut(), in_window) };
+    store.read_modify_write(&Access { direction: Direction::Write, file, memory }, scratch)
+}
 
 impl Independent<'_> {
     /// Sieves, or makes a call for each run.
@@ -18,7 +43,7 @@ impl Independent<'_> {
     }
 
     fn call_cost(&self) -> u64 {
-        if self.conditions.store.cheap_calls { LOCAL_CALL } else { REMOTE_CALL }
+        call_cost(self.conditions.store)
     }
 
     pub(super) fn sieved(&mut self, access: &Access) -> Result<u64> {

@@ -2,13 +2,14 @@
 //! two-phase exchange, and reach the store as whole chunks.
 //!
 //! The pieces stay in the cache that took them until every aggregator has synced. So after a failure or a kill, an
-//! ordinary flush or a recovery finds them all, and at worst repeats some.
+//! ordinary flush or a recovery finds them all, and at worst repeats some. At a deferred close the aggregators write
+//! to their own caches instead, which then flush long runs in the background.
 
 use std::sync::Arc;
 
 use adio_core::access::Access;
-use adio_core::driver::PendingWrites;
-use adio_core::hints::Hints;
+use adio_core::driver::{Handle, PendingWrites};
+use adio_core::hints::{ClosePolicy, Hints};
 use adio_core::layout::{Footprint, Layout};
 use adio_core::memory::Buffer;
 use adio_core::{Direction, MIB, Result, catch_panic, independent};
@@ -24,27 +25,31 @@ const WINDOW: u64 = 8 * MIB;
 impl Storage {
     /// Collective, after every rank's last write. Leaves to the nodes' own flushes whatever is not scattered, and all
     /// if it fails.
-    pub(super) fn flush_together(&self) -> Result<()> {
+    pub(super) fn flush_together(&self, is_closing: bool) -> Result<()> {
         let Some((plan, hints)) = &self.past_cache else { return Ok(()) };
+        let defers = is_closing && hints.adio_cache_close == ClosePolicy::Deferred;
+        let handover = self.store.cache().filter(|_| defers).and_then(|cache| cache.handover());
+        let target = handover.as_ref().unwrap_or(&self.global);
         // An older write past the cache must not land on top of what another node's aggregator writes.
         self.unite(self.publish(|_| true))?;
         let mut outcome = None;
         let mut flush = |pending: &mut dyn PendingWrites| {
-            matches!(outcome.insert(self.exchange_pending(plan, hints, Some(pending))), Ok(true))
+            matches!(outcome.insert(self.exchange_pending(plan, hints, target, Some(pending))), Ok(true))
         };
         let cache = self.store.cache().filter(|_| self.place.node_rank == 0);
         let retired = cache.map_or(Ok(()), |cache| catch_panic(|| cache.flush_through(&mut flush)));
-        let exchanged = outcome.unwrap_or_else(|| self.exchange_pending(plan, hints, None));
+        let exchanged = outcome.unwrap_or_else(|| self.exchange_pending(plan, hints, target, None));
         exchanged
             .and(retired)
             .map_err(|error| error.reworded(format_args!("the nodes' joint flush failed: {}", error.cause())))
     }
 
-    /// Returns whether the global file now holds all of `pending`.
+    /// Returns whether the aggregators' `target` now holds all of `pending`.
     fn exchange_pending(
         &self,
         plan: &Plan,
         hints: &Arc<Hints>,
+        target: &Arc<dyn Handle>,
         pending: Option<&mut dyn PendingWrites>,
     ) -> Result<bool> {
         let mut pending = pending.filter(|pending| pending.is_scattered());
@@ -67,19 +72,18 @@ impl Storage {
                 let memory = unsafe { Buffer::new(packed.as_mut_ptr(), Layout::run(0, packed.len() as u64)?) };
                 Ok(Access { direction: Direction::Write, file, memory })
             });
-            let job =
-                Job { plan, preference: Preference::IfDense, store: &self.global, hints, least_size: 0, client: None };
-            let alone = |access: &Access| independent::transfer(&*self.global, access, hints);
+            let job = Job { plan, preference: Preference::IfDense, store: target, hints, least_size: 0, client: None };
+            let alone = |access: &Access| independent::transfer(&**target, access, hints);
             let moved = self.comm.together(|group| group.transfer(job, access, alone)).moved;
             has_exchanged = true;
             if moved.is_err() {
                 // No write of this attempt may land after those of the next.
-                return self.unite(catch_panic(|| self.global.sync())).and(moved).map(|_| false);
+                return self.unite(catch_panic(|| target.sync())).and(moved).map(|_| false);
             }
         }
         if has_exchanged {
             let has_written = self.place.node_rank == 0 || plan.aggregators.ranks.contains(&self.comm.mpi.rank);
-            self.unite(if has_written { catch_panic(|| self.global.sync()) } else { Ok(()) })?;
+            self.unite(if has_written { catch_panic(|| target.sync()) } else { Ok(()) })?;
             // Other nodes have written what this one's readers will soon no longer find in the cache.
             self.note_stale();
             if self.client.is_some() && pending.is_some() {

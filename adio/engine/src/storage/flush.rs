@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
 
 use adio_core::driver::Handle;
-use adio_core::hints::ClosePolicy;
 use adio_core::sync::Ticket;
 use adio_core::{Direction, Result, catch_panic};
 
@@ -29,7 +28,7 @@ impl Storage {
     pub(crate) fn drain(&self) -> Result<()> {
         self.requests.await_all();
         self.await_writers();
-        let together = self.flush_together();
+        let together = self.flush_together(false);
         let flush = self.flush_on_node(ANYWHERE);
         self.publish_everywhere(progress::wait_for(|| flush.outcome().cloned()).and(together))?;
         self.owners.iter().for_each(Owners::note_drained);
@@ -42,7 +41,7 @@ impl Storage {
         if self.syncs_locally && self.sync_locally()? {
             return self.recall_failure(Ok(()));
         }
-        let together = self.flush_together();
+        let together = self.flush_together(false);
         let is_shared = self.capabilities.sync_covers_node && self.is_one_file && !self.is_cached();
         if is_shared {
             self.comm.within_node(FOR_NODE, |group| group.unite(Ok(())))?;
@@ -85,8 +84,7 @@ impl Storage {
         let drained = if self.is_outlived() { self.drain() } else { Ok(()) };
         self.withdraw_from_other_opens();
         self.await_writers();
-        let waits = self.past_cache.as_ref().is_some_and(|(_, hints)| hints.adio_cache_close == ClosePolicy::Wait);
-        if waits { drained.and(self.flush_together()) } else { drained }
+        drained.and(self.flush_together(true))
     }
 
     pub(crate) fn close(&self) -> Result<()> {

@@ -7,14 +7,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use adio_core::driver::{Handle, PendingWrites};
+use adio_core::route::REMOTE_CALL;
 use adio_core::stats::{Event, Phase};
 use adio_core::{MIB, Result};
 
-use super::copier::{Copier, briefly, persist};
+use super::copier::{Copier, CopyOptions, briefly, persist};
 use super::pending::Pending;
 use super::watched::WatchedFile;
 use crate::journal::format::{JournalState, Record};
-use crate::journal::index::Index;
 use crate::journal::lease;
 use crate::node::NodeCache;
 
@@ -38,10 +38,14 @@ pub struct BatchWriter {
 }
 
 impl BatchWriter {
-    pub fn new(node: Arc<NodeCache>, global: Arc<WatchedFile>, threads: usize) -> Self {
+    pub fn new(node: Arc<NodeCache>, global: Arc<WatchedFile>, options: CopyOptions) -> Self {
         let leaseholder = node.clone();
-        let renew = Box::new(move |_| leaseholder.renew_lease());
-        let copier = Copier::new(node.logs.clone(), global.clone(), threads, renew);
+        let observer = Box::new(move |bytes| {
+            leaseholder.renew_lease();
+            // The nodes would do in a moment what takes very many calls here.
+            bytes >= REMOTE_CALL || !leaseholder.slot().awaits_joint_flush()
+        });
+        let copier = Copier::new(node.logs.clone(), global.clone(), options, observer);
         Self { copier, node, global }
     }
 
@@ -49,12 +53,12 @@ impl BatchWriter {
     pub fn flush_through(&self, flush: &mut dyn FnMut(&mut dyn PendingWrites) -> bool) -> Result<()> {
         let (node, slot) = (&*self.node, self.node.slot());
         let batch = self.gather(slot.tail.get()..slot.head.get(), u64::MAX)?;
-        let (index, _flushing): (Index, _) = (batch.iter().copied().collect(), node.stats.span(Phase::Flush));
-        let mut pending = Pending::new(&node.logs, &index);
+        let _flushing = node.stats.span(Phase::Flush);
+        let mut pending = Pending::new(node.logs.clone(), batch.iter().copied().collect());
         node.renew_lease();
         if flush(&mut pending) && pending.is_exhausted() && !batch.is_empty() {
             slot.stalled.set(false);
-            node.stats.count(Event::FlushedByte, index.bytes());
+            node.stats.count(Event::FlushedByte, pending.bytes);
             self.retire(batch)?;
         }
         Ok(())
@@ -96,23 +100,23 @@ impl BatchWriter {
         }
         // In this order, a death in between frees no record that is still pending.
         slot.tail.set(tail + flushed.len() as u64);
-        flushed.iter().for_each(|record| slot.logs[record.log].flushed.set(record.place + record.len));
+        flushed.iter().for_each(|record| slot.logs[record.log].flushed.set(record.place_after()));
         Ok(())
     }
 
-    /// Copies a batch from the start of `sequences`, and returns its records.
+    /// Copies a batch from the start of `sequences`, and returns its records: none if it has given way to a joint flush.
     fn flush(&self, sequences: Range<u64>) -> Result<Vec<Record>> {
         // Space comes back a batch at a time, and a writer may be waiting for it.
         let batch = self.gather(sequences, (self.node.slot().limit.get() / 4).clamp(1, LARGEST_BATCH))?;
         let (index, stats) = (batch.iter().copied().collect(), &self.node.stats);
         let _flushing = stats.span(Phase::Flush);
         let failures = self.global.failures();
-        self.copier.copy(&index)?;
+        let copied = self.copier.copy(index)?;
         if syncs_every_batch(&*self.global) || self.node.slot().is_durable.get() {
             self.global.sync_since(failures).map_err(briefly)?;
         }
-        stats.count(Event::FlushedByte, index.bytes());
-        Ok(batch)
+        stats.count(Event::FlushedByte, copied.unwrap_or(0));
+        Ok(copied.map_or_else(Vec::new, |_| batch))
     }
 
     fn gather(&self, mut sequences: Range<u64>, mut room: u64) -> Result<Vec<Record>> {
@@ -121,7 +125,7 @@ impl BatchWriter {
             let end = sequences.end.min(sequences.start + RECORDS_PER_READ);
             let fits = |record: &Record| {
                 let had_room = room > 0;
-                room = room.saturating_sub(record.len);
+                room = room.saturating_sub(record.pattern.len());
                 had_room
             };
             batch.extend(persist(|| self.node.records(sequences.start..end))?.into_iter().flatten().take_while(fits));

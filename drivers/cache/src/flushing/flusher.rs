@@ -14,6 +14,7 @@ use adio_core::{Result, catch_panic};
 use parking_lot::{Mutex, RwLock};
 
 use super::batch::BatchWriter;
+use super::copier::CopyOptions;
 use super::watched::WatchedFile;
 use crate::node::NodeCache;
 use crate::table::cells::Counter;
@@ -37,8 +38,8 @@ pub struct Flusher {
 }
 
 impl Flusher {
-    pub fn new(node: Arc<NodeCache>, global: Arc<WatchedFile>, threads: usize) -> Arc<Self> {
-        let writer = RwLock::new(Some(BatchWriter::new(node.clone(), global, threads)));
+    pub fn new(node: Arc<NodeCache>, global: Arc<WatchedFile>, options: CopyOptions) -> Arc<Self> {
+        let writer = RwLock::new(Some(BatchWriter::new(node.clone(), global, options)));
         let [is_scheduled, is_called] = <[AtomicBool; 2]>::default();
         Arc::new(Self { node, writer, is_scheduled, is_called, requests: Mutex::default() })
     }
@@ -118,21 +119,21 @@ impl Flusher {
     /// As [`Cache::flush_through`](adio_core::driver::Cache::flush_through).
     pub fn flush_through(self: &Arc<Self>, flush: &mut dyn FnMut(&mut dyn PendingWrites) -> bool) -> Result<()> {
         let slot = self.node.slot();
-        let waiting = self.node.stats.span(Phase::FlushWait);
-        let held = loop {
-            let seen = slot.progress.listen();
-            match slot.flush_lock.try_hold() {
-                Some(held) => break held,
+        let turn = loop {
+            match slot.joint_lock.try_hold() {
+                Some(turn) => break turn,
                 // Its other nodes may be waiting for this open's.
                 None if slot.is_flushing_together.get() => return Ok(()),
-                None => slot.progress.wait(seen, Some(RECHECK)),
+                None => std::thread::yield_now(),
             }
         };
-        drop(waiting);
         slot.is_flushing_together.set(true);
+        let waiting = self.node.stats.span(Phase::FlushWait);
+        let held = slot.flush_lock.hold();
+        drop(waiting);
         let outcome = self.writer.read().as_ref().map_or(Ok(()), |writer| catch_panic(|| writer.flush_through(flush)));
         slot.is_flushing_together.set(false);
-        drop(held);
+        drop((held, turn));
         slot.progress.notify();
         self.schedule();
         outcome
@@ -171,7 +172,9 @@ impl Flusher {
         let writer = self.writer.read();
         let Some(writer) = &*writer else { return false };
         let slot = self.node.slot();
-        let Some(held) = slot.flush_lock.try_hold() else { return false };
+        let Some(held) = (!slot.awaits_joint_flush()).then(|| slot.flush_lock.try_hold()).flatten() else {
+            return false;
+        };
         slot.is_flushing.set(true);
         if let Err(error) = catch_panic(|| writer.step()) {
             slot.fail(&error);

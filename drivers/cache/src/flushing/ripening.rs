@@ -10,8 +10,6 @@ use crate::table::slot::CacheSlot;
 const WORTH_A_BATCH: u64 = MIB;
 /// How long fewer bytes wait for more.
 const AGE: Duration = Duration::from_millis(100);
-/// Scattered records go in small batches, since a flush by all nodes has to wait for the one under way.
-const SCATTERED_A_BATCH: u64 = 256;
 
 /// What a new record asks of the monitor or the flusher.
 pub enum Ripeness {
@@ -24,9 +22,7 @@ pub enum Ripeness {
 /// Notes a new record of `len` bytes. One that `is_scattered` waits until the writers pause.
 pub fn offer(slot: &CacheSlot, sequence: u64, len: u64, is_scattered: bool) -> Ripeness {
     slot.offered.raise_to(sequence + 1);
-    if is_scattered {
-        slot.scattered.raise_to(sequence + 1);
-    } else {
+    if !is_scattered {
         slot.unsent.add(len);
     }
     if slot.unsent.get() >= WORTH_A_BATCH.min(slot.limit.get() / 4) {
@@ -53,13 +49,8 @@ pub fn ripen(slot: &CacheSlot) -> Option<Duration> {
     if !rest.is_zero() && rest <= AGE {
         return Some(rest);
     }
-    let tail = slot.tail.get();
     slot.unsent.set(0);
-    slot.wanted.raise_to(slot.offered.get().min(if tail < slot.scattered.get() {
-        tail + SCATTERED_A_BATCH
-    } else {
-        u64::MAX
-    }));
+    slot.wanted.raise_to(slot.offered.get());
     slot.due.set(stamp::now() + AGE.as_nanos() as u64);
     Some(AGE)
 }

@@ -1,4 +1,4 @@
-//! The journal's format, version 1. `docs/cache-journal.md` describes it; nothing here does I/O.
+//! The journal's format. `docs/cache-journal.md` describes it; nothing here does I/O.
 //!
 //! A journal is a header, a state and a ring of records. Each is a block of little-endian 64-bit words whose last
 //! word is the CRC-32 of the rest.
@@ -8,10 +8,12 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use super::pattern::Pattern;
 use super::stamp::Stamp;
 
 const MAGIC: &[u8; 8] = b"ADIOJRNL";
-pub const VERSION: u64 = 1;
+/// A journal of version 1 is one of version 2 whose records have one run each.
+pub const VERSION: u64 = 2;
 
 const HEADER_BYTES: usize = 8064;
 const HEADER_WORDS: usize = 8;
@@ -133,28 +135,22 @@ impl JournalState {
     }
 }
 
-/// One write: `len` bytes for `offset` in the global file, which lie at `place` in the data file numbered `log`.
+/// Writes to the bytes of `pattern`. Their data lies packed at `place` in the data file numbered `log`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Record {
     pub sequence: u64,
-    pub offset: u64,
-    pub len: u64,
+    pub pattern: Pattern,
     pub log: usize,
     pub place: u64,
+    /// The room after its data, for writes that continue the pattern.
+    pub slack: u32,
     pub checksum: u32,
 }
 
 impl Record {
-    pub const WORDS: usize = 6;
-
-    /// The bytes of the global file.
-    pub fn range(&self) -> Range<u64> {
-        self.offset..self.offset + self.len
-    }
-
-    /// Where in the data file the global file's byte `offset` lies.
-    pub fn place_of(&self, offset: u64) -> u64 {
-        self.place + (offset - self.offset)
+    /// Where the next record's data may start.
+    pub fn place_after(&self) -> u64 {
+        self.place + self.pattern.len() + u64::from(self.slack)
     }
 
     /// Where the record lies in a journal with a ring of that `capacity`.
@@ -162,26 +158,23 @@ impl Record {
         slot_at(self.sequence, capacity)
     }
 
-    pub fn to_words(self) -> [u64; Self::WORDS] {
-        [self.sequence, self.offset, self.len, self.log as u64, self.place, self.checksum.into()]
-    }
-
-    pub fn from_words([sequence, offset, len, log, place, checksum]: [u64; Self::WORDS]) -> Self {
-        Self { sequence, offset, len, log: log as usize, place, checksum: checksum as u32 }
-    }
-
     pub fn encode(self) -> [u8; RECORD_BYTES] {
-        seal(&self.to_words(), &[])
+        let Self { sequence, pattern: Pattern { offset, run, stride, count }, log, place, slack, checksum } = self;
+        let (runs, file) = (run | (count - 1) << 32, log as u64 | u64::from(slack) << 32);
+        seal(&[sequence, offset, runs, file, place, checksum.into(), stride], &[])
     }
 
     pub fn decode(block: &[u8]) -> Option<Self> {
-        let record = Self::from_words(unseal(block)?.0);
-        let fits = |start: u64| start <= MAX_OFFSET - record.len;
-        ((1..=MAX_RECORD_LEN).contains(&record.len)
-            && record.log < MAX_LOGS
-            && fits(record.offset)
-            && fits(record.place))
-        .then_some(record)
+        let [sequence, offset, runs, file, place, checksum, stride] = unseal(block)?.0;
+        let pattern = Pattern { offset, run: (runs as u32).into(), stride, count: (runs >> 32) + 1 };
+        let (log, slack) = (file as u32 as usize, (file >> 32) as u32);
+        let end = (pattern.count - 1).checked_mul(stride)?.checked_add(offset)?.checked_add(pattern.run)?;
+        ((1..=MAX_RECORD_LEN).contains(&pattern.len())
+            && (if pattern.is_strided() { stride > pattern.run } else { stride == 0 })
+            && end <= MAX_OFFSET
+            && log < MAX_LOGS
+            && place <= MAX_OFFSET - pattern.len() - u64::from(slack))
+        .then_some(Self { sequence, pattern, log, place, slack, checksum: checksum as u32 })
     }
 }
 
@@ -205,7 +198,7 @@ pub enum Unreadable {
 pub fn decode_front(bytes: &[u8]) -> Result<(Header, JournalState), Unreadable> {
     match bytes.strip_prefix(MAGIC).and_then(<[u8]>::first_chunk).map(|&word| u64::from_le_bytes(word)) {
         None if bytes.is_empty() => return Err(Unreadable::Blank),
-        Some(version) if version != VERSION => return Err(Unreadable::Version(version)),
+        Some(version) if !(1..=VERSION).contains(&version) => return Err(Unreadable::Version(version)),
         _ => {}
     }
     let header = bytes.get(..HEADER_BYTES).filter(|block| block.starts_with(MAGIC)).and_then(Header::decode);

@@ -3,4 +3,5 @@
 pub mod format;
 pub mod index;
 pub mod lease;
+pub mod pattern;
 pub mod stamp;

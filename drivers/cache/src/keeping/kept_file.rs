@@ -1,21 +1,23 @@
 //! Serves reads from kept caches.
 
-use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use adio_core::driver::{Capabilities, Handle};
 use adio_core::stats::{Event, Recorder};
-use adio_core::{Direction, Result, forward, log};
-use parking_lot::Mutex;
+use adio_core::{Direction, MIB, Result, forward, log};
 
 use crate::journal::format::JournalKind;
-use crate::journal::index::{Fragment, Index};
+use crate::journal::index::{Index, Window, within};
+use crate::journal::pattern::cut;
 use crate::journal::stamp::Stamp;
 use crate::storage::folder::CacheDir;
-use crate::storage::logs::Logs;
+use crate::storage::logs::{CheckedLogs, Logs};
 use crate::storage::watch::FileWatch;
+
+/// Reading so few bytes again costs less than a call.
+const SHORT_RUN: u64 = 32 << 10;
 
 /// A global file with a kept cache in front of its reads.
 pub struct KeptFile {
@@ -30,8 +32,7 @@ pub struct KeptFile {
 
 struct KeptCopy {
     index: Index,
-    logs: Arc<Logs>,
-    checked: Mutex<HashSet<u64>>,
+    logs: CheckedLogs,
 }
 
 impl KeptFile {
@@ -48,7 +49,7 @@ impl KeptFile {
             let (header, state) = file.read_front().ok()?.ok()?;
             (header.kind == JournalKind::Kept && header.path == path && state.seen == seal).then_some(())?;
             let index = file.read().ok()?.ok()?.records.into_iter().collect();
-            Some(KeptCopy { index, logs: Logs::of(dir), checked: Mutex::default() })
+            Some(KeptCopy { index, logs: CheckedLogs::new(Logs::of(dir)) })
         };
         let copies: Vec<_> = caches.iter().filter_map(load).collect();
         if copies.is_empty() {
@@ -73,34 +74,32 @@ impl KeptFile {
 
     /// Fills `into`, which lies inside the file.
     fn serve(&self, offset: u64, into: &mut [u8]) -> Result<()> {
-        let range = offset..offset + into.len() as u64;
-        let mut missing: rangemap::RangeSet<_> = [range.clone()].into();
-        for copy in &self.copies {
-            for fragment in copy.index.fragments(range.clone()) {
-                copy.read(&fragment, fragment.within(into, offset))?;
-                missing.remove(fragment.range);
+        let mut scratch = Vec::new();
+        for part in cut(offset..offset + into.len() as u64, 4 * MIB) {
+            let kept: Vec<_> = self.copies.iter().map(|copy| copy.index.fragments(part.clone())).collect();
+            let runs = Window { range: part.clone(), fragments: kept.concat() }.runs();
+            for gap in gaps(&part, &runs) {
+                self.global.read_at(gap.start, within(into, offset, &gap))?;
+            }
+            for (copy, fragments) in self.copies.iter().zip(kept) {
+                fragments.iter().try_for_each(|fragment| copy.logs.overlay(fragment, into, offset, &mut scratch))?;
             }
         }
-        missing.into_iter().try_for_each(|gap| {
-            self.global
-                .read_at(gap.start, &mut into[(gap.start - offset) as usize..(gap.end - offset) as usize])
-                .map(drop)
-        })
+        Ok(())
     }
 }
 
-impl KeptCopy {
-    fn read(&self, fragment: &Fragment, into: &mut [u8]) -> Result<()> {
-        let record = &fragment.record;
-        if fragment.is_whole_record() {
-            return self.logs.read_checked(record, into);
-        }
-        if !self.checked.lock().contains(&record.sequence) {
-            self.logs.check(record, &mut Vec::new())?;
-            self.checked.lock().insert(record.sequence);
-        }
-        self.logs.read(record, fragment.range.start, into)
-    }
+/// What `runs` leave of `range`. Gaps with only a short run between them are read as one.
+fn gaps(range: &Range<u64>, runs: &[Range<u64>]) -> Vec<Range<u64>> {
+    let starts = std::iter::once(range.start).chain(runs.iter().map(|run| run.end));
+    let ends = runs.iter().map(|run| run.start).chain([range.end]);
+    let mut gaps: Vec<_> = starts.zip(ends).map(|(start, end)| start..end).filter(|gap| !gap.is_empty()).collect();
+    gaps.dedup_by(|next, gap| {
+        let is_close = next.start - gap.end < SHORT_RUN;
+        gap.end = if is_close { next.end } else { gap.end };
+        is_close
+    });
+    gaps
 }
 
 impl Handle for KeptFile {

@@ -2,14 +2,18 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use adio_core::MIB;
+use adio_core::memory::room;
 use adio_core::posix::client;
 
 use crate::journal::format::{Header, JournalKind, JournalState, MAX_CAPACITY, Record};
-use crate::journal::index::{Fragment, Index};
+use crate::journal::index::{Fragment, Index, within};
+use crate::journal::pattern::{Pattern, cut};
 use crate::journal::stamp::{self, Stamp};
 use crate::node::NodeCache;
 
@@ -42,17 +46,16 @@ pub fn seal(node: &NodeCache, closed: Sighting) -> io::Result<()> {
         client::refresh(&global, 0..u64::MAX)?;
     }
     let (mut records, mut ours, mut theirs) = (Vec::new(), Vec::new(), Vec::new());
-    for Fragment { range, record } in flushed.all().take(MAX_CAPACITY as usize) {
+    for fragment in flushed.fragments(0..u64::MAX).into_iter().take(MAX_CAPACITY as usize) {
         yield_to_pressure()?;
-        let len = range.end - range.start;
-        ours.resize(len as usize, 0);
-        theirs.resize(len as usize, 0);
-        node.logs.read(&record, range.start, &mut ours).map_err(io::Error::other)?;
+        let Fragment { range, record } = &fragment;
+        let pattern = if record.pattern.is_strided() { record.pattern } else { Pattern::run(range.clone()) };
+        let (data, ours) = (fragment.data(), room(&mut ours, pattern.len()));
+        node.logs.get(record.log)?.read_at(record.place + data.start, ours)?;
         // Another node, or a write past the cache, may have come later.
-        if global.read_exact_at(&mut theirs, range.start).is_ok() && ours == theirs {
-            let (sequence, place, checksum) =
-                (records.len() as u64, record.place_of(range.start), crc32fast::hash(&ours));
-            records.push(Record { sequence, offset: range.start, len, log: record.log, place, checksum });
+        if holds(&global, &pattern, ours, &mut theirs) {
+            let (sequence, place, checksum) = (records.len() as u64, record.place + data.start, crc32fast::hash(ours));
+            records.push(Record { sequence, pattern, log: record.log, place, slack: 0, checksum });
         }
     }
     if records.is_empty() || Stamp::fresh(&global)? != seen {
@@ -67,6 +70,23 @@ pub fn seal(node: &NodeCache, closed: Sighting) -> io::Result<()> {
     journal.extend(JournalState::at_rest(0, seen).encode());
     journal.extend(records.into_iter().flat_map(Record::encode));
     node.dir.replace_journal(&journal)
+}
+
+/// Whether the bytes of `pattern` in `file` are the `packed` ones.
+fn holds(file: &File, pattern: &Pattern, mut packed: &[u8], scratch: &mut Vec<u8>) -> bool {
+    let mut rest = pattern.bounds();
+    while let Some(part) = pattern.clip(&rest).and_then(|rest| pattern.clip(&cut(rest, MIB).next()?)) {
+        let stored = room(scratch, part.end - part.start);
+        let is_read = file.read_exact_at(stored, part.start).is_ok();
+        let is_same = |run: Range<u64>| {
+            packed.split_off(..(run.end - run.start) as usize) == Some(within(stored, part.start, &run))
+        };
+        if !(is_read && pattern.runs_in(part.clone()).all(is_same)) {
+            return false;
+        }
+        rest.start = part.end;
+    }
+    true
 }
 
 /// A stamp so old that any further change gives the file another.

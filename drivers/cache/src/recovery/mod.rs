@@ -182,7 +182,8 @@ impl Found {
             Err(Unreadable::Blank) if self.dir.data_bytes() > 0 => entry.blame(Status::Damaged, "the journal is empty"),
             Err(Unreadable::Blank) => {}
             Err(Unreadable::Version(version)) => {
-                let problem = format!("the journal has version {version}, and this adio reads only version {VERSION}");
+                let problem =
+                    format!("the journal has version {version}, and this adio reads only those up to {VERSION}");
                 entry.blame(Status::Unknown, problem);
             }
             Err(Unreadable::Damaged(part)) => {

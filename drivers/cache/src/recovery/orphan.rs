@@ -8,16 +8,17 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use adio_core::MIB;
 use adio_core::driver::{Handle, OpenOptions};
 use adio_core::posix::client;
 use parking_lot::Mutex;
 
-use crate::journal::format::{Journal, JournalState};
-use crate::journal::index::Index;
+use crate::journal::format::{Journal, JournalState, Record};
+use crate::journal::index::{Fragment, Index, within};
 use crate::journal::lease::{self, FileChange};
 use crate::journal::stamp::Stamp;
 use crate::storage::folder::{CacheDir, JournalFile};
-use crate::storage::logs::Logs;
+use crate::storage::logs::{CheckedLogs, Logs};
 
 /// Another node's recovery shows as a change until it puts the old time back. It is taken to be under way while
 /// the file has moved within `STILLNESS`, for at most `PATIENCE`.
@@ -74,32 +75,37 @@ pub fn staleness(dir: &CacheDir, journal: &Journal, drivers: DriverAccess) -> Op
 /// Whether a replay would overwrite bytes that the job cannot have written. Beyond the frontier, it has left only
 /// holes and some version of its pending data. For a file that grows, this closes the lease's window.
 fn has_foreign_bytes(dir: &CacheDir, journal: &Journal, size: u64) -> bool {
-    let (Ok(global), logs) = (File::open(&journal.header.path), Logs::of(dir)) else { return false };
+    let (Ok(global), logs) = (File::open(&journal.header.path), CheckedLogs::new(Logs::of(dir))) else { return false };
     // Whatever this node still remembers of the file may be older than another node's writes.
     let _ = client::refresh(&global, 0..u64::MAX);
     let index: Index = journal.records.iter().copied().collect();
-    let (mut theirs, mut ours) = (Vec::new(), Vec::new());
-    index.fragments(journal.state.frontier.min(size)..size).any(|fragment| {
-        let range = &fragment.range;
-        theirs.resize((range.end - range.start) as usize, 0);
-        if global.read_exact_at(&mut theirs, range.start).is_err() {
+    let (mut stored, mut ours, mut scratch) = (Vec::new(), Vec::new(), Vec::new());
+    index.windows(journal.state.frontier.min(size), MIB).take_while(|window| window.range.start < size).any(|window| {
+        let (range, origin) = (window.range.start..window.range.end.min(size), window.range.start);
+        [&mut stored, &mut ours].into_iter().for_each(|bytes| bytes.resize((range.end - origin) as usize, 0));
+        if global.read_exact_at(&mut stored, origin).is_err() {
             return false;
         }
-        for version in std::iter::once(&fragment.record).chain(&journal.records) {
-            let (start, end) = (range.start.max(version.offset), range.end.min(version.range().end));
-            if start >= end {
-                continue;
-            }
-            // A damaged version proves nothing, and is reported when it is copied.
-            let is_damaged = logs.check(version, &mut ours).is_err();
-            let shared = &mut theirs[(start - range.start) as usize..(end - range.start) as usize];
-            let pairs = shared.iter_mut().zip(&ours[(start - version.offset) as usize..]);
-            pairs.for_each(|(their, our)| *their *= u8::from(!is_damaged && their != our));
-            if theirs.iter().all(|&unexplained| unexplained == 0) {
-                return false;
-            }
+        let mut unexplained = vec![0; stored.len()];
+        for run in window.runs_in(range.clone()) {
+            within(&mut unexplained, origin, &run).copy_from_slice(within(&mut stored, origin, &run));
         }
-        true
+        let mut explain = |record: &Record, unexplained: &mut [u8]| {
+            let Some(range) = record.pattern.clip(&range) else { return };
+            let version = Fragment { range, record: *record };
+            // A damaged version proves nothing, and is reported when it is copied.
+            let is_damaged = logs.overlay(&version, &mut ours, origin, &mut scratch).is_err();
+            for run in version.runs() {
+                let pairs = within(unexplained, origin, &run).iter_mut().zip(&*within(&mut ours, origin, &run));
+                pairs.for_each(|(their, our)| *their *= u8::from(!is_damaged && their != our));
+            }
+        };
+        let is_explained = |bytes: &[u8]| bytes.iter().all(|&byte| byte == 0);
+        window.fragments.iter().for_each(|newest| explain(&newest.record, &mut unexplained));
+        if !is_explained(&unexplained) {
+            journal.records.iter().for_each(|any| explain(any, &mut unexplained));
+        }
+        !is_explained(&unexplained)
     })
 }
 

@@ -1,5 +1,6 @@
 //! Copies orphans to their global files. Nothing is retired on the way, so a replay can be repeated at any point.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -11,12 +12,14 @@ use adio_core::{Error, ErrorKind, Result, log};
 
 use super::entry::{Entry, Progress, Status};
 use super::orphan::Orphan;
-use crate::flushing::copier::Copier;
+use crate::flushing::copier::{Copier, CopyOptions};
+use crate::journal::format::Record;
 use crate::journal::index::Index;
 use crate::journal::stamp::{self, Stamp};
 use crate::storage::logs::Logs;
 
-const THREADS: usize = 4;
+/// Nothing says whether the file's other writers take leases.
+const COPYING: CopyOptions = CopyOptions { threads: 4, sieves: false };
 /// Lets recoveries that were started together on several nodes all see the files before any writes to them.
 const HEAD_START: Duration = Duration::from_secs(1);
 
@@ -51,6 +54,7 @@ pub fn recover(orphans: Vec<(usize, Orphan)>, entries: &mut [Entry], force: bool
         let observer = move |bytes| {
             concerned.iter().for_each(|orphan| orphan.renew_lease());
             progress(copied.fetch_add(bytes, SeqCst) + bytes, total);
+            true
         };
         let entry = &mut entries[*number];
         if let Err(error) = replay(orphan, entry, force, observer) {
@@ -84,7 +88,7 @@ fn replay(
     orphan: &Orphan,
     entry: &mut Entry,
     force: bool,
-    observer: impl Fn(u64) + Send + Sync + 'static,
+    observer: impl Fn(u64) -> bool + Send + Sync + 'static,
 ) -> Result<()> {
     let logs = Logs::of(&orphan.dir);
     let index = intact_bytes(orphan, &logs, entry);
@@ -94,12 +98,13 @@ fn replay(
         return Ok(());
     }
     let global = open(orphan, Create::Never)?;
-    let copied = Copier::new(logs, global.clone(), THREADS, Box::new(observer)).copy(&index);
-    let stored = copied.and_then(|()| global.sync()).and(global.close());
+    let copied = Copier::new(logs, global.clone(), COPYING, Box::new(observer)).copy(index);
+    let (synced, closed) = (copied.and_then(|bytes| global.sync().map(|()| bytes)), global.close());
     restore_time(orphan);
-    stored?;
+    let bytes = synced?.unwrap_or(0);
+    closed?;
     if entry.status == Status::Damaged {
-        entry.problems.push(format!("the other {} bytes were flushed, and the cache stays", index.bytes()));
+        entry.problems.push(format!("the other {bytes} bytes were flushed, and the cache stays"));
         return Ok(());
     }
     // Retired in one step, the records cannot outlive their data.
@@ -111,13 +116,18 @@ fn replay(
 
 /// The newest version of each byte, unless that is damaged. An older version must not stand in for it.
 fn intact_bytes(orphan: &Orphan, logs: &Logs, entry: &mut Entry) -> Index {
-    let mut index: Index = orphan.journal.records.iter().copied().collect();
-    let mut scratch = Vec::new();
-    for record in index.records() {
-        if let Err(error) = logs.check(&record, &mut scratch) {
-            entry.blame(Status::Damaged, error);
-            index.forget(&record);
-        }
+    let (records, mut scratch) = (&orphan.journal.records, Vec::new());
+    let index: Index = records.iter().copied().collect();
+    let damage = |record: Record| Some((record, logs.check(&record, &mut scratch).err()?));
+    let damaged: Vec<_> = index.records().into_iter().filter_map(damage).collect();
+    if damaged.is_empty() {
+        return index;
+    }
+    let mut index = Index::run_by_run(records);
+    let needed: HashSet<_> = index.records().iter().map(|record| record.sequence).collect();
+    for (record, error) in damaged.into_iter().filter(|(record, _)| needed.contains(&record.sequence)) {
+        entry.blame(Status::Damaged, error);
+        index.forget(&record);
     }
     index
 }

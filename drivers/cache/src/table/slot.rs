@@ -28,6 +28,10 @@ pub struct CacheSlot {
 
     /// The next record's number.
     pub head: Counter,
+    /// The records below have been read, or made durable, and grow no more.
+    pub closed: Counter,
+    /// A writer has begun to put the records below in the journal. If it dies, the next one counts them.
+    pub promised: Counter,
     /// The records below are in the global file, and must no longer be read from the cache.
     pub tail: Counter,
     /// The records below have given their space back.
@@ -38,14 +42,12 @@ pub struct CacheSlot {
     pub offered: Counter,
     pub unsent: Counter,
     pub due: Counter,
-    /// The records below include some that the nodes would rather flush together.
-    pub scattered: Counter,
     /// The records below must give their space back, even if the cache keeps data.
     pub squeezed: Counter,
     /// Is notified when `tail` or `freed` moves, a flush fails or `flush_lock` is released.
     pub progress: EventCount,
 
-    /// Guards the journal, `head`, `state` and the failure.
+    /// Guards the journal, `head`, `closed`, `promised`, `state` and the failure.
     pub lock: RobustMutex,
     pub state: SharedWords<{ JournalState::WORDS }>,
     /// Changes to the global file that go past the cache: those under way, and all that ever began.
@@ -56,7 +58,8 @@ pub struct CacheSlot {
     pub flush_lock: RobustMutex,
     /// The holder of `flush_lock` will look for more work, so a writer need not start a flush.
     pub is_flushing: Flag,
-    /// It is at a flush with other nodes.
+    /// Held for a flush with other nodes, from before the wait for `flush_lock`. The flag tells that from a probe.
+    pub joint_lock: RobustMutex,
     pub is_flushing_together: Flag,
     /// A local sync has vouched for pending records, so they leave only once they are durable in the global file.
     pub is_durable: Flag,
@@ -108,13 +111,13 @@ pub struct FlushRequest {
 
 impl CacheSlot {
     pub(super) fn mutexes(&self) -> impl Iterator<Item = &RobustMutex> {
-        [&self.lock, &self.flush_lock].into_iter().chain(self.logs.iter().map(|log| &log.lock))
+        [&self.lock, &self.flush_lock, &self.joint_lock].into_iter().chain(self.logs.iter().map(|log| &log.lock))
     }
 
     /// Forgets the slot's last cache.
     pub(super) fn clear(&self) {
-        let records = [&self.head, &self.tail, &self.freed, &self.wanted, &self.squeezed];
-        let offers = [&self.offered, &self.unsent, &self.due, &self.scattered];
+        let records = [&self.head, &self.closed, &self.promised, &self.tail, &self.freed, &self.wanted, &self.squeezed];
+        let offers = [&self.offered, &self.unsent, &self.due];
         let failures = [&self.failures, &self.reported, &self.deferred, &self.reported_after_close];
         let others = [&self.sealed, &self.passing, &self.absent, &self.limit, &self.log_count];
         let logs = self.logs.iter().flat_map(|log| [&log.end, &log.flushed, &log.freed]);
@@ -141,6 +144,12 @@ impl CacheSlot {
     pub fn owes_space(&self) -> bool {
         let freed = self.freed.get();
         freed < self.tail.get() && (!self.keeps.get() || freed < self.squeezed.get())
+    }
+
+    /// Whether a living process wants `flush_lock`, or has it, for a flush with other nodes.
+    pub fn awaits_joint_flush(&self) -> bool {
+        let clear = |_turn| self.is_flushing_together.set(false);
+        self.is_flushing_together.get() && self.joint_lock.try_hold().map(clear).is_none()
     }
 
     pub fn has_work(&self) -> bool {

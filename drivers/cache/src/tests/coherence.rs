@@ -21,7 +21,14 @@ fn random_operations_agree_with_a_byte_array() {
             let (offset, scale) = (random.usize(..60 * KIB), random.u32(..15));
             let len = random.usize(1..=1 << scale);
             match random.u32(..100) {
-                0..50 => {
+                kind @ 0..15 => {
+                    let (run, count) = (random.usize(1..=len.min(300)), random.usize(1..30));
+                    let runs = Strided { offset, run, stride: run + random.usize(..3) * random.usize(..500), count };
+                    [Strided::write_at_once, Strided::write_one_by_one][kind as usize % 2](runs, &**rank, step)
+                        .unwrap();
+                    runs.apply(&mut model, step);
+                }
+                15..50 => {
                     rank.write_at(offset as u64, &pattern(step, len)).unwrap();
                     apply(&mut model, offset, &pattern(step, len));
                 }

@@ -9,23 +9,27 @@ use super::*;
 #[derive(Clone, Copy)]
 pub enum ScenarioStep {
     Write(usize, usize),
+    WriteStrided(Strided),
+    WriteInStep(Strided),
     Read,
     Sync,
     Resize(usize),
 }
 
 /// Overwrites, a write larger than the cache, and each kind of drain.
-pub const SCENARIO: [ScenarioStep; 12] = [
+pub const SCENARIO: [ScenarioStep; 14] = [
     ScenarioStep::Write(0, 3000),
     ScenarioStep::Write(1000, 500),
     ScenarioStep::Read,
     ScenarioStep::Write(9000, 3000),
+    ScenarioStep::WriteStrided(Strided { offset: 700, run: 900, stride: 1500, count: 6 }),
     ScenarioStep::Sync,
     ScenarioStep::Write(1200, 100),
     ScenarioStep::Write(2000, 20_000),
     ScenarioStep::Read,
     ScenarioStep::Resize(15_000),
     ScenarioStep::Write(14_000, 3000),
+    ScenarioStep::WriteInStep(Strided { offset: 1000, run: 50, stride: 120, count: 5 }),
     ScenarioStep::Write(1100, 200),
     ScenarioStep::Write(14_500, 100),
 ];
@@ -37,6 +41,7 @@ pub fn model_after(steps: usize) -> Vec<u8> {
     for (number, step) in SCENARIO.into_iter().enumerate().take(steps) {
         match step {
             ScenarioStep::Write(offset, len) => apply(&mut model, offset, &pattern(number, len)),
+            ScenarioStep::WriteStrided(runs) | ScenarioStep::WriteInStep(runs) => runs.apply(&mut model, number),
             ScenarioStep::Resize(size) => model.resize(size, 0),
             ScenarioStep::Read | ScenarioStep::Sync => {}
         }
@@ -51,6 +56,8 @@ pub fn play(rig: &Rig, mut done: impl FnMut()) -> Result<()> {
         let rank = &*ranks[number % 2];
         match step {
             ScenarioStep::Write(offset, len) => rank.write_at(offset as u64, &pattern(number, len))?,
+            ScenarioStep::WriteStrided(runs) => runs.write_at_once(rank, number)?,
+            ScenarioStep::WriteInStep(runs) => runs.write_one_by_one(rank, number)?,
             ScenarioStep::Read => assert!(try_read(rank, 0, 99_999)? == model_after(number), "step {number}"),
             ScenarioStep::Sync => rank.sync()?,
             ScenarioStep::Resize(size) => rank.resize(size as u64)?,

@@ -4,6 +4,7 @@ use fastrand::Rng;
 
 use crate::journal::format::{Header, Journal, JournalKind, JournalState, RING_AT, Record, STATE_AT};
 use crate::journal::index::Index;
+use crate::journal::pattern::Pattern;
 use crate::journal::stamp::Stamp;
 
 /// Never regenerate this: journals of version 1 have to stay readable.
@@ -18,23 +19,33 @@ fn released() -> Journal {
     let state = JournalState { tail: 6, lease: 21, frontier: 22, restore: 23, seen };
     let record = |n: u64| Record {
         sequence: n,
-        offset: n << 32,
-        len: n + 1,
+        pattern: Pattern::run(n << 32..(n << 32) + n + 1),
         log: n as usize % 4,
         place: n * 100,
+        slack: 0,
         checksum: !(n as u32),
     };
     Journal { header, state, records: (6..11).map(record).collect(), damage: Vec::new() }
 }
 
 #[test]
-fn version_1_reads_and_writes_as_released() {
+fn version_1_reads_as_released_and_its_blocks_keep_their_form() {
     let journal = released();
     assert_eq!(Journal::decode(RELEASED).unwrap(), journal);
-    assert!(RELEASED.starts_with(&[&journal.header.encode().unwrap()[..], &journal.state.encode()].concat()));
+    assert!(RELEASED[16..].starts_with(&journal.header.encode().unwrap()[16..STATE_AT as usize - 8]));
+    assert!(RELEASED[STATE_AT as usize..].starts_with(&journal.state.encode()));
     for record in journal.records {
         assert!(RELEASED[record.position(8) as usize..].starts_with(&record.encode()));
     }
+}
+
+#[test]
+fn a_strided_record_has_the_words_of_the_manual() {
+    let pattern = Pattern { offset: 5, run: 3, stride: 10, count: 7 };
+    let record = Record { sequence: 1, pattern, log: 2, place: 4, slack: 9, checksum: 8 };
+    let words: Vec<_> = record.encode().as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect();
+    assert_eq!(words[..7], [1, 5, 6 << 32 | 3, 9 << 32 | 2, 4, 8, 10]);
+    assert_eq!(Record::decode(&record.encode()), Some(record));
 }
 
 #[test]
@@ -80,10 +91,11 @@ fn the_reader_survives_fuzzing() {
         let Ok(journal) = Journal::decode(&bytes) else { continue };
         accepted += 1;
         assert!(journal.records.is_sorted_by_key(|record| record.sequence));
-        for fragment in journal.records.into_iter().collect::<Index>().all() {
-            let end = fragment.record.place_of(fragment.range.end).max(fragment.range.end);
-            assert!(i64::try_from(end).is_ok() && fragment.record.log < 4 && fragment.record.len <= 1 << 20);
+        for Record { pattern, log, .. } in &journal.records {
+            assert!(i64::try_from(pattern.bounds().end).is_ok() && *log < 4 && pattern.len() <= 1 << 20);
         }
+        let index: Index = journal.records.iter().copied().collect();
+        assert_eq!(index.window(0, 1 << 20, 0).is_some(), index.end() > 0);
     }
     assert!(accepted > rounds / 2);
 }

@@ -7,6 +7,7 @@ mod faults;
 mod flushing;
 mod format;
 mod keeping;
+mod patterns;
 mod privacy;
 mod recovering;
 mod sharing;
@@ -22,6 +23,7 @@ use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 
 use adio_core::driver::{Create, Driver, Handle, OpenOptions, Place};
 use adio_core::hints::{Hints, Scope};
+use adio_core::layout::{Footprint, Layout};
 use adio_core::{Error, Result};
 use adio_drivers::posix::Ufs;
 use adio_drivers::testing::{Call, Gate, Intercepted, Interceptor};
@@ -189,6 +191,37 @@ fn pattern(seed: usize, len: usize) -> Vec<u8> {
 fn apply(model: &mut Vec<u8>, offset: usize, data: &[u8]) {
     model.resize(model.len().max(offset + data.len()), 0);
     model[offset..][..data.len()].copy_from_slice(data);
+}
+
+/// `count` runs of `run` bytes, `stride` apart.
+#[derive(Clone, Copy, Debug)]
+struct Strided {
+    offset: usize,
+    run: usize,
+    stride: usize,
+    count: usize,
+}
+
+impl Strided {
+    fn runs(self, seed: usize) -> Vec<(usize, Vec<u8>)> {
+        let data = pattern(seed, self.run * self.count);
+        data.chunks(self.run).enumerate().map(|(n, run)| (self.offset + n * self.stride, run.to_vec())).collect()
+    }
+
+    fn apply(self, model: &mut Vec<u8>, seed: usize) {
+        self.runs(seed).iter().for_each(|(offset, data)| apply(model, *offset, data));
+    }
+
+    fn write_one_by_one(self, file: &dyn Handle, seed: usize) -> Result<()> {
+        self.runs(seed).iter().try_for_each(|(offset, data)| file.write_at(*offset as u64, data))
+    }
+
+    fn write_at_once(self, file: &dyn Handle, seed: usize) -> Result<()> {
+        let runs = Layout::run(self.offset as i64, self.run as u64)?.repeated(self.count as u64, self.stride as i64)?;
+        let (runs, data) = (Footprint::new(&runs)?, pattern(seed, self.run * self.count));
+        let is_taken = file.cache().map_or(Ok(false), |cache| cache.write_packed(&runs, &data))?;
+        if is_taken { Ok(()) } else { self.write_one_by_one(file, seed) }
+    }
 }
 
 fn try_read(file: &dyn Handle, offset: u64, len: usize) -> Result<Vec<u8>> {

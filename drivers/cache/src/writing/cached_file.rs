@@ -7,27 +7,31 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use adio_core::driver::{Cache, Capabilities, Facts, Handle, OpenOptions, PendingWrites};
 use adio_core::hints::{CacheMode, ClosePolicy, FlushPolicy, Hints, Size};
+use adio_core::layout::Footprint;
 use adio_core::stats::Event;
 use adio_core::sync::Ticket;
 use adio_core::{Direction, Error, ErrorKind, Result, forward, log};
 use parking_lot::Mutex;
 
 use super::bypass::Bypass;
+use super::cutting::for_each_piece;
+use super::handover::Handover;
 use super::intake::Intake;
 use super::locked::{self, holds_lock};
-use super::replica::IndexReplica;
+use super::replica::{IndexReplica, overlay_pending};
+use super::streak::Streak;
 use crate::closing;
 use crate::flushing::batch::syncs_every_batch;
-use crate::flushing::copier::cut;
 use crate::flushing::flusher::Flusher;
 use crate::flushing::watched::WatchedFile;
 use crate::journal::format::MAX_OFFSET;
+use crate::journal::pattern::{Pattern, cut};
 use crate::member::Member;
 use crate::node::NodeCache;
 use crate::table::FileKey;
 
 /// From this size on, a write is worth a call of its own while the program computes.
-const SHORT_RUN: usize = 64 << 10;
+const SHORT_RUN: u64 = 64 << 10;
 
 pub struct CachedFile {
     global: Arc<WatchedFile>,
@@ -42,8 +46,7 @@ pub struct CachedFile {
     node_ranks: usize,
     /// The nodes will flush together, at the latest in the close.
     flushes_together: bool,
-    /// Where this handle's last write ended.
-    last_end: AtomicU64,
+    streak: Mutex<Streak>,
     replica: Mutex<IndexReplica>,
     /// Something has gone past the cache since the last publish. A flush publishes its own writes.
     has_passed: AtomicBool,
@@ -71,10 +74,8 @@ impl CachedFile {
             failures_heard: 0.into(),
             node_rank: place.node_rank,
             node_ranks: place.node_ranks,
-            flushes_together: place.nodes > 1
-                && hints.adio_cache == CacheMode::Relaxed
-                && hints.adio_cache_close == ClosePolicy::Wait,
-            last_end: 0.into(),
+            flushes_together: place.nodes > 1 && hints.adio_cache == CacheMode::Relaxed,
+            streak: Mutex::default(),
             replica: Mutex::default(),
             has_passed: false.into(),
             has_unsynced: false.into(),
@@ -88,7 +89,8 @@ impl CachedFile {
     }
 
     fn intake(&self) -> Result<Intake> {
-        Ok(Intake { flusher: self.flusher()?, is_eager: self.flush == FlushPolicy::Immediate, is_scattered: false })
+        let (is_eager, node_rank) = (self.flush == FlushPolicy::Immediate, self.node_rank);
+        Ok(Intake { flusher: self.flusher()?, is_eager, is_scattered: false, may_wait: true, node_rank })
     }
 
     /// The number below which all records must be flushed for `range` to be clean.
@@ -99,7 +101,34 @@ impl CachedFile {
         }
         let mut replica = self.replica.lock();
         let Ok(index) = replica.catch_up(node) else { return all };
-        index.fragments(range).map(|fragment| fragment.record.sequence + 1).max().unwrap_or(0)
+        index.fragments(range).last().map_or(0, |newest| newest.record.sequence + 1)
+    }
+
+    /// Caches a short write to `run`, in the record of the last one if it can.
+    fn write_short(&self, intake: Intake, run: Range<u64>, from: &[u8]) -> Result<()> {
+        // Other threads start streaks of their own meanwhile.
+        let mut streak = std::mem::take(&mut *self.streak.lock()).followed_by(&run);
+        let intake = Intake { is_scattered: self.flushes_together && !streak.is_sequential(), ..intake };
+        let slack = streak.slack(from.len() as u64, intake.limits().bytes);
+        streak.record = match streak.record.and_then(|record| intake.extend(&record, &run, from)) {
+            Some(longer) => Some(longer),
+            None => intake.take(&[Pattern::run(run.clone())], from, slack)?,
+        };
+        *self.streak.lock() = streak;
+        if streak.record.is_some() { Ok(()) } else { self.write_through(&intake, run.start, from) }
+    }
+
+    /// Caches the packed `data` of `patterns`, or else writes it to the global file.
+    fn write_piece(&self, intake: &Intake, patterns: &[Pattern], data: &[u8]) -> Result<()> {
+        if intake.take(patterns, data, 0)?.is_some() {
+            return Ok(());
+        }
+        let mut runs = patterns.iter().flat_map(|pattern| pattern.runs_in(0..u64::MAX));
+        let written = runs.try_fold(data, |data, run| {
+            let (own, rest) = data.split_at((run.end - run.start) as usize);
+            self.write_through(intake, run.start, own).map(|()| rest)
+        });
+        written.map(drop)
     }
 
     fn write_through(&self, intake: &Intake, offset: u64, from: &[u8]) -> Result<()> {
@@ -145,7 +174,7 @@ impl Handle for CachedFile {
         let (fragments, gaps, cached_end) = {
             let mut replica = self.replica.lock();
             let index = replica.catch_up(node)?;
-            (index.fragments(range.clone()).collect::<Vec<_>>(), index.gaps(&range), index.end())
+            (index.fragments(range.clone()), index.gaps(&range), index.end())
         };
         node.stats.count(if fragments.is_empty() { Event::CacheMiss } else { Event::CacheHit }, 1);
         let mut count = (cached_end.clamp(range.start, range.end) - offset) as usize;
@@ -156,32 +185,21 @@ impl Handle for CachedFile {
             into[stored..count.clamp(stored, end)].fill(0);
             count = if stored > start { count.max(stored) } else { count };
         }
-        for fragment in fragments {
-            let part = fragment.within(into, offset);
-            let is_read = node.logs.read(&fragment.record, fragment.range.start, part).is_ok();
-            // Once a record is flushed its space may be given back, or used again, in the middle of a read.
-            if !is_read || node.slot().tail.get() > fragment.record.sequence {
-                flusher.drain_to(fragment.record.sequence + 1)?;
-                let stored = self.global.read_at(fragment.range.start, part)?;
-                part[stored..].fill(0);
-            }
-        }
-        Ok(count)
+        overlay_pending(&flusher, &*self.global, &fragments, into, offset).map(|()| count)
     }
 
     fn write_at(&self, offset: u64, from: &[u8]) -> Result<()> {
-        let end = offset.saturating_add(from.len() as u64);
-        let is_scattered = self.last_end.swap(end, SeqCst) != offset && from.len() < SHORT_RUN && self.flushes_together;
-        let intake = Intake { is_scattered, ..self.intake()? };
-        for piece in cut(offset..end, intake.piece_len()) {
+        let (intake, end) = (self.intake()?, offset.saturating_add(from.len() as u64));
+        let (piece_len, is_cacheable) = (intake.limits().bytes, !holds_lock() && end <= MAX_OFFSET);
+        if is_cacheable && (1..SHORT_RUN.min(piece_len)).contains(&(end - offset)) {
+            return self.write_short(intake, offset..end, from);
+        }
+        for piece in cut(offset..end, piece_len) {
             let rest = &from[(piece.start - offset) as usize..];
-            if !intake.takes_writes() || holds_lock() || end > MAX_OFFSET {
+            if !(is_cacheable && intake.takes_writes()) {
                 return self.write_through(&intake, piece.start, rest);
             }
-            let data = &rest[..(piece.end - piece.start) as usize];
-            if !intake.take(piece.start, data)? {
-                self.write_through(&intake, piece.start, data)?;
-            }
+            self.write_piece(&intake, &[Pattern::run(piece.clone())], &rest[..(piece.end - piece.start) as usize])?;
         }
         Ok(())
     }
@@ -239,6 +257,21 @@ impl Cache for CachedFile {
             Ok(flusher) => flusher.submit(if range.is_empty() { 0 } else { self.goal(&flusher.node, range) }),
             Err(closed) => Ticket::finished(Err(closed)),
         }
+    }
+
+    fn write_packed(&self, file: &Footprint, packed: &[u8]) -> Result<bool> {
+        let has_short_runs = file.len() / file.run_count().max(1) < SHORT_RUN;
+        let is_scattered = has_short_runs && (self.flushes_together || self.node_ranks > 1);
+        let intake = Intake { is_scattered, ..self.intake()? };
+        if holds_lock() || !intake.takes_writes() {
+            return Ok(false);
+        }
+        for_each_piece(file, intake.limits(), |patterns, data| self.write_piece(&intake, patterns, &packed[data]))?;
+        Ok(true)
+    }
+
+    fn handover(&self) -> Option<Arc<dyn Handle>> {
+        Some(Arc::new(Handover::new(self.intake().ok()?, self.global.clone(), self.facts.clone())))
     }
 
     fn flush_through(&self, flush: &mut dyn FnMut(&mut dyn PendingWrites) -> bool) -> Result<()> {

@@ -1,18 +1,26 @@
 //! How a write enters the cache, or goes past it.
 
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 use adio_core::Result;
 use adio_core::stats::Event;
 
+use super::cutting::PieceLimits;
 use crate::flushing::flusher::Flusher;
 use crate::flushing::ripening::{Ripeness, offer};
 use crate::journal::format::{JournalState, MAX_LOGS, MAX_RECORD_LEN, Record};
+use crate::journal::pattern::Pattern;
 use crate::journal::stamp;
 use crate::keeping::eviction::evict_oldest;
 use crate::node::NodeCache;
 use crate::table::mutex::Held;
+
+/// The most records that enter the journal in one step.
+const RECORDS_A_PIECE: u64 = 1024;
+/// A record grows only while so few have come after it, since each write has to look at them all.
+const MOST_LATER_RECORDS: u64 = 512;
 
 /// What kept a write out of the cache.
 enum Obstacle {
@@ -33,8 +41,11 @@ pub struct Intake {
     pub flusher: Arc<Flusher>,
     /// Flushing starts without being asked for.
     pub is_eager: bool,
-    /// The write is short, continues no other, and can count on a flush by all nodes.
+    /// The write leaves holes that other ranks may soon fill.
     pub is_scattered: bool,
+    /// A flush can make room meanwhile.
+    pub may_wait: bool,
+    pub node_rank: usize,
 }
 
 impl Intake {
@@ -46,27 +57,36 @@ impl Intake {
         !self.node().slot().broken.get() && self.node().slot().absent.get() == 0
     }
 
-    /// The most bytes for one [`take`](Self::take): several must fit, or writing could not overlap flushing.
-    pub fn piece_len(&self) -> u64 {
-        1 << (self.node().slot().limit.get() / 4).clamp(1, MAX_RECORD_LEN).ilog2()
+    /// The most for one [`take`](Self::take): several must fit, or writing could not overlap flushing.
+    pub fn limits(&self) -> PieceLimits {
+        PieceLimits {
+            bytes: 1 << (self.node().slot().limit.get() / 4).clamp(1, MAX_RECORD_LEN).ilog2(),
+            records: RECORDS_A_PIECE.min(self.node().header.capacity / 4) as usize,
+        }
     }
 
-    /// Caches `data`, waiting for room as long as this file has any to give back. Waiting for another file could
-    /// last forever, so then the answer is `false`, and the caller writes past the cache.
-    pub fn take(&self, offset: u64, data: &[u8]) -> Result<bool> {
-        let (node, slot, len) = (self.node(), self.node().slot(), data.len() as u64);
-        let checksum = crc32fast::hash(data);
+    /// Caches the packed `data` of `patterns`, and returns the last record, which gets the `slack`. It waits for room as
+    /// long as this file has any to give back. Waiting for another file could last forever, so then the answer is
+    /// `None`, and the caller writes past the cache.
+    pub fn take(&self, patterns: &[Pattern], data: &[u8], slack: u32) -> Result<Option<Record>> {
+        let (node, slot, len) = (self.node(), self.node().slot(), data.len() as u64 + u64::from(slack));
+        let mut records = drafts(patterns, data, slack);
         while self.takes_writes() {
             let freed = slot.freed.get();
             if self.reserve(len) {
-                match self.append(offset, data, checksum).inspect_err(|_| node.table.give_back(node.index, len)) {
-                    Ok(sequence) => {
-                        node.stats.count(Event::CachedByte, len);
-                        self.announce(sequence, len);
-                        return Ok(true);
+                match self.append(&mut records, data).inspect_err(|_| node.table.give_back(node.index, len)) {
+                    Ok(()) => {
+                        let last = records[records.len() - 1];
+                        self.announce(last.sequence, data.len() as u64);
+                        // The first pending record needs the file's stamp taken.
+                        if slot.tail.get() == records[0].sequence {
+                            self.flusher.schedule();
+                        }
+                        return Ok(Some(last));
                     }
                     Err(Obstacle::FullLog) => {}
                     Err(Obstacle::Broken) => break,
+                    Err(Obstacle::FullRing) if !self.may_wait => break,
                     Err(Obstacle::FullRing) => {
                         self.flusher.drain_to(slot.head.get().min(slot.tail.get() + node.header.capacity / 4))?;
                         continue;
@@ -79,13 +99,44 @@ impl Intake {
             }
             let has_own_space = freed < slot.head.get();
             node.table.press(node.index);
-            if !has_own_space {
+            if !(has_own_space && self.may_wait) {
                 break;
             }
             node.stats.count(Event::CacheStall, 1);
             self.flusher.wait(freed + 1, &slot.freed)?;
         }
-        Ok(false)
+        Ok(None)
+    }
+
+    /// Adds a write of `data` to `run` to the caller's last record, if that can take it. No later record may have any
+    /// of those bytes, since its older ones would win.
+    pub fn extend(&self, record: &Record, run: &Range<u64>, data: &[u8]) -> Option<Record> {
+        let (node, slot) = (self.node(), self.node().slot());
+        let (pattern, slack) =
+            (record.pattern.followed_by(run)?, record.slack.checked_sub(data.len().try_into().ok()?)?);
+        let mut checksum = crc32fast::Hasher::new_with_initial(record.checksum);
+        checksum.update(data);
+        let longer = Record { pattern, slack, checksum: checksum.finalize(), ..*record };
+        let later = || record.sequence + 1..slot.head.get();
+        let is_open = || {
+            slot.closed.get() <= record.sequence
+                && later().end - later().start <= MOST_LATER_RECORDS
+                && self.takes_writes()
+        };
+
+        // The data file starts afresh only under its lock, and only after the record has been closed.
+        let appending = slot.logs[record.log].lock.hold();
+        is_open().then_some(())?;
+        node.logs.get(record.log).ok()?.write_at(record.place + record.pattern.len(), data).ok()?;
+        let held = slot.lock.hold();
+        is_open().then_some(())?;
+        self.count_promised(&held).ok()?;
+        let is_apart = |other: Option<Record>| other.is_some_and(|other| other.pattern.data_in(run).is_empty());
+        node.read_ring(later()).ok()?.into_iter().all(is_apart).then_some(())?;
+        node.update(&held, |state| self.vouched(state, false)).and_then(|()| node.write_ring(&held, &[longer])).ok()?;
+        drop((held, appending));
+        self.announce(record.sequence, data.len() as u64);
+        Some(longer)
     }
 
     /// Makes a `change` to the global file that no record describes.
@@ -110,14 +161,15 @@ impl Intake {
         outcome
     }
 
-    /// Starts the flush of a new record if that is the policy. The first pending one needs the file's stamp taken.
+    /// Starts the flush of `len` new bytes, up to record `sequence`, if that is the policy.
     fn announce(&self, sequence: u64, len: u64) {
         let slot = self.node().slot();
+        self.node().stats.count(Event::CachedByte, len);
         let ripeness = self.is_eager.then(|| offer(slot, sequence, len, self.is_scattered));
         if matches!(ripeness, Some(Ripeness::FirstToWait)) {
             self.node().table.events().notify();
         }
-        if (matches!(ripeness, Some(Ripeness::Ripe)) && !slot.is_flushing.get()) || slot.tail.get() == sequence {
+        if matches!(ripeness, Some(Ripeness::Ripe)) && !slot.is_flushing.get() {
             self.flusher.schedule();
         }
     }
@@ -132,18 +184,17 @@ impl Intake {
         true
     }
 
-    /// Returns the record's number. The data goes first: a record in the journal always has its bytes.
-    fn append(&self, offset: u64, data: &[u8], checksum: u32) -> Result<u64, Obstacle> {
-        let (node, slot, len) = (self.node(), self.node().slot(), data.len() as u64);
-        let (log, _appending) = self.hold_log();
-        if slot.head.get().saturating_sub(slot.tail.get()) + MAX_LOGS as u64 > node.header.capacity {
-            return Err(Obstacle::FullRing);
-        }
+    /// Gives the `records` their numbers and places. The data goes first: a record in the journal always has its bytes.
+    fn append(&self, records: &mut [Record], data: &[u8]) -> Result<(), Obstacle> {
+        let (node, slot, slack) = (self.node(), self.node().slot(), records[records.len() - 1].slack);
+        // Ranks whose records grow come back to their data files all the time.
+        let (log, _appending) = self.hold_log(if slack > 0 { self.node_rank } else { 0 });
+        let len = data.len() as u64 + u64::from(slack);
         let place = slot.logs[log].end.get();
         if place + len > node.longest_log {
             return Err(Obstacle::FullLog);
         }
-        // Version 1 has no gaps in the numbers of the data files.
+        // The numbers of the data files have no gaps.
         for missing in slot.log_count.get()..=log as u64 {
             node.logs.create(missing as usize)?;
             slot.log_count.raise_to(missing + 1);
@@ -154,18 +205,40 @@ impl Intake {
         if slot.broken.get() {
             return Err(Obstacle::Broken);
         }
-        let record = Record { sequence: slot.head.get(), offset, len, log, place, checksum };
-        node.update(&held, |state| self.vouched(state, record.sequence))?;
-        slot.logs[log].end.set(place + len);
-        node.journal.0.write_at(record.position(node.header.capacity), &record.encode())?;
-        slot.head.set(record.sequence + 1);
-        Ok(record.sequence)
+        self.count_promised(&held)?;
+        let sequences = slot.head.get()..slot.head.get() + records.len() as u64;
+        if sequences.end - slot.tail.get() > node.header.capacity {
+            return Err(Obstacle::FullRing);
+        }
+        let mut end = place;
+        for (record, sequence) in records.iter_mut().zip(sequences.clone()) {
+            *record = Record { sequence, log, place: end, ..*record };
+            end = record.place_after();
+        }
+        node.update(&held, |state| self.vouched(state, state.tail == sequences.start))?;
+        slot.logs[log].end.set(end);
+        slot.promised.set(sequences.end);
+        node.write_ring(&held, records).inspect_err(|_| _ = self.count_promised(&held))?;
+        slot.head.set(sequences.end);
+        Ok(())
     }
 
-    /// The state that record `sequence` needs. Nobody has watched the global file while nothing was pending, but
-    /// whatever happened to it then is older than this write.
-    fn vouched(&self, state: JournalState, sequence: u64) -> Option<JournalState> {
-        let (node, is_first) = (self.node(), state.tail == sequence);
+    /// Counts the records that a writer has put in the journal before it died or failed. Left beyond the head, they
+    /// would be replayed over newer ones.
+    fn count_promised(&self, _: &Held<'_>) -> io::Result<()> {
+        let slot = self.node().slot();
+        if slot.promised.get() > slot.head.get() {
+            let written = self.node().read_ring(slot.head.get()..slot.promised.get())?;
+            slot.head.add(written.iter().map_while(Option::as_ref).count() as u64);
+            slot.promised.set(0);
+        }
+        Ok(())
+    }
+
+    /// The state that a write needs. Nobody has watched the global file before the one that `is_first` to be pending,
+    /// but whatever happened to it then is older.
+    fn vouched(&self, state: JournalState, is_first: bool) -> Option<JournalState> {
+        let node = self.node();
         if node.header.nodes > 1 || (is_first && node.slot().passing.get() > 0) {
             return Some(node.leased(state));
         }
@@ -174,12 +247,24 @@ impl Intake {
     }
 
     /// A file takes one write at a time, so writers that come at once need several.
-    fn hold_log(&self) -> (usize, Held<'_>) {
+    fn hold_log(&self, first: usize) -> (usize, Held<'_>) {
         let slot = self.node().slot();
-        let vacant = slot.logs.iter().enumerate().find_map(|(log, state)| Some((log, state.lock.try_hold()?)));
+        let mut logs = (first..first + MAX_LOGS).map(|log| log % MAX_LOGS);
+        let vacant = logs.find_map(|log| Some((log, slot.logs[log].lock.try_hold()?)));
         vacant.unwrap_or_else(|| {
             let log = slot.turn.increment() as usize % MAX_LOGS;
             (log, slot.logs[log].lock.hold())
         })
     }
+}
+
+/// The records for the packed `data` of `patterns`, as yet without numbers and places.
+fn drafts(patterns: &[Pattern], mut data: &[u8], slack: u32) -> Vec<Record> {
+    let draft = |&pattern: &Pattern| {
+        let own;
+        (own, data) = data.split_at(pattern.len() as usize);
+        let slack = if data.is_empty() { slack } else { 0 };
+        Record { sequence: 0, pattern, log: 0, place: 0, slack, checksum: crc32fast::hash(own) }
+    };
+    patterns.iter().map(draft).collect()
 }

@@ -2,6 +2,9 @@
 
 pub mod bypass;
 pub mod cached_file;
+mod cutting;
+mod handover;
 mod intake;
 mod locked;
 mod replica;
+mod streak;
