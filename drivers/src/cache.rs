@@ -34,6 +34,11 @@ pub mod recovery {
             self.0.flush(force, progress)
         }
 
+        /// As [`Recovery::stage`].
+        pub fn stage(&self, path: &Path, adio_cache_size: Option<u64>, progress: Progress) -> Result<Entry> {
+            self.0.stage(path, adio_cache_size, progress)
+        }
+
         /// As [`Recovery::discard`].
         pub fn discard(&self, force: bool) -> Result<Vec<Entry>> {
             self.0.discard(force)

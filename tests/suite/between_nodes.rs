@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use adio_tests::{Cluster, Job, Outcome, Store};
+use adio_tests::{Cluster, Job, Outcome, Program, Store, adio};
 
 use crate::cases::{cached, lazily_cached, pass, pass_one};
 use crate::model::seeded;
@@ -72,6 +72,33 @@ pub fn progress_thread_serves(cluster: &Arc<Cluster>) {
     let job = || Job::on(cluster, &TWO_NODES, 2).env("ADIO_PROGRESS_THREAD", "1");
     pass(&job(), "progress_thread,own_writes,handover");
     models_hold(job(), Mode::Cached, 70, 40);
+}
+
+pub fn reading_ahead_shows_no_old_bytes(cluster: &Arc<Cluster>) {
+    for mode in [Mode::Cached, Mode::Relaxed] {
+        pass(&mode.apply(Job::on(cluster, &TWO_NODES, 2)), "reading_ahead");
+    }
+}
+
+/// A restart on the same nodes finds a renamed checkpoint where it was kept, and any other once it has been staged in.
+pub fn restarts_read_from_their_nodes(cluster: &Arc<Cluster>) {
+    let program = Program::c("cache/checkpoint.c").build();
+    for (mode, is_staged) in [(Mode::Cached, false), (Mode::Relaxed, false), (Mode::Cached, true)] {
+        let job = mode.apply(Job::on(cluster, &TWO_NODES, 2)).hint("adio_cache_keep", !is_staged);
+        let [next, last] = ["next", "last"].map(|name| job.folder().join(name).to_str().unwrap().to_owned());
+        let unpreloaded = Job::on(cluster, &TWO_NODES, 1).without_preload();
+        job.run(&program, &["close", "12288", "0", &next]).success();
+        cluster.on("node0", &format!("mv {next} {last}")).success();
+        if is_staged {
+            assert_eq!(
+                unpreloaded.run(adio(), &["cache", "prefetch", &last]).success().stdout.matches(" kept ").count(),
+                2
+            );
+        }
+        let restart = job.env("ADIO_STATS", "1").run(&program, &["restart", "12288", "0", &last]).success();
+        assert!(restart.stderr.contains(" hits, 0 misses"), "{mode:?}, staged: {is_staged}: {restart}");
+        unpreloaded.run(adio(), &["cache", "discard", &last]).success();
+    }
 }
 
 /// Both models hold: ranks that keep to their own bytes, and overlapping steps ordered by sync, barrier, sync.

@@ -54,7 +54,10 @@ fn nothing_else_is_exported() {
     let plain = |name: &str| format!("{}_", name.to_lowercase().replace("_c_f08", "_f08").trim_end_matches('_'));
     let is_fortran = |name: &str| theirs.contains(&plain(name));
     let own: Vec<_> = ours.difference(&theirs).filter(|name| !is_fortran(name)).collect();
-    assert_eq!(own, ["MPIX_File_iflush", "PMPIX_File_iflush", "adio_host_mpi"]);
+    assert_eq!(
+        own,
+        ["MPIX_File_iflush", "MPIX_File_iprefetch", "PMPIX_File_iflush", "PMPIX_File_iprefetch", "adio_host_mpi"]
+    );
 }
 
 #[test]

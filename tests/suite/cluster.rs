@@ -8,7 +8,7 @@ use adio_tests::{Cluster, Job, Store, coll_perf};
 use crate::between_nodes::Mode::{self, Cached, LazilyCached, Relaxed, Uncached};
 use crate::between_nodes::{
     TWO_NODES, cases_pass, hints_tell_what_is_in_effect, holes_are_safe, models_hold, models_hold_on_three_nodes,
-    opens_are_deferred, progress_thread_serves,
+    opens_are_deferred, progress_thread_serves, reading_ahead_shows_no_old_bytes, restarts_read_from_their_nodes,
 };
 use crate::clients::{self, assert_served};
 
@@ -41,6 +41,7 @@ macro_rules! on_every_store {
             progress_thread: progress_thread_serves(&CLUSTER),
             deferred_opens: opens_are_deferred(&CLUSTER),
             joint_flush: crate::cases::pass(&Job::on(&CLUSTER, &TWO_NODES, 2), "joint_flush"),
+            reading_ahead: reading_ahead_shows_no_old_bytes(&CLUSTER),
             local_sync: models_hold(Job::on(&CLUSTER, &TWO_NODES, 2).hint("adio_cache_sync", "local"), LazilyCached, 80, STEPS / 2),
             hints_in_effect: hints_tell_what_is_in_effect(&CLUSTER),
         }
@@ -61,6 +62,10 @@ mod slow {
     use super::*;
 
     on_every_store!(Slow, nodes: 3);
+
+    tests! {
+        restarts: restarts_read_from_their_nodes(&CLUSTER),
+    }
 }
 
 mod gluster {
@@ -71,6 +76,7 @@ mod gluster {
     tests! {
         twelve_ranks_uncached: models_hold_on_twelve_ranks(Uncached),
         twelve_ranks_cached: models_hold_on_twelve_ranks(LazilyCached),
+        restarts: restarts_read_from_their_nodes(&CLUSTER),
         hdf5: client_crosses(&clients::hdf5_client()),
         #[cfg(openmpi)]
         pnetcdf: client_crosses(&clients::pnetcdf_client()),

@@ -81,8 +81,10 @@ fn a_staged_installation_has_its_manual_and_knows_nothing_of_the_stage() {
     fs::copy(prefix.join("share/modulefiles/adio").join(VERSION), modules.join("adio")).unwrap();
     assert_eq!(with_module(&modules, "adio --version"), format!("adio {VERSION}\n"));
 
-    let pages =
-        with_module(&modules, "for page in adio adio-run adio-hints.7 MPIX_File_iflush; do man --warnings $page; done");
+    let pages = with_module(
+        &modules,
+        "for page in adio adio-run adio-hints.7 MPIX_File_iflush MPIX_File_iprefetch; do man --warnings $page; done",
+    );
     for words in ["adio-cache(1)", "--hints-file", "ind_rd_buffer_size", "adio_mpi.h"] {
         assert!(pages.contains(words), "{words} is not in:\n{pages}");
     }

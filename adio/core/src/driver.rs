@@ -139,6 +139,12 @@ pub trait Handle: Send + Sync {
         None
     }
 
+    /// What the node holds of the file for this handle's reads, if it may hold anything.
+    #[doc(hidden)]
+    fn read_cache(&self) -> Option<&dyn ReadCache> {
+        None
+    }
+
     /// Where this handle's calls are timed, for callers that time their copying beside them.
     fn stats(&self) -> &Recorder {
         Recorder::off()
@@ -219,6 +225,26 @@ pub trait Cache: Send + Sync {
 
     /// Fills in the hints that were left to the cache: its folder and its size.
     fn describe(&self, hints: &mut Hints);
+}
+
+/// Copies of the global file's bytes on this node: fetched ahead of their reads, or kept from an earlier job.
+#[doc(hidden)]
+pub trait ReadCache: Send + Sync {
+    /// Whether anything is fetched for this handle.
+    fn fetches(&self) -> bool;
+
+    /// Whether an earlier job has left some of the file on this node.
+    fn has_kept_data(&self) -> bool;
+
+    /// Starts to fetch `range`, and returns at once. The ticket finishes when the node has what it has room for.
+    fn prefetch(&self, range: Range<u64>) -> Ticket;
+
+    /// Notes that the global file may have changed, so that no copy counts any more. It never blocks.
+    fn discard(&self);
+
+    /// The same, and ends this handle's fetching. A read that was under way during another node's write could leave old
+    /// bytes in the store's client.
+    fn halt(&self);
 }
 
 /// The newest version of each byte that a cache has yet to flush, from the start of the file on.

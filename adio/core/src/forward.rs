@@ -17,6 +17,7 @@ macro_rules! forward {
     (@refresh $inner:ident) => { $crate::forward!(@ $inner refresh(range: std::ops::Range<u64>) -> $crate::Result<()>); };
     (@is_locked $inner:ident) => { $crate::forward!(@ $inner is_locked(range: std::ops::Range<u64>) -> bool); };
     (@queue $inner:ident) => { $crate::forward!(@ $inner queue() -> Option<std::sync::Arc<dyn $crate::queue::Queue>>); };
+    (@read_cache $inner:ident) => { $crate::forward!(@ $inner read_cache() -> Option<&dyn $crate::driver::ReadCache>); };
     (@size $inner:ident) => { $crate::forward!(@ $inner size() -> $crate::Result<u64>); };
     (@resize $inner:ident) => { $crate::forward!(@ $inner resize(size: u64) -> $crate::Result<()>); };
     (@allocate $inner:ident) => { $crate::forward!(@ $inner allocate(size: u64) -> $crate::Result<()>); };

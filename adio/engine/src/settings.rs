@@ -45,8 +45,8 @@ impl Settings {
         let plan = |aggregators, ranks, placement| Plan { aggregators, rounds, ranks, placement };
         Self {
             hints: hints.into(),
-            plan: plan(aggregators, comm.mpi.size, storage.placement),
-            node_plan: plan(node_aggregators, comm.place.node_ranks, storage.placement.within_node()),
+            plan: plan(aggregators, comm.mpi.size, storage.plan_placement),
+            node_plan: plan(node_aggregators, comm.place.node_ranks, storage.plan_placement.within_node()),
         }
         .with_files_apart(storage)
     }
@@ -55,7 +55,7 @@ impl Settings {
     pub(crate) fn with_hints(&self, hints: Hints, storage: &Storage) -> Self {
         let mut settings = Self { hints: hints.into(), ..self.clone() };
         // Other rounds would give bytes to other owners.
-        if storage.placement != Placement::ByOwner {
+        if storage.plan_placement != Placement::ByOwner {
             settings.plan.rounds = Rounds::choose(&settings.hints, &storage.facts, storage.capabilities);
             settings.node_plan.rounds = settings.plan.rounds;
         }

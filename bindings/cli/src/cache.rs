@@ -1,14 +1,14 @@
-//! `adio cache`: lists, flushes and discards the caches that jobs have left on this node.
+//! `adio cache`: lists, flushes and discards the caches that jobs have left on this node, and stages files in.
 
 use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Instant, UNIX_EPOCH};
 
-use adio_core::hints::Sources;
+use adio_core::hints::{Sources, site};
 use adio_core::{Result, log};
 use adio_drivers::cache::recovery::{self, Caches, Entry, Progress, Status};
 use indicatif::{BinaryBytes, HumanDuration, ProgressBar, ProgressStyle};
@@ -37,6 +37,9 @@ enum Action {
         #[arg(long)]
         force: bool,
     },
+    /// Copy files to this node's cache for a job that will read them, as in: mpiexec -ppn 1 adio cache prefetch FILE
+    #[command(mut_arg("only", |files| files.required(true).help("The files")))]
+    Prefetch(Selection),
     /// Remove the caches that no job is using, and lose what they hold
     Discard {
         #[command(flatten)]
@@ -84,16 +87,21 @@ impl Selection {
 }
 
 pub fn run(CacheArgs { action }: CacheArgs) -> Result<ExitCode> {
-    let (Action::List(selection) | Action::Flush { selection, .. } | Action::Discard { selection, .. }) = &action;
-    let (roots, mut entries) = (selection.roots()?, Vec::new());
-    for root in &roots {
-        let caches = Caches::open(root, &selection.only)?;
-        entries.extend(match action {
-            Action::List(_) => caches.list(),
-            Action::Flush { force, .. } => caches.flush(force, progress()),
-            Action::Discard { force, .. } => caches.discard(force),
-        }?);
-    }
+    let (Action::List(selection)
+    | Action::Prefetch(selection)
+    | Action::Flush { selection, .. }
+    | Action::Discard { selection, .. }) = &action;
+    let roots = selection.roots()?;
+    let in_each = |act: &dyn Fn(&Caches) -> Result<Vec<Entry>>| {
+        let entries = roots.iter().map(|root| act(&Caches::open(root, &selection.only)?));
+        entries.collect::<Result<Vec<_>>>().map(|entries| entries.concat())
+    };
+    let entries = match action {
+        Action::List(_) => in_each(&Caches::list),
+        Action::Flush { force, .. } => in_each(&|caches| caches.flush(force, progress("flushed"))),
+        Action::Discard { force, .. } => in_each(&|caches| caches.discard(force)),
+        Action::Prefetch(_) => selection.only.iter().map(|file| stage(file, selection)).collect(),
+    }?;
 
     let node = recovery::host();
     let text = match (selection.json, entries.is_empty()) {
@@ -111,13 +119,26 @@ pub fn run(CacheArgs { action }: CacheArgs) -> Result<ExitCode> {
         let folder = entry.folder.display();
         entry.problems.iter().for_each(|problem| log::print(format_args!("{file}{problem} ({node}:{folder})")));
     }
-    let is_undone =
-        |entry: &Entry| matches!(entry.status, Status::Stale | Status::Damaged | Status::Unknown | Status::Failed);
-    let has_failed = !matches!(action, Action::List(_)) && entries.iter().any(is_undone);
+    let is_undone = |entry: &Entry| match action {
+        Action::List(_) => false,
+        Action::Prefetch(_) => !entry.problems.is_empty(),
+        _ => matches!(entry.status, Status::Stale | Status::Damaged | Status::Unknown | Status::Failed),
+    };
+    let has_failed = entries.iter().any(is_undone);
     Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-fn progress() -> Progress {
+/// The file goes where a job with the same hints will look for it.
+fn stage(file: &Path, selection: &Selection) -> Result<Entry> {
+    let hints = site::at_open(file, &[]);
+    let root = match selection.path {
+        Some(_) => selection.roots()?.into_iter().next().unwrap_or_default(),
+        None => recovery::root(hints.adio_cache_path.as_deref())?,
+    };
+    Caches::open(&root, &[])?.stage(file, hints.adio_cache_size.map(|size| size.0), progress("fetched"))
+}
+
+fn progress(done: &'static str) -> Progress {
     if io::stderr().is_terminal() {
         let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {bytes_per_sec}, {eta} left");
         let bar = ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
@@ -130,7 +151,7 @@ fn progress() -> Progress {
     Arc::new(move |copied, total| {
         let due = start.elapsed().as_secs() / SECONDS_BETWEEN_LINES;
         if lines.fetch_max(due, Relaxed) < due {
-            log::print(format_args!("{}: {} of {} flushed", recovery::host(), BinaryBytes(copied), BinaryBytes(total)));
+            log::print(format_args!("{}: {} of {} {done}", recovery::host(), BinaryBytes(copied), BinaryBytes(total)));
         }
     })
 }

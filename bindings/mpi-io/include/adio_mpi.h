@@ -17,6 +17,12 @@ extern "C" {
 int MPIX_File_iflush(MPI_File file, MPI_Offset offset, MPI_Offset length, MPI_Request *request);
 int PMPIX_File_iflush(MPI_File file, MPI_Offset offset, MPI_Offset length, MPI_Request *request);
 
+/* Starts to fetch the same kind of range into this node's cache, for all its ranks' reads. The request completes when
+ * the cache holds as much of it as there is room for, and at once if the file has no cache. A sync drops the bytes.
+ */
+int MPIX_File_iprefetch(MPI_File file, MPI_Offset offset, MPI_Offset length, MPI_Request *request);
+int PMPIX_File_iprefetch(MPI_File file, MPI_Offset offset, MPI_Offset length, MPI_Request *request);
+
 #ifdef __cplusplus
 }
 #endif

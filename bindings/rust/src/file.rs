@@ -9,7 +9,7 @@ use std::sync::Arc;
 use adio_core::{Error, ErrorKind, Result};
 use adio_drivers::Stack;
 
-use crate::{Flush, signed, thread_level};
+use crate::{Flush, Prefetch, signed, thread_level};
 
 /// A file that the ranks of a communicator have opened together. Data moves through a [`View`](crate::View) of it.
 ///
@@ -103,6 +103,36 @@ impl File {
     /// # Ok::<(), adio::Error>(())
     /// ```
     pub fn flush_range(&self, bytes: impl RangeBounds<u64>) -> Result<Flush> {
+        self.start_for(bytes, adio_engine::File::flush_range).map(Flush)
+    }
+
+    /// Starts to copy these bytes of the global file to the node's cache, for the reads of all its ranks.
+    ///
+    /// Without a cache, and on a local file system, there is nothing to copy. A [sync](Self::sync) drops the bytes.
+    ///
+    /// ```
+    /// # let universe = adio::mpi::initialize().unwrap();
+    /// # let world = universe.world();
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("restart");
+    /// # std::fs::write(&path, b"step 1").unwrap();
+    /// let file = adio::File::options().hint("adio_cache", "enable").read(true).open(&world, &path)?;
+    /// let prefetch = file.prefetch_range(..)?;
+    /// // Set up the simulation here.
+    /// prefetch.wait()?;
+    /// file.close()?;
+    /// # Ok::<(), adio::Error>(())
+    /// ```
+    pub fn prefetch_range(&self, bytes: impl RangeBounds<u64>) -> Result<Prefetch> {
+        self.start_for(bytes, adio_engine::File::prefetch_range).map(Prefetch::new)
+    }
+
+    /// The request for `bytes`, unless there are none.
+    fn start_for(
+        &self,
+        bytes: impl RangeBounds<u64>,
+        start_request: fn(&adio_engine::File, i64, i64) -> Result<adio_engine::Request>,
+    ) -> Result<Option<adio_engine::Request>> {
         let engine = self.engine()?;
         let start = signed(match bytes.start_bound() {
             Bound::Included(&start) => start,
@@ -114,16 +144,15 @@ impl File {
             Bound::Excluded(&end) => end,
             Bound::Unbounded => u64::MAX,
         });
-        let flush = match end - start {
+        match end - start {
             ..0 => {
-                let cause = format!("the range to flush starts at byte {start}, after its end at {end}");
-                return Err(Error::new(ErrorKind::Argument, cause).at(self.path()));
+                let cause = format!("the range starts at byte {start}, after its end at {end}");
+                Err(Error::new(ErrorKind::Argument, cause).at(self.path()))
             }
             // To the engine, a length of 0 means "to the end".
-            0 => None,
-            length => Some(engine.flush_range(start, length)?),
-        };
-        Ok(Flush(flush))
+            0 => Ok(None),
+            length => start_request(engine, start, length).map(Some),
+        }
     }
 }
 

@@ -49,7 +49,7 @@ pub use adio_core::{Error, ErrorKind, Result};
 pub use buffer::{Destination, Part, Source};
 pub use file::File;
 pub use options::OpenOptions;
-pub use request::{Flush, Request};
+pub use request::{Flush, Prefetch, Request};
 pub use subarray::subarray;
 pub use view::{Position, View};
 pub use {bytemuck, mpi};

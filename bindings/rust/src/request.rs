@@ -114,6 +114,31 @@ impl fmt::Debug for Flush {
     }
 }
 
+/// A [prefetch](crate::File::prefetch_range) that goes on in the background, also once this is dropped.
+pub struct Prefetch(Flush);
+
+impl Prefetch {
+    pub(crate) fn new(request: Option<adio_engine::Request>) -> Self {
+        Self(Flush(request))
+    }
+
+    /// Waits until the node's cache holds as much of the range as it has room for.
+    pub fn wait(&self) -> Result<()> {
+        self.0.wait()
+    }
+
+    /// Whether it does. Never blocks.
+    pub fn test(&self) -> Result<bool> {
+        self.0.test()
+    }
+}
+
+impl fmt::Debug for Prefetch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Prefetch").finish_non_exhaustive()
+    }
+}
+
 pub fn whole_elements(bytes: u64, element_size: u64) -> usize {
     bytes.checked_div(element_size).unwrap_or(0) as usize
 }

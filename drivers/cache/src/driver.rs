@@ -8,10 +8,11 @@ use std::sync::Arc;
 
 use adio_core::driver::{Capabilities, Driver, Handle, OpenOptions};
 use adio_core::hints::{CacheMode, Hints};
-use adio_core::posix::FileSystem;
 use adio_core::stats::Recorder;
 use adio_core::{Result, log};
 
+use crate::fetching::copy::CopySite;
+use crate::fetching::fetching_file::FetchingFile;
 use crate::keeping::kept_file::KeptFile;
 use crate::member::Member;
 use crate::node::Applicant;
@@ -118,10 +119,7 @@ impl CacheSite {
             Err(cause) if is_wanted && cause.raw_os_error() == Some(libc::EMFILE) => None,
             folder => folder?,
         };
-        // On a shared file system, another node's live cache would look like an orphan.
-        if path.metadata().map(|_| !FileSystem::at(&path).is_node_local())? {
-            return Err(io::Error::other("it is not on this node's own storage, so other nodes may be using it too"));
-        }
+        folder::check_node_local(&path)?;
         let unseen = |cause| io::Error::other(format!("the file is not on a mounted file system ({cause})"));
         let watch = Arc::new(FileWatch::new(file).map_err(unseen)?);
         Ok(watch.found.is_file().then(|| Self { watch, root: Root::open(&path), path, folder }))
@@ -141,7 +139,7 @@ impl CacheSite {
             log::note(format_args!("{}: no cache, since the name has passed to another file", name.display()));
             return Ok(global);
         }
-        let global = self.inherit(global, options)?;
+        let global = self.inherit(self.with_copy(global, options, faults), options)?;
         let root = match &self.root {
             Ok(root) if is_wanted || root.table.find_live(key).is_some() => root,
             Err(cause) if is_wanted && options.write => {
@@ -173,12 +171,26 @@ impl CacheSite {
         Ok(Arc::new(file))
     }
 
+    /// Puts the node's copy in front of a store whose calls are dear. An open without the cache only outdates it.
+    fn with_copy(&self, global: Arc<dyn Handle>, options: &OpenOptions<'_>, faults: &FaultHook) -> Arc<dyn Handle> {
+        let is_wanted = options.hints.adio_cache != CacheMode::Disable;
+        let has_cache = |root: &Root| {
+            [FileKey::of, FileKey::of_copy].iter().any(|key| root.table.find_live(key(&self.watch)).is_some())
+        };
+        match &self.root {
+            Ok(root) if !global.capabilities().cheap_calls && (is_wanted || (options.write && has_cache(root))) => {
+                let (table, watch, faults) = (root.table.clone(), self.watch.clone(), faults.clone());
+                let site = CopySite { table, root: self.path.as_path().into(), watch, faults };
+                Arc::new(FetchingFile::new(global, site, root.clone(), options))
+            }
+            _ => global,
+        }
+    }
+
     /// Deals with what earlier jobs have left of the file on this node, and puts any kept data in front of it.
     fn inherit(&self, global: Arc<dyn Handle>, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
         let OpenOptions { hints, place, .. } = options;
-        // A network file system's stamps show another node's writes late.
-        let has_remote_writers = options.write && place.nodes > 1;
-        let wants_kept = hints.adio_cache != CacheMode::Disable && options.read && !has_remote_writers;
+        let wants_kept = hints.adio_cache != CacheMode::Disable && options.read;
         let intent = if options.write { Intent::Write } else { Intent::Read };
         let caches = self.leftovers((place.node_rank == 0).then_some(intent))?;
         Ok(if wants_kept && !caches.is_empty() {

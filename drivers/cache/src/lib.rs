@@ -6,6 +6,7 @@
 //!   `journal`, and lays the pending records over what it reads from the global file (`writing`).
 //! - Any member copies records to the global file, in order and one batch at a time (`flushing`). No process is
 //!   special, so any may end first. The last member to leave removes the cache or seals it (`closing`, `keeping`).
+//! - Beneath those records lie copies of the global file: what was read ahead (`fetching`), or kept from an earlier job.
 //! - Any other open *bypasses* the cache: each access first waits for what the members have written.
 //!
 //! After a crash, [`recovery`] replays the journal.
@@ -13,9 +14,11 @@
 mod advice;
 mod closing;
 mod driver;
+mod fetching;
 mod flushing;
 mod journal;
 mod keeping;
+mod locked;
 mod member;
 mod node;
 pub mod recovery;

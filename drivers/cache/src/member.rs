@@ -119,7 +119,7 @@ impl Member {
             return (outcome, None);
         }
         let keeps = outcome.is_ok() && slot.keeps.get() && slot.freed.get() < slot.head.get() && !slot.broken.get();
-        if let Some(Ok(closed)) = keeps.then(|| Sighting::of(&node.header.path)) {
+        if let Some(Ok(closed)) = keeps.then(|| Sighting::of(&node.watch)) {
             return (outcome, Some(Unsealed { member: self, closed }));
         }
         remove(node);

@@ -7,8 +7,7 @@ use std::sync::Arc;
 
 use adio_core::driver::OpenOptions;
 use adio_core::stats::Recorder;
-use adio_core::{Error, ErrorKind, MIB, Result};
-use nix::sys::statvfs::statvfs;
+use adio_core::{Error, ErrorKind, Result};
 
 use crate::advice;
 use crate::journal::format::{Header, JournalKind, JournalState, RECORD_BYTES, Record, slot_at};
@@ -23,9 +22,6 @@ use crate::table::CacheTable;
 use crate::table::mutex::Held;
 use crate::table::slot::CacheSlot;
 
-/// A tiny cache cuts writes into pieces so small that the job would seem to hang.
-const LEAST_LIMIT: u64 = 4096;
-const LEAST_DEFAULT_LIMIT: u64 = 4 * MIB;
 /// The most records that wait for their flush.
 const MOST_PENDING: u64 = 1 << 16;
 
@@ -55,10 +51,10 @@ pub struct NodeCache {
 impl NodeCache {
     /// Opens the files of the cache in a slot that the caller has pinned. The first member makes them.
     pub fn open(table: &Arc<CacheTable>, index: usize, applicant: &Applicant<'_>) -> io::Result<Self> {
-        let slot = table.slot(index);
+        let (slot, asked) = (table.slot(index), applicant.options.hints.adio_cache_size.map(|size| size.0));
         let held = slot.lock.hold();
         let (dir, journal, header) = match slot.limit.get() {
-            0 => create(slot, limit(table, applicant)?, applicant),
+            0 => create(slot, table.limit(applicant.root, asked)?, applicant),
             _ => attach(slot, applicant),
         }?;
         drop(held);
@@ -189,17 +185,6 @@ impl NodeCache {
         let command = advice::command("flush", &self.dir.folder.root);
         failure.reworded(format_args!("{}; the data stays cached: run {command}{nodes}", failure.cause()))
     }
-}
-
-fn limit(table: &CacheTable, Applicant { root, options, .. }: &Applicant<'_>) -> io::Result<u64> {
-    let (limit, least) = match options.hints.adio_cache_size {
-        Some(size) => (size.0, LEAST_LIMIT),
-        None => {
-            let free = statvfs(*root).map(|disk| disk.blocks_available() * disk.fragment_size())?;
-            ((free + table.total()) / 2, LEAST_DEFAULT_LIMIT)
-        }
-    };
-    if limit < least { Err(io::Error::other(format!("there is room for only {limit} bytes"))) } else { Ok(limit) }
 }
 
 fn create(slot: &CacheSlot, limit: u64, applicant: &Applicant<'_>) -> io::Result<(CacheDir, JournalFile, Header)> {

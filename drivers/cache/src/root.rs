@@ -21,6 +21,7 @@ static RETAINED: Mutex<Option<Arc<Root>>> = Mutex::new(None);
 
 pub struct Root {
     pub table: Arc<CacheTable>,
+    path: PathBuf,
     /// Starts with the first member.
     monitor: Mutex<Option<Arc<Monitor>>>,
 }
@@ -31,9 +32,13 @@ impl Root {
         if let Some(known) = open.get(&path).and_then(Weak::upgrade) {
             return Ok(known);
         }
-        let existing = || Folder::open(root, &FaultHook::default()).ok()??.caches().ok();
+        let existing = || {
+            let folder = Folder::open(root, &FaultHook::default()).ok()??;
+            folder.remove_copies();
+            folder.caches().ok()
+        };
         let table = Arc::new(CacheTable::open(&path, || existing().unwrap_or_default())?);
-        let opened = Arc::new(Self { table, monitor: Mutex::default() });
+        let opened = Arc::new(Self { table, path: root.to_owned(), monitor: Mutex::default() });
         open.retain(|_, root| root.strong_count() > 0);
         open.insert(path, Arc::downgrade(&opened));
         Ok(opened)
@@ -56,6 +61,16 @@ impl Root {
         }
     }
 
+    /// Removes the copies for reading ahead whose readers have died.
+    pub fn remove_abandoned_copies(&self) {
+        for name in self.table.take_abandoned_copies() {
+            Folder::open(&self.path, &FaultHook::default())
+                .iter()
+                .flatten()
+                .for_each(|it| it.cache(&name).remove_copy());
+        }
+    }
+
     pub fn release_retained() {
         let retained = RETAINED.lock().take();
         drop(retained);
@@ -65,6 +80,7 @@ impl Root {
 impl Drop for Root {
     fn drop(&mut self) {
         self.monitor.get_mut().take();
+        self.remove_abandoned_copies();
         self.table.close();
     }
 }

@@ -38,7 +38,7 @@ impl Timed {
 }
 
 impl Handle for Timed {
-    forward!(inner: facts, capabilities, is_locked, lock_ahead);
+    forward!(inner: facts, capabilities, is_locked, lock_ahead, read_cache);
 
     fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<usize> {
         self.io(|inner| inner.read_at(offset, into))

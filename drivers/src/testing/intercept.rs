@@ -102,7 +102,7 @@ impl InterceptedHandle {
 }
 
 impl Handle for InterceptedHandle {
-    adio_core::forward!(inner: lock_ahead);
+    adio_core::forward!(inner: lock_ahead, read_cache);
 
     fn facts(&self) -> &Facts {
         &self.facts

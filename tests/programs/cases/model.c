@@ -267,6 +267,9 @@ CASE(random_steps) {
     MPI_Type_dup(MPI_BYTE, &view.etype);
     change_view();
     for (step = 1; step <= setting("MODEL_STEPS", 300) && !on_any_rank(has_complaint()); step++) {
+        /* What was fetched before a step must hide no write. */
+        MPI_Request fetch = step % 2 ? start_prefetch(file) : MPI_REQUEST_NULL;
+        OK(MPI_Wait(&fetch, MPI_STATUS_IGNORE));
         random_step();
         if (getenv("MODEL_SYNC")) sync_barrier_sync(file);
     }

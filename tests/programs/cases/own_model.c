@@ -105,9 +105,12 @@ CASE(random_own_steps) {
         change_view();
         for (long left = setting("MODEL_STEPS", 100); left > 0; left--) {
             long choice = below(10);
-            step++;
+            /* What is fetched before a step, or during it, must hide no write. */
+            MPI_Request fetch = ++step % 3 ? start_prefetch(file) : MPI_REQUEST_NULL;
+            if (step % 3 == 1) OK(MPI_Wait(&fetch, MPI_STATUS_IGNORE));
             if (choice < 8) transfer_step(choice % 2 ? READ : WRITE);
             else (choice == 8 ? change_view : check_size)();
+            OK(MPI_Wait(&fetch, MPI_STATUS_IGNORE));
         }
         doing("seed %ld, after step %ld", seed, step);
         close_file(&file);

@@ -76,7 +76,8 @@ pub fn withheld(asked: &Hints, in_effect: &Hints) -> Vec<Withheld> {
 fn limit(name: &str) -> &'static str {
     match name {
         "adio_driver" => "the name's prefix comes first",
-        "adio_cache" => "a node cannot cache this file, or it is read-only or open for writing already",
+        "adio_cache" => "a node cannot cache this file, or it is open for writing already, or local and read-only",
+        "adio_cache_prefetch" => "the file has no cache, is local, or may be written on other nodes under `enable`",
         "adio_cache_sync" => "the file has no cache, or its nodes see each other's writes only once they are flushed",
         "adio_cache_close" => "the file has no cache, or must be whole at its close",
         "adio_cache_flush" | "adio_cache_keep" => "the file has no cache",

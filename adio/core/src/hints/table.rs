@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::value::{
-    CacheMode, ClientCache, ClosePolicy, Count, FlushPolicy, HostList, Permissions, Size, SyncPolicy, Toggle, Value,
+    CacheMode, ClientCache, ClosePolicy, Count, FlushPolicy, HostList, Permissions, PrefetchPolicy, Size, SyncPolicy,
+    Toggle, Value,
 };
 use crate::MIB;
 
@@ -76,6 +77,8 @@ hints! {
     Open adio_cache_sync: SyncPolicy = SyncPolicy::Global,
     /// Keep flushed data on the node, for a restart's reads.
     Open adio_cache_keep: bool = false,
+    /// Reading ahead into the cache: `automatic` for small reads in step, `all` for the whole file, or `disable`.
+    Open adio_cache_prefetch: PrefetchPolicy = PrefetchPolicy::Automatic,
     /// Threads that flush a file, on each node.
     Open adio_cache_threads: Count<1, 64> = Count(2),
     /// `false` turns off two-phase I/O, for reads and writes.

@@ -217,6 +217,18 @@ choice! {
 }
 
 choice! {
+    /// What is read into the cache before the program asks for it.
+    PrefetchPolicy {
+        /// What sequential and evenly strided reads are about to need.
+        Automatic = "automatic",
+        /// Nothing.
+        Disable = "disable",
+        /// Also the whole file, from the open on.
+        All = "all",
+    }
+}
+
+choice! {
     /// Whether close waits for the flush.
     ClosePolicy {
         /// Close returns when the data is in the global file.

@@ -1,5 +1,6 @@
-//! Getting data to the file: sync, flush and close.
+//! Moving data between the caches and the file: sync, flush, prefetch and close.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -35,6 +36,11 @@ pub(crate) fn close_forgotten() -> Vec<Error> {
     outcomes.into_iter().filter_map(Result::err).collect()
 }
 
+fn byte_range(offset: i64, length: i64) -> Result<Range<u64>> {
+    let (offset, length) = (non_negative("offset", offset)?, non_negative("length", length)?);
+    Ok(offset..if length == 0 { u64::MAX } else { offset + length })
+}
+
 impl File {
     /// Collective. Returns when every rank's data is durable in the global file, or with any error that the
     /// program has not been told yet.
@@ -48,11 +54,13 @@ impl File {
     /// Starts to flush `length` bytes from `offset`, or with 0 all the rest: what this node has cached of them, and
     /// what other nodes have as their owners. Without a cache the request is complete at once.
     pub fn flush_range(&self, offset: i64, length: i64) -> Result<Request> {
-        self.call(|| {
-            let (offset, length) = (non_negative("offset", offset)?, non_negative("length", length)?);
-            let range = offset..if length == 0 { u64::MAX } else { offset + length };
-            Ok(self.request(self.storage.flush_range(range), None))
-        })
+        self.call(|| Ok(self.request(self.storage.flush_range(byte_range(offset, length)?), None)))
+    }
+
+    /// Starts to fetch `length` bytes from `offset`, or with 0 all the rest, into this node's cache. Without a cache
+    /// the request is complete at once.
+    pub fn prefetch_range(&self, offset: i64, length: i64) -> Result<Request> {
+        self.call(|| Ok(self.request(self.storage.prefetch_range(byte_range(offset, length)?)?, None)))
     }
 
     /// Collective. The file is closed even if this fails, with any error that the program has not been told yet.

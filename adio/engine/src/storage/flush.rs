@@ -27,6 +27,7 @@ impl Storage {
     /// Collective. Returns when the global file holds all that any rank has written.
     pub(crate) fn drain(&self) -> Result<()> {
         self.requests.await_all();
+        self.for_each_read_cache(|cache| cache.halt());
         self.await_writers();
         let together = self.flush_together(false);
         let flush = self.flush_on_node(ANYWHERE);
@@ -37,6 +38,7 @@ impl Storage {
 
     /// Collective. Makes every rank's data durable. This rank's outcome also holds any earlier failure to flush.
     pub(crate) fn sync(&self) -> Result<()> {
+        self.for_each_read_cache(|cache| cache.halt());
         self.await_writers();
         if self.syncs_locally && self.sync_locally()? {
             return self.recall_failure(Ok(()));

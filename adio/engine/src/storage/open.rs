@@ -4,8 +4,8 @@ use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
 
-use adio_core::driver::{Capabilities, Driver, Facts, Handle, OpenOptions, Stripes};
-use adio_core::hints::{CacheMode, ClientCache, ClosePolicy, Hints, SyncPolicy, Toggle};
+use adio_core::driver::{Capabilities, Driver, Facts, Handle, OpenOptions, ReadCache, Stripes};
+use adio_core::hints::{CacheMode, ClientCache, ClosePolicy, Hints, PrefetchPolicy, SyncPolicy, Toggle};
 use adio_core::route::Placement;
 use adio_core::{Error, Result, catch_panic, log};
 
@@ -71,26 +71,29 @@ impl Unlayered {
         store.iter().for_each(|store| *opened = Some(store.clone()));
         let has_cache = store.as_ref().is_ok_and(|store| store.cache().is_some());
         let own = store.as_ref().map_or(self.capabilities, |store| store.capabilities());
-        let mine = [has_cache, !has_cache, !own.mappable, !own.cheap_calls].map(u64::from);
+        let has_kept = store.as_ref().is_ok_and(|store| store.read_cache().is_some_and(ReadCache::has_kept_data));
+        let mine = [has_cache, !has_cache, has_kept, !own.mappable, !own.cheap_calls].map(u64::from);
         let outcome = store.as_ref().map(drop).map_err(Error::clone);
-        let [is_cached, lacks_a_cache, is_unmappable, has_dear_calls] =
+        let [is_cached, lacks_a_cache, is_kept, is_unmappable, has_dear_calls] =
             comm.together(|group| group.agree(outcome, mine))?.map(|any| any != 0);
 
         let (store, mut capabilities) = (store?, self.capabilities);
         (capabilities.mappable, capabilities.cheap_calls) = (!is_unmappable, !has_dear_calls);
         let global = store.cache().map_or_else(|| store.clone(), |cache| cache.global());
         let shared_refreshes = self.sharing.is_one_file.then(|| comm.clone());
-        let placement = match options.hints.adio_cache {
-            _ if !is_cached => Placement::Uncached,
+        let plan_placement = match options.hints.adio_cache {
+            _ if !is_cached && (options.write || !is_kept) => Placement::Uncached,
             _ if comm.place.nodes == 1 => Placement::OneNode,
             CacheMode::Enable if self.sharing.is_one_file => Placement::ByOwner,
             _ => Placement::ByWriter,
         };
+        let placement = if is_cached { plan_placement } else { Placement::Uncached };
         let on_node = if placement == Placement::ByOwner { &global } else { &store };
         Ok(Storage {
             facts: Facts { stripes: self.stripes, ..global.facts().clone() },
             capabilities,
             placement,
+            plan_placement,
             place: self.sharing.place,
             is_one_file: self.sharing.is_one_file,
             requests: Default::default(),
@@ -120,6 +123,13 @@ impl Storage {
         }
         let sees_unflushed = matches!(self.placement, Placement::OneNode | Placement::ByOwner);
         self.syncs_locally = hints.adio_cache_sync == SyncPolicy::Local && sees_unflushed && !self.lacks_a_cache;
+        // A later refresh would outdate what has been fetched. One that fails here fails again at the first read.
+        if hints.adio_cache_prefetch == PrefetchPolicy::All
+            && self.unite(self.refresh()).is_ok()
+            && self.place.node_rank == 0
+        {
+            self.store.read_cache().into_iter().for_each(|cache| _ = cache.prefetch(0..u64::MAX));
+        }
         let storage = Arc::new(self);
         storage.list();
         storage.offer_to_other_opens();
@@ -136,11 +146,16 @@ impl Storage {
             Some(_) => Some(ClientCache::Incoherent),
             None => hints.adio_client_cache.filter(|&asked| asked == ClientCache::Coherent),
         };
+        let fetches = self.store.read_cache().is_some_and(ReadCache::fetches);
+        if !fetches && hints.adio_cache_prefetch == PrefetchPolicy::All {
+            hints.adio_cache_prefetch = PrefetchPolicy::Disable;
+        }
         if let Some(cache) = self.store.cache().filter(|_| !(every_node && self.lacks_a_cache)) {
             return cache.describe(hints);
         }
         let Hints { adio_cache, adio_cache_flush, adio_cache_close, adio_cache_keep, .. } = Hints::default();
-        (hints.adio_cache, hints.adio_cache_flush) = (adio_cache, adio_cache_flush);
+        hints.adio_cache = if fetches && !self.is_writable { hints.adio_cache } else { adio_cache };
+        hints.adio_cache_flush = adio_cache_flush;
         (hints.adio_cache_close, hints.adio_cache_keep) = (adio_cache_close, adio_cache_keep);
     }
 }

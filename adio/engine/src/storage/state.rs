@@ -27,6 +27,8 @@ pub(crate) struct Storage {
     /// The weakest of all ranks', layers included.
     pub(crate) capabilities: Capabilities,
     pub(crate) placement: Placement,
+    /// Where the bytes are best read: as `placement`, or where an earlier job with the same hints has kept them.
+    pub(crate) plan_placement: Placement,
     /// False where the ranks have opened different files, so that none can read or write for another.
     pub(crate) is_one_file: bool,
     /// This rank's place among those that have its file.

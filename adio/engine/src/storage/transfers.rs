@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use adio_core::access::Access;
 use adio_core::driver::Handle;
 use adio_core::hints::Hints;
+use adio_core::sync::Ticket;
 use adio_core::{Direction, Result, independent};
 
 use adio_twophase::Plan;
@@ -38,6 +39,14 @@ impl Storage {
             owners.await_flush(bounds.start..if needs_size { u64::MAX } else { bounds.end }, || self.note_stale())?;
         }
         if reads { self.refresh() } else { Ok(()) }
+    }
+
+    /// Starts to fetch `range` into the node's cache.
+    pub(crate) fn prefetch_range(&self, range: Range<u64>) -> Result<Ticket> {
+        match self.store.read_cache().filter(|cache| cache.fetches()) {
+            Some(cache) => self.refresh().map(|()| cache.prefetch(range)),
+            None => Ok(Ticket::finished(Ok(0))),
+        }
     }
 
     /// One rank's own access, on any thread.
@@ -92,7 +101,13 @@ impl Storage {
     /// After aggregators have written `bounds` for all ranks, or failed to.
     pub(crate) fn after_exchange(&self, bounds: Range<u64>) {
         self.owners.iter().for_each(|owners| owners.note_write(bounds.clone()));
-        if self.spans_clients() { self.note_stale() } else { self.note_transfer(Direction::Write, ANYWHERE) }
+        if self.spans_clients() {
+            return self.note_stale();
+        }
+        self.note_transfer(Direction::Write, ANYWHERE);
+        if self.comm.place.nodes > 1 {
+            self.for_each_read_cache(|cache| cache.discard());
+        }
     }
 
     /// Runs `transfer` on the global file under its lock, if that stops every rank. `None` if it would not.
@@ -117,6 +132,7 @@ impl Storage {
     /// Runs `transfer` on the global file, as if the clients kept nothing.
     pub(crate) fn past_caches(&self, access: &Access, transfer: impl Fn(&dyn Handle) -> Result<u64>) -> Result<u64> {
         self.has_written_past.fetch_or(access.direction == Direction::Write, SeqCst);
+        self.store.read_cache().into_iter().for_each(|cache| cache.halt());
         if self.client.is_none() {
             return transfer(&*self.global);
         }

@@ -4,6 +4,7 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
 
+use adio_core::driver::ReadCache;
 use adio_core::{Direction, Result};
 
 use super::client::Client;
@@ -25,6 +26,12 @@ impl Storage {
     /// Notes that other nodes have published writes that this rank is entitled to see.
     pub(super) fn note_stale(&self) {
         self.for_each_client(|_, client| client.note_stale());
+        self.for_each_read_cache(|cache| cache.discard());
+    }
+
+    pub(super) fn for_each_read_cache(&self, visit: impl Fn(&dyn ReadCache)) {
+        let others = self.other_opens();
+        others.iter().map(|open| &**open).chain([self]).filter_map(|open| open.store.read_cache()).for_each(visit);
     }
 
     /// Before this node's client is asked for bytes or for the size.

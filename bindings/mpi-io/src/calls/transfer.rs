@@ -88,6 +88,10 @@ export_on_file! {
     fn MPIX_File_iflush(entry, offset: MPI_Offset, length: MPI_Offset, handle: Out<MPI_Request>) {
         with_request(entry, handle, |is_refused| entry.file.flush_range(if is_refused { -1 } else { offset }, length))
     }
+
+    fn MPIX_File_iprefetch(entry, offset: MPI_Offset, length: MPI_Offset, handle: Out<MPI_Request>) {
+        with_request(entry, handle, |is_refused| entry.file.prefetch_range(if is_refused { -1 } else { offset }, length))
+    }
 }
 
 unsafe fn blocking(entry: &FileEntry, call: Call, status: StatusOut) -> Result<()> {

@@ -43,6 +43,7 @@ impl WatchedFile {
 
 impl Handle for WatchedFile {
     forward!(inner: facts, capabilities, read_at, write_at, refresh, size, resize, allocate, is_locked, lock_ahead, queue, close);
+    forward!(inner: read_cache);
 
     fn sync(&self) -> Result<()> {
         let _collecting = self.collecting.lock();

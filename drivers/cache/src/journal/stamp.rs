@@ -57,6 +57,11 @@ impl Stamp {
         self.inode == other.inode && (self.born == other.born || self.born == 0 || other.born == 0)
     }
 
+    /// Whether the file is `now` as it was at this stamp. A rename moves the time of change.
+    pub fn still_holds(&self, now: &Self, was_renamed: bool) -> bool {
+        *self == Self { changed: if was_renamed { self.changed } else { now.changed }, ..*now }
+    }
+
     /// How long after a change a second one may still get the same times.
     pub fn granularity(&self) -> Duration {
         if self.changed.is_multiple_of(SECOND) { Duration::from_secs(2) } else { Duration::from_millis(20) }

@@ -4,8 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use adio_core::driver::{Capabilities, Handle};
+use adio_core::driver::{Capabilities, Handle, ReadCache};
 use adio_core::stats::{Event, Recorder};
+use adio_core::sync::Ticket;
 use adio_core::{Direction, MIB, Result, forward, log};
 
 use crate::journal::format::JournalKind;
@@ -47,7 +48,7 @@ impl KeptFile {
         let load = |dir: &CacheDir| {
             let file = dir.open_journal().ok()?;
             let (header, state) = file.read_front().ok()?.ok()?;
-            (header.kind == JournalKind::Kept && header.path == path && state.seen == seal).then_some(())?;
+            (header.kind == JournalKind::Kept && state.seen.still_holds(&seal, header.path != path)).then_some(())?;
             let index = file.read().ok()?.ok()?.records.into_iter().collect();
             Some(KeptCopy { index, logs: CheckedLogs::new(Logs::of(dir)) })
         };
@@ -72,12 +73,13 @@ impl KeptFile {
         &*self.global
     }
 
-    /// Fills `into`, which lies inside the file.
-    fn serve(&self, offset: u64, into: &mut [u8]) -> Result<()> {
-        let mut scratch = Vec::new();
+    /// Fills `into`, which lies inside the file, and returns whether any of it was kept.
+    fn serve(&self, offset: u64, into: &mut [u8]) -> Result<bool> {
+        let (mut scratch, mut is_hit) = (Vec::new(), false);
         for part in cut(offset..offset + into.len() as u64, 4 * MIB) {
             let kept: Vec<_> = self.copies.iter().map(|copy| copy.index.fragments(part.clone())).collect();
             let runs = Window { range: part.clone(), fragments: kept.concat() }.runs();
+            is_hit |= !runs.is_empty();
             for gap in gaps(&part, &runs) {
                 self.global.read_at(gap.start, within(into, offset, &gap))?;
             }
@@ -85,7 +87,7 @@ impl KeptFile {
                 fragments.iter().try_for_each(|fragment| copy.logs.overlay(fragment, into, offset, &mut scratch))?;
             }
         }
-        Ok(())
+        Ok(is_hit)
     }
 }
 
@@ -105,6 +107,10 @@ fn gaps(range: &Range<u64>, runs: &[Range<u64>]) -> Vec<Range<u64>> {
 impl Handle for KeptFile {
     forward!(global: facts, publish, refresh, size, lock_ahead, close);
 
+    fn read_cache(&self) -> Option<&dyn ReadCache> {
+        Some(self)
+    }
+
     fn sync(&self) -> Result<()> {
         self.changing().sync()
     }
@@ -117,8 +123,8 @@ impl Handle for KeptFile {
         let count = self.seal.size.saturating_sub(offset).min(into.len() as u64) as usize;
         if count > 0 && self.is_current() {
             match self.serve(offset, &mut into[..count]) {
-                Ok(()) => {
-                    self.stats.count(Event::CacheHit, 1);
+                Ok(is_hit) => {
+                    self.stats.count(if is_hit { Event::CacheHit } else { Event::CacheMiss }, 1);
                     return Ok(count);
                 }
                 Err(error) => log::note(format_args!("leaving the kept cache: {error}")),
@@ -143,5 +149,29 @@ impl Handle for KeptFile {
     fn with_lock(&self, range: Range<u64>, intent: Direction, guarded: &mut dyn FnMut() -> Result<()>) -> Result<()> {
         // Whoever locks expects other writers, whose changes a network file system's stamps may show late.
         self.changing().with_lock(range, intent, guarded)
+    }
+}
+
+impl ReadCache for KeptFile {
+    fn fetches(&self) -> bool {
+        self.global.read_cache().is_some_and(ReadCache::fetches)
+    }
+
+    fn has_kept_data(&self) -> bool {
+        true
+    }
+
+    fn prefetch(&self, range: Range<u64>) -> Ticket {
+        let stored = range.start.min(self.seal.size)..range.end.min(self.seal.size);
+        let is_kept = self.is_current() && self.copies.iter().any(|copy| copy.index.gaps(&stored).is_none());
+        self.global.read_cache().filter(|_| !is_kept).map_or(Ticket::finished(Ok(0)), |cache| cache.prefetch(range))
+    }
+
+    fn halt(&self) {
+        self.changing().read_cache().into_iter().for_each(ReadCache::halt);
+    }
+
+    fn discard(&self) {
+        self.changing().read_cache().into_iter().for_each(ReadCache::discard);
     }
 }

@@ -5,3 +5,4 @@
 pub mod eviction;
 pub mod kept_file;
 pub mod sealing;
+pub mod staging;

@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use adio_core::MIB;
@@ -16,6 +15,7 @@ use crate::journal::index::{Fragment, Index, within};
 use crate::journal::pattern::{Pattern, cut};
 use crate::journal::stamp::{self, Stamp};
 use crate::node::NodeCache;
+use crate::storage::watch::FileWatch;
 
 /// Other nodes may still be flushing when this one has finished.
 const PEERS_STILLNESS: Duration = Duration::from_secs(1);
@@ -25,8 +25,8 @@ const SEALING_ATTEMPTS: usize = 50;
 pub struct Sighting(Stamp, Instant);
 
 impl Sighting {
-    pub fn of(path: &Path) -> io::Result<Self> {
-        Ok(Self(Stamp::at(path)?, Instant::now()))
+    pub fn of(watch: &FileWatch) -> io::Result<Self> {
+        Ok(Self(watch.fresh_stamp()?, Instant::now()))
     }
 }
 
@@ -40,8 +40,8 @@ pub fn seal(node: &NodeCache, closed: Sighting) -> io::Result<()> {
     let head = slot.head.get();
     let flushed = node.records(slot.freed.get().max(head.saturating_sub(header.capacity))..head);
     let flushed: Index = flushed.map_err(io::Error::other)?.into_iter().flatten().collect();
-    let global = File::open(&header.path)?;
-    let seen = lasting_stamp(header, closed)?;
+    let global = node.watch.open()?;
+    let seen = lasting_stamp(&node.watch, header.nodes, closed)?;
     if header.nodes > 1 {
         client::refresh(&global, 0..u64::MAX)?;
     }
@@ -90,12 +90,12 @@ fn holds(file: &File, pattern: &Pattern, mut packed: &[u8], scratch: &mut Vec<u8
 }
 
 /// A stamp so old that any further change gives the file another.
-fn lasting_stamp(header: &Header, mut last: Sighting) -> io::Result<Stamp> {
+pub fn lasting_stamp(watch: &FileWatch, nodes: u64, mut last: Sighting) -> io::Result<Stamp> {
     for _ in 0..SEALING_ATTEMPTS {
         let Sighting(seen, since) = last;
-        let stillness = seen.granularity().max(if header.nodes > 1 { PEERS_STILLNESS } else { Duration::ZERO });
+        let stillness = seen.granularity().max(if nodes > 1 { PEERS_STILLNESS } else { Duration::ZERO });
         std::thread::sleep(stillness.saturating_sub(since.elapsed()));
-        last = Sighting::of(&header.path)?;
+        last = Sighting::of(watch)?;
         if last.0 == seen {
             return Ok(seen);
         }

@@ -41,19 +41,21 @@ fn review_one(dir: &CacheDir, path: &Path, now: &Stamp, intent: Intent) -> io::R
     let file = dir.open_journal()?;
     let Ok((header, state)) = file.read_front()? else { return Ok(()) };
     // Without a time of birth, the same inode number may be another file system's file.
-    let is_renamed = state.seen.is_same_file(now) && now.born != 0;
+    let is_renamed = (state.seen.is_same_file(now) && now.born != 0) || state.seen.still_holds(now, true);
     let holder = file.lock().holder()?;
     if (header.path != path && !is_renamed) || holder == Some(Hold::Shared) {
         return Ok(());
     }
+    // The name has passed to a successor, and the data belongs to the file that bore it.
+    let has_moved = || !state.seen.is_same_file(now) && stamp::new_name(&header.path, &state.seen).is_some();
     if header.kind == JournalKind::Kept {
-        return if state.seen != *now || intent == Intent::Delete { eviction::evict(dir, &file) } else { Ok(()) };
+        let is_of_use = state.seen.still_holds(now, header.path != path) && intent != Intent::Delete;
+        return if is_of_use || has_moved() { Ok(()) } else { eviction::evict(dir, &file) };
     }
     if file.read()?.is_ok_and(|journal| journal.records.is_empty() && journal.damage.is_empty()) {
         return if file.lock().seize()? { dir.remove(Some(&file)) } else { Ok(()) };
     }
-    // The name has passed to a successor, and the data belongs to the file that bore it.
-    if !state.seen.is_same_file(now) && stamp::new_name(&header.path, &state.seen).is_some() {
+    if has_moved() {
         return Ok(());
     }
     if holder.is_some() {

@@ -5,6 +5,7 @@ pub(crate) mod leftovers;
 mod orphan;
 mod replay;
 
+use std::cell::Cell;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -17,9 +18,11 @@ pub use crate::advice::host;
 use crate::journal::format::{Journal, JournalKind, Unreadable, VERSION};
 use crate::journal::index::Index;
 use crate::journal::stamp;
+use crate::keeping::staging::Staging;
 use crate::root::Root;
 use crate::storage::folder::{self, CacheDir, Folder, JournalFile};
 use crate::storage::local_file::FaultHook;
+use crate::storage::watch::FileWatch;
 
 /// The folder that a value of the hint `adio_cache_path`, or none, stands for on this node.
 pub fn root(adio_cache_path: Option<&str>) -> Result<PathBuf> {
@@ -32,6 +35,7 @@ pub struct Recovery {
     root: PathBuf,
     folder: Option<Folder>,
     only: Vec<PathBuf>,
+    faults: FaultHook,
 }
 
 impl Recovery {
@@ -47,7 +51,7 @@ impl Recovery {
         }
         let folder = root.metadata().and_then(|_| Folder::open(&root, faults));
         let folder = folder.map_err(|cause| Error::system("look for caches", cause).at(&root))?;
-        Ok(Self { drivers, root, folder, only: only.to_vec() })
+        Ok(Self { drivers, root, folder, only: only.to_vec(), faults: faults.clone() })
     }
 
     /// Describes each cache, and changes nothing. The data's checksums are not read.
@@ -99,6 +103,36 @@ impl Recovery {
         Ok(entries)
     }
 
+    /// Copies the file at `path` to a kept cache, as far as `adio_cache_size` allows, in place of any that it has.
+    pub fn stage(&self, path: &Path, adio_cache_size: Option<u64>, progress: Progress) -> Result<Entry> {
+        let stage = || {
+            let (watch, root) = (FileWatch::new(path)?, Root::open(&self.root)?);
+            if !watch.found.is_file() {
+                return Err(io::Error::other("it is not a regular file"));
+            }
+            folder::check_node_local(&self.root)?;
+            let (size, copied) = (watch.found.len(), Cell::new(0));
+            let earlier = Self::through(&self.faults, &self.root, std::slice::from_ref(&watch.path), self.drivers);
+            for mut found in earlier.and_then(|earlier| earlier.survey(Purpose::Change)).map_err(io::Error::other)? {
+                match found.entry.status {
+                    Status::Kept | Status::Empty => found.discard(),
+                    status => return Err(io::Error::other(format!("it has a cache that is {}", status.name()))),
+                }
+            }
+            self.tidy();
+            let (table, limit) = (&*root.table, root.table.limit(&self.root, adio_cache_size)?);
+            let observer = &|bytes| progress(copied.replace(copied.get() + bytes) + bytes, size);
+            let staging = Staging { table, root: &self.root, faults: &self.faults, watch: &watch, limit, observer };
+            let (dir, bytes) = staging.run()?;
+            let mut entry = Found::new(dir, Purpose::Look).entry;
+            entry
+                .problems
+                .extend((bytes < size).then(|| format!("there is room for only {bytes} of its {size} bytes")));
+            Ok(entry)
+        };
+        stage().map_err(|cause: io::Error| Error::system("prefetch", cause).at(path))
+    }
+
     /// The chosen caches, oldest first.
     fn survey(&self, purpose: Purpose) -> Result<Vec<Found>> {
         let Some(folder) = &self.folder else { return Ok(Vec::new()) };
@@ -124,6 +158,7 @@ impl Recovery {
     /// Removes what a dead job left beside its caches, unless a live one uses it.
     fn tidy(&self) {
         if let Ok(root) = Root::open(&self.root) {
+            root.remove_abandoned_copies();
             root.table.prune(|name| self.folder.as_ref().is_none_or(|folder| folder.cache(name).exists()));
         }
         self.folder.iter().for_each(Folder::tidy);

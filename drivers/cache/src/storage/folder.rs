@@ -13,6 +13,7 @@ use std::sync::{Arc, Weak};
 
 use adio_core::Direction;
 use adio_core::hints::expand_variables;
+use adio_core::posix::FileSystem;
 use nix::dir::Dir;
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, open, openat, renameat};
@@ -27,6 +28,7 @@ use crate::journal::format::{self, Header, Journal, JournalState, MAX_LOGS, Unre
 const JOURNAL: &str = "journal";
 const NEXT_JOURNAL: &str = "journal.next";
 const SUPERSEDED: &str = "superseded";
+const COPY_PREFIX: &str = ".fetched-";
 const LOGS: [&str; MAX_LOGS] = ["data.0", "data.1", "data.2", "data.3"];
 
 const SAFELY: OFlag = OFlag::O_NOFOLLOW.union(OFlag::O_CLOEXEC);
@@ -38,6 +40,14 @@ pub fn root(adio_cache_path: Option<&str>) -> io::Result<PathBuf> {
         Some(path) => expand_variables(path).map_err(io::Error::other)?.into(),
         None => std::env::var_os("TMPDIR").filter(|path| !path.is_empty()).unwrap_or_else(|| "/tmp".into()),
     })
+}
+
+/// On a shared file system, another node's live cache would look like an orphan.
+pub fn check_node_local(root: &Path) -> io::Result<()> {
+    match root.metadata().map(|_| FileSystem::at(root).is_node_local())? {
+        true => Ok(()),
+        false => Err(io::Error::other("it is not on this node's own storage, so other nodes may be using it too")),
+    }
 }
 
 /// The name of the user's folder in a root.
@@ -105,12 +115,18 @@ impl Folder {
     }
 
     pub fn caches(&self) -> io::Result<Vec<CacheDir>> {
+        self.entries(|name| !name.starts_with('.'))
+    }
+
+    /// Removes all copies for reading ahead. Nobody uses any that the table does not list.
+    pub fn remove_copies(&self) {
+        self.entries(is_copy_name).iter().flatten().for_each(CacheDir::remove_copy);
+    }
+
+    fn entries(&self, suits: impl Fn(&str) -> bool) -> io::Result<Vec<CacheDir>> {
         let mut caches = Vec::new();
         for entry in Dir::openat(&self.private, ".", AS_FOLDER, Mode::empty())?.iter() {
-            let entry = entry?;
-            caches.extend(
-                entry.file_name().to_str().ok().filter(|name| !name.starts_with('.')).map(|name| self.cache(name)),
-            );
+            caches.extend(entry?.file_name().to_str().ok().filter(|name| suits(name)).map(|name| self.cache(name)));
         }
         Ok(caches)
     }
@@ -140,6 +156,15 @@ fn shared(folder: File) -> io::Result<Arc<File>> {
 pub fn new_cache_name(inode: u64, path: &Path) -> String {
     let by_name = crc32fast::hash(path.file_name().unwrap_or_default().as_bytes());
     format!("{inode:x}-{by_name:08x}-{:012x}", RandomState::new().hash_one(std::process::id()) >> 16)
+}
+
+/// The same for a copy for reading ahead. It has no journal, and recovery does not see it.
+pub fn new_copy_name(inode: u64, path: &Path) -> String {
+    COPY_PREFIX.to_owned() + &new_cache_name(inode, path)
+}
+
+pub fn is_copy_name(name: &str) -> bool {
+    name.starts_with(COPY_PREFIX)
 }
 
 /// The files of one cache.
@@ -204,6 +229,11 @@ impl CacheDir {
         outcome.and_then(|()| self.unlink(Path::new(&self.name), UnlinkatFlags::RemoveDir))?;
         self.folder.tidy();
         Ok(())
+    }
+
+    /// What stays of a copy goes when the table is next built.
+    pub fn remove_copy(&self) {
+        let _ = self.unlink(&self.entry(LOGS[0]), UnlinkatFlags::NoRemoveDir).and_then(|()| self.remove(None));
     }
 
     fn unlink(&self, entry: &Path, what: UnlinkatFlags) -> io::Result<()> {

@@ -2,6 +2,7 @@
 
 use std::fs::{File, Metadata};
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -32,6 +33,12 @@ impl FileWatch {
 
     pub fn fresh_stamp(&self) -> io::Result<Stamp> {
         Stamp::fresh(&*self.file()?)
+    }
+
+    /// Opens the file for reading, whatever its name is now.
+    pub fn open(&self) -> io::Result<File> {
+        let watched = self.file()?;
+        File::open(format!("/proc/self/fd/{}", watched.as_raw_fd()))
     }
 
     /// Whether the file is known to have been deleted.

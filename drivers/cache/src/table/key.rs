@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use crate::journal::stamp::Stamp;
+use crate::journal::stamp::{self, Stamp};
 use crate::storage::watch::FileWatch;
 
 #[derive(Clone, Copy)]
@@ -18,6 +18,18 @@ impl FileKey {
     pub fn of(watch: &FileWatch) -> Self {
         let Stamp { inode, born, .. } = Stamp::of(&watch.found);
         Self { identity: [watch.found.dev(), inode, born], label: label(inode, &watch.path) }
+    }
+
+    /// That of the file's copy for reading ahead, which is nobody's leftover.
+    pub fn of_copy(watch: &FileWatch) -> Self {
+        let Self { identity: [device, inode, born], label } = Self::of(watch);
+        Self { identity: [!device, inode, born], label: label ^ (u64::MAX >> 1) }
+    }
+
+    /// One that no open looks for, until its cache has become a leftover of the file.
+    pub fn of_staging(watch: &FileWatch) -> Self {
+        let Self { identity: [device, inode, _], label } = Self::of(watch);
+        Self { identity: [device, !inode, stamp::now()], label }
     }
 
     /// Whether a cache with that `label` may be of this file, under any name.

@@ -5,6 +5,7 @@
 
 pub mod cells;
 mod key;
+mod lookup;
 mod memory;
 pub mod mutex;
 mod registry;
@@ -12,5 +13,6 @@ pub mod slot;
 mod space;
 
 pub use key::FileKey;
+pub use lookup::Lookup;
 pub use memory::TableMemory;
 pub use registry::{CacheTable, Departure, Fate};

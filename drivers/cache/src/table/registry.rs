@@ -12,7 +12,7 @@ use super::memory::TableMemory;
 use super::mutex::Held;
 use super::slot::CacheSlot;
 use crate::journal::format::JournalKind;
-use crate::storage::folder::CacheDir;
+use crate::storage::folder::{CacheDir, is_copy_name};
 
 /// This process's access to a table.
 pub struct CacheTable {
@@ -160,6 +160,19 @@ impl CacheTable {
         }
         self.free(&held, index);
         Some(self.slot(index).name())
+    }
+
+    /// The slots of the copies for reading ahead that take any space.
+    pub fn filled_copies(&self) -> impl Iterator<Item = usize> {
+        self.indices(|label| label != 0).filter(|&index| self.slot(index).copy.stored.get() > 0)
+    }
+
+    /// Frees the slots of the copies whose readers have died, for the caller to remove them.
+    pub fn take_abandoned_copies(&self) -> Vec<String> {
+        let held = self.hold();
+        let copies = self.indices(|label| label != 0).filter(|&index| is_copy_name(&self.slot(index).name()));
+        let abandoned = copies.filter(|&index| self.reap(&held, index)).inspect(|&index| self.free(&held, index));
+        abandoned.map(|index| self.slot(index).name()).collect()
     }
 
     /// Whether nobody pins the slot. If its members have died, it becomes an orphan's.

@@ -89,6 +89,29 @@ pub struct CacheSlot {
     pub log_count: Counter,
     /// Deals the writers that find every data file busy.
     pub turn: Counter,
+
+    /// For the slot of a copy for reading ahead, which has no records.
+    pub copy: CopyState,
+}
+
+/// A node's copy of parts of a file. The slot's lock guards its pages, and all here but `version` and `watched`.
+#[repr(C)]
+pub struct CopyState {
+    /// Rises after each change to the global file.
+    pub version: Counter,
+    /// The version that the pages belong to.
+    pub held: Counter,
+    /// Rises after some pages have been marked absent, and before their bytes go.
+    pub removals: Counter,
+    /// The space that the pages take.
+    pub stored: Counter,
+    /// Where a fetch has met the end of the file, if any has.
+    pub end: Counter,
+    /// The file's size and time of modification before the first fetch, and when they were last compared.
+    pub seen: SharedWords<2>,
+    pub watched: Counter,
+    /// One is held for each fetch that others may want too.
+    pub turns: [RobustMutex; 16],
 }
 
 /// A data file. Always `freed <= flushed <= end`.
@@ -111,7 +134,8 @@ pub struct FlushRequest {
 
 impl CacheSlot {
     pub(super) fn mutexes(&self) -> impl Iterator<Item = &RobustMutex> {
-        [&self.lock, &self.flush_lock, &self.joint_lock].into_iter().chain(self.logs.iter().map(|log| &log.lock))
+        let logs = self.logs.iter().map(|log| &log.lock);
+        [&self.lock, &self.flush_lock, &self.joint_lock].into_iter().chain(logs).chain(&self.copy.turns)
     }
 
     /// Forgets the slot's last cache.
@@ -119,7 +143,8 @@ impl CacheSlot {
         let records = [&self.head, &self.closed, &self.promised, &self.tail, &self.freed, &self.wanted, &self.squeezed];
         let offers = [&self.offered, &self.unsent, &self.due];
         let failures = [&self.failures, &self.reported, &self.deferred, &self.reported_after_close];
-        let others = [&self.sealed, &self.passing, &self.absent, &self.limit, &self.log_count];
+        let others = [&self.sealed, &self.passing, &self.absent, &self.limit, &self.log_count, &self.copy.stored];
+        self.copy.version.increment();
         let logs = self.logs.iter().flat_map(|log| [&log.end, &log.flushed, &log.freed]);
         records.into_iter().chain(offers).chain(failures).chain(others).chain(logs).for_each(|counter| counter.set(0));
         [&self.is_flushing, &self.is_flushing_together, &self.is_durable, &self.stalled, &self.broken, &self.keeps]

@@ -1,14 +1,34 @@
 //! The account of the space that all caches of a table take. No writer waits for another here.
 
+use std::io;
+use std::path::Path;
 use std::time::Duration;
+
+use adio_core::MIB;
+use nix::sys::statvfs::statvfs;
 
 use super::registry::CacheTable;
 use crate::journal::stamp;
 
 /// Looking for the dead takes a system call for each slot.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+/// A tiny cache cuts writes into pieces so small that the job would seem to hang.
+const LEAST_LIMIT: u64 = 4096;
+const LEAST_DEFAULT_LIMIT: u64 = 4 * MIB;
 
 impl CacheTable {
+    /// The bound on the space of all caches under `root`: what was `asked` for, or half of what there is.
+    pub fn limit(&self, root: &Path, asked: Option<u64>) -> io::Result<u64> {
+        let (limit, least) = match asked {
+            Some(size) => (size, LEAST_LIMIT),
+            None => {
+                let free = statvfs(root).map(|disk| disk.blocks_available() * disk.fragment_size())?;
+                ((free + self.total()) / 2, LEAST_DEFAULT_LIMIT)
+            }
+        };
+        if limit < least { Err(io::Error::other(format!("there is room for only {limit} bytes"))) } else { Ok(limit) }
+    }
+
     pub fn total(&self) -> u64 {
         self.memory.head().bytes.get()
     }

@@ -32,7 +32,8 @@ fn random_operations_agree_with_a_byte_array() {
                     rank.write_at(offset as u64, &pattern(step, len)).unwrap();
                     apply(&mut model, offset, &pattern(step, len));
                 }
-                50..85 => {
+                50..55 => _ = rank.read_cache().unwrap().prefetch(offset as u64 / 2..u64::MAX),
+                55..85 => {
                     let expected = &model[offset.min(model.len())..(offset + len).min(model.len())];
                     assert!(read(rank, offset as u64, len) == expected, "seed {seed}, step {step}");
                 }

@@ -58,7 +58,10 @@ pub fn play(rig: &Rig, mut done: impl FnMut()) -> Result<()> {
             ScenarioStep::Write(offset, len) => rank.write_at(offset as u64, &pattern(number, len))?,
             ScenarioStep::WriteStrided(runs) => runs.write_at_once(rank, number)?,
             ScenarioStep::WriteInStep(runs) => runs.write_one_by_one(rank, number)?,
-            ScenarioStep::Read => assert!(try_read(rank, 0, 99_999)? == model_after(number), "step {number}"),
+            ScenarioStep::Read => {
+                rank.read_cache().map_or(Ok(0), |cache| cache.prefetch(0..u64::MAX).wait())?;
+                assert!(try_read(rank, 0, 99_999)? == model_after(number), "step {number}");
+            }
             ScenarioStep::Sync => rank.sync()?,
             ScenarioStep::Resize(size) => rank.resize(size as u64)?,
         }

@@ -86,12 +86,56 @@ fn the_oldest_kept_cache_gives_way_to_new_writes() {
 }
 
 #[test]
-fn kept_data_is_not_served_where_other_nodes_may_write() {
+fn kept_data_is_not_served_once_other_nodes_may_have_written() {
     let store = Arc::new(BytesRead::default());
     let rig = Rig::new(&[]).over(store.clone());
     keep(&rig, "file", 0, b"kept");
     let (spread, synced) = (Rig { nodes: 2, ..rig.clone() }.open("file"), rig.open_to_read("file"));
+    assert_eq!((read(&spread, 0, 4), store.0.load(SeqCst)), (b"kept".to_vec(), 0));
+    spread.read_cache().unwrap().discard();
     synced.sync().unwrap();
     assert_eq!([read(&spread, 0, 4), read(&synced, 0, 4)], [b"kept"; 2]);
     assert_eq!(store.0.load(SeqCst), 8);
+}
+
+#[test]
+fn kept_data_follows_its_file_through_a_rename_before_or_after_the_close() {
+    for is_early in [false, true] {
+        let store = Arc::new(BytesRead::default());
+        let rig = Rig::new(&[KEEP]).over(store.clone());
+        let (file, rename) = (rig.open("next"), || fs::rename(rig.path("next"), rig.path("last")).unwrap());
+        file.write_at(0, b"kept").unwrap();
+        is_early.then(rename);
+        file.close().unwrap();
+        await_sealing();
+        (!is_early).then(rename);
+        keep(&rig, "next", 0, b"a successor");
+        assert_eq!((read(&rig.open_to_read("last"), 0, 4), store.0.load(SeqCst)), (b"kept".to_vec(), 0));
+        fs::write(rig.path("last"), b"KEPT").unwrap();
+        assert_eq!(read(&rig.open_to_read("last"), 0, 4), b"KEPT");
+    }
+}
+
+#[test]
+fn a_file_is_staged_in_as_far_as_there_is_room() {
+    let (store, data) = (Arc::new(BytesRead::default()), pattern(1, 2500 * KIB));
+    let rig = Rig::new(&[]).over(store.clone());
+    fs::write(rig.path("file"), &data).unwrap();
+    for (limit, missing) in [(Some(2 << 20), 452 * KIB), (None, 0)] {
+        let entry = rig.caches().stage(&rig.path("file"), limit, Arc::new(|_, _| {})).unwrap();
+        assert_eq!((entry.status, entry.problems.is_empty()), (Status::Kept, missing == 0));
+        assert!(read(&rig.open_to_read("file"), 0, 9999 * KIB) == data);
+        assert_eq!((store.0.swap(0, SeqCst), rig.caches().list().unwrap().len()), (missing as u64, 1));
+    }
+    rig.driver().delete(&rig.path("file"), &rig.hints).unwrap();
+    rig.assert_tidy();
+}
+
+#[test]
+fn a_file_that_lacks_orphaned_data_is_not_staged_in() {
+    let rig = Rig::new(&[]);
+    rig.orphan("file", &[(0, b"data")]);
+    let error = rig.caches().stage(&rig.path("file"), None, Arc::new(|_, _| {})).unwrap_err();
+    assert!(error.cause().contains("orphaned"), "{error}");
+    assert_eq!(statuses(&rig.recover(false)), [Status::Flushed]);
 }

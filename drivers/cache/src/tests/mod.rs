@@ -4,6 +4,7 @@ mod closing;
 mod coherence;
 mod crashes;
 mod faults;
+mod fetching;
 mod flushing;
 mod format;
 mod keeping;

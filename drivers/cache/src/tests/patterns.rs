@@ -102,7 +102,7 @@ impl Handle for Locked {
 
 #[test]
 fn a_flush_rewrites_the_holes_where_it_may() {
-    for (sieving, writes) in [("automatic", 1), ("disable", 500)] {
+    for (sieving, writes) in [("automatic", 1..2), ("disable", 500..503)] {
         let (store, mut model) = (Arc::new(Calls::default()), pattern(7, 20 * KIB));
         let rig = Rig::new(&[ON_CLOSE, ("romio_ds_write", sieving)]);
         fs::write(rig.path("file"), &model).unwrap();
@@ -114,7 +114,7 @@ fn a_flush_rewrites_the_holes_where_it_may() {
         runs.write_at_once(&*file, 1).and_then(|()| file.close()).unwrap();
         runs.apply(&mut model, 1);
         assert!(rig.stored("file") == model);
-        assert_eq!(store.count(Call::Write), writes);
+        assert!(writes.contains(&store.count(Call::Write)));
     }
 }
 

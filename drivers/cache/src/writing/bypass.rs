@@ -11,27 +11,19 @@ use adio_core::stats::{Phase, Recorder};
 use adio_core::{Direction, Result, forward};
 use parking_lot::Mutex;
 
-use super::locked;
+use crate::locked;
 use crate::root::Root;
 use crate::table::slot::RECHECK;
-use crate::table::{CacheTable, FileKey};
+use crate::table::{CacheTable, FileKey, Lookup};
 
 pub struct Bypass {
     global: Arc<dyn Handle>,
     table: Arc<CacheTable>,
     key: FileKey,
     stats: Recorder,
-    lookup: Mutex<Lookup>,
+    lookup: Lookup,
     /// Keeps the table in use until the close, even while somebody keeps the handle.
     root: Mutex<Option<Arc<Root>>>,
-}
-
-/// What the table said of the file.
-#[derive(Default)]
-struct Lookup {
-    /// The answer stands until another cache starts.
-    starts: u64,
-    slot_and_epoch: Option<(usize, u64)>,
 }
 
 impl Bypass {
@@ -43,23 +35,15 @@ impl Bypass {
         key: FileKey,
         stats: &Recorder,
     ) -> Self {
-        Self { global, table, key, stats: stats.clone(), lookup: Mutex::default(), root: Mutex::new(root) }
+        Self { global, table, key, stats: stats.clone(), lookup: Lookup::new(key), root: Mutex::new(root) }
     }
 
     /// The global file, once it holds every cached write that has returned on this node.
     pub fn flushed(&self) -> Result<&dyn Handle> {
-        if let Some(live) = self.live_cache().filter(|_| !locked::holds_lock()) {
+        if let Some(live) = self.lookup.find(&self.table).filter(|_| !locked::holds_lock()) {
             self.await_flush(live)?;
         }
         Ok(&*self.global)
-    }
-
-    fn live_cache(&self) -> Option<(usize, u64)> {
-        let (starts, mut lookup) = (self.table.starts(), self.lookup.lock());
-        if lookup.starts != starts {
-            *lookup = Lookup { starts, slot_and_epoch: self.table.find_live(self.key) };
-        }
-        lookup.slot_and_epoch
     }
 
     /// The slot is not pinned, so what it says counts only while it keeps its epoch.
@@ -84,7 +68,7 @@ impl Bypass {
 }
 
 impl Handle for Bypass {
-    forward!(global: publish, refresh, is_locked, lock_ahead);
+    forward!(global: publish, refresh, is_locked, lock_ahead, read_cache);
 
     /// Another thread would not know of this one's lock, and wait for a flush that needs it.
     fn capabilities(&self) -> Capabilities {

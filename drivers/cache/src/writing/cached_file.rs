@@ -17,7 +17,6 @@ use super::bypass::Bypass;
 use super::cutting::for_each_piece;
 use super::handover::Handover;
 use super::intake::Intake;
-use super::locked::{self, holds_lock};
 use super::replica::{IndexReplica, overlay_pending};
 use super::streak::Streak;
 use crate::closing;
@@ -26,6 +25,7 @@ use crate::flushing::flusher::Flusher;
 use crate::flushing::watched::WatchedFile;
 use crate::journal::format::MAX_OFFSET;
 use crate::journal::pattern::{Pattern, cut};
+use crate::locked::{self, holds_lock};
 use crate::member::Member;
 use crate::node::NodeCache;
 use crate::table::FileKey;
@@ -153,7 +153,7 @@ impl CachedFile {
 }
 
 impl Handle for CachedFile {
-    forward!(global: refresh, lock_ahead);
+    forward!(global: refresh, lock_ahead, read_cache);
 
     fn capabilities(&self) -> Capabilities {
         self.global.capabilities().by_slow_calls()

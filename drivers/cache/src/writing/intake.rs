@@ -8,6 +8,7 @@ use adio_core::Result;
 use adio_core::stats::Event;
 
 use super::cutting::PieceLimits;
+use crate::fetching::copy;
 use crate::flushing::flusher::Flusher;
 use crate::flushing::ripening::{Ripeness, offer};
 use crate::journal::format::{JournalState, MAX_LOGS, MAX_RECORD_LEN, Record};
@@ -177,7 +178,7 @@ impl Intake {
     fn reserve(&self, len: u64) -> bool {
         let node = self.node();
         while !node.table.reserve(node.index, len, node.slot().limit.get()) {
-            if !evict_oldest(&node.dir.folder, &node.table) {
+            if !copy::evict_any(&node.dir.folder, &node.table) && !evict_oldest(&node.dir.folder, &node.table) {
                 return false;
             }
         }

@@ -5,6 +5,5 @@ pub mod cached_file;
 mod cutting;
 mod handover;
 mod intake;
-mod locked;
 mod replica;
 mod streak;

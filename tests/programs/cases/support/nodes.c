@@ -1,5 +1,7 @@
 #include "cases.h"
 
+#include <dlfcn.h>
+
 int far_rank(void) { return (rank + ranks / 2) % ranks; }
 
 MPI_File open_ints(int mode) {
@@ -45,4 +47,11 @@ ssize_t get_from_server(off_t at, void *bytes, size_t size) {
     ssize_t got = pread(fd, bytes, size, at);
     close(fd);
     return got;
+}
+
+MPI_Request start_prefetch(MPI_File file) {
+    int (*iprefetch)(MPI_File, MPI_Offset, MPI_Offset, MPI_Request *) = dlsym(RTLD_DEFAULT, "MPIX_File_iprefetch");
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (iprefetch) OK(iprefetch(file, 0, 0, &request));
+    return request;
 }

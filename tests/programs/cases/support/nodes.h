@@ -15,5 +15,7 @@ void expect_read(MPI_File file, MPI_Offset at, const int *want, int count);
 void expect_reopened(MPI_Comm comm, const int *want, int count);
 /* Reads the start of the file through an open of this rank's own. */
 long get_through_mpi(void *bytes, int size);
+/* Starts to fetch the whole file into the node's cache, where the library can. */
+MPI_Request start_prefetch(MPI_File file);
 /* Reads what the server has, with POSIX calls. */
 ssize_t get_from_server(off_t at, void *bytes, size_t size);
