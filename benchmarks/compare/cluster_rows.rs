@@ -10,18 +10,36 @@ pub const STORES: [Store; 3] = [Store::Slow, Store::Gluster, Store::MooseFs];
 
 /// Figures that are only shown.
 const NO_TARGET: &[(&str, f64)] = &[("write", 0.0), ("read", 0.0)];
-const NEAR_THE_FLOOR: &[(&str, f64)] = &[("write", 1.2), ("read", 1.1)];
+const STRIDED: &[(&str, f64)] = &[("write", 1.2), ("read", 1.1)];
 const INDEPENDENT: &[(&str, f64)] = &[("write", 0.7), ("read", 0.85)];
+
+const IOR_HARD: &str = "turns strided run=47008 adio_cache=relaxed";
 
 const ON_SLOW: &[Row] = &[
     row(FLOOR_ROW, "collective contiguous", NO_TARGET).mib(32),
-    row("block3d", "collective block3d", NEAR_THE_FLOOR).mib(32).against_floor(),
-    row("fine", "collective strided run=64", NEAR_THE_FLOOR).mib(32).against_floor(),
-    row("columns", "collective columns", NEAR_THE_FLOOR).mib(32).against_floor(),
+    near_the_floor("block3d", "collective block3d", STRIDED),
+    near_the_floor("fine", "collective strided run=64", STRIDED),
+    near_the_floor("columns", "collective columns", STRIDED),
     row("iwrite-all", "overlap block3d compute=0.6", &[("blocked", 10.0)]).mib(32).with_progress_thread(),
     row("iwrite-all-fine", "overlap strided run=64 compute=0.6", &[("blocked", 10.0)]).mib(32).with_progress_thread(),
     row("open", "open contiguous", &[("total", 1.0)]).mib(2),
+    near_the_floor("fine-relaxed", "collective strided run=64 adio_cache=relaxed", &[("write", 1.5), ("read", 1.25)]),
+    near_the_floor("ior-hard", IOR_HARD, &[("write", 1.5), ("read", 1.5)]),
+    near_the_floor("turns-4k", "turns strided run=4096 adio_cache=relaxed", &[("write", 1.5), ("read", 2.5)]),
+    near_the_floor("stream-4k", "stream strided run=4096 adio_cache=relaxed", &[("write", 1.5), ("read", 1.5)]),
+    near_the_floor("turns-all-4k", "turns-all strided run=4096 adio_cache=enable", &[("write", 3.0), ("read", 3.0)]),
+    row("checkpoints", "checkpoints-late block3d files=3 compute=0.6 adio_cache=enable", &[("blocked", 8.0)]).mib(32),
+    row(
+        "checkpoints-alone",
+        "checkpoints-alone contiguous files=3 compute=0.6 adio_cache=relaxed",
+        &[("blocked", 10.0)],
+    )
+    .mib(32),
 ];
+
+const fn near_the_floor(name: &'static str, arguments: &'static str, floors: &'static [(&'static str, f64)]) -> Row {
+    row(name, arguments, floors).mib(32).against_floor()
+}
 
 const ON_GLUSTER_AND_MOOSEFS: &[Row] = &[
     row(FLOOR_ROW, "collective contiguous", NO_TARGET).mib(128),
@@ -34,7 +52,10 @@ const ON_GLUSTER_AND_MOOSEFS: &[Row] = &[
     row("ior-hard-all", "turns-all strided run=47008", NO_TARGET).mib(128),
 ];
 
+const ON_MOOSEFS: &[Row] = &[row("ior-hard", IOR_HARD, &[("write", 1.1), ("read", 1.0)]).mib(128)];
+
 const ON_GLUSTER: &[Row] = &[
+    row("ior-hard", IOR_HARD, &[("write", 1.5), ("read", 1.0)]).mib(128),
     row("pnetcdf", "pnetcdf boxes", AHEAD).mib(128).through(Client::PnetCdf),
     // ROMIO's sieved writes lose bytes here.
     row("pnetcdf-independent", "pnetcdf-independent dealt-rows", INDEPENDENT)
@@ -51,7 +72,7 @@ pub fn of(store: Store) -> Vec<Row> {
     let rows = match store {
         Store::Slow => ON_SLOW.to_vec(),
         Store::Gluster => [ON_GLUSTER_AND_MOOSEFS, ON_GLUSTER].concat(),
-        Store::MooseFs => ON_GLUSTER_AND_MOOSEFS.to_vec(),
+        Store::MooseFs => [ON_GLUSTER_AND_MOOSEFS, ON_MOOSEFS].concat(),
         Store::Nfs3 | Store::Nfs4 => Vec::new(),
     };
     rows.into_iter().map(|row| Row { cluster: Some(store), ranks: 4, ..row }).collect()

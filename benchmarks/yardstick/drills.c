@@ -54,17 +54,19 @@ void update(const Share *s) {
     check_and_remove(options.path, s);
 }
 
-/* As IO500's ior-hard: no view, a call for each run, and a sync. The pattern only gives the size.
- * Each rank reads back what a rank half the job away wrote. */
-static void take_turns(const Share *s, bool together) {
+/* No view, a call for each run, and a sync. The ranks take turns, as in IO500's ior-hard, or each has a region.
+ * The pattern only gives the size. Each rank reads back what a rank half the job away wrote. */
+static void call_by_call(const Share *s, bool in_turn, bool together) {
     const Share whole = {.filetype = WORD};
-    int64_t run = options.run, turn = run * ranks;
-    if (s->file_words % turn) die("this drill needs a whole number of runs for each rank");
+    int64_t run = options.run, calls = s->file_words / run / ranks;
+    if (s->file_words % (run * ranks)) die("this drill needs a whole number of runs for each rank");
+    int64_t call_pitch = in_turn ? run * ranks : run, rank_pitch = in_turn ? run : run * calls;
     uint64_t *data = filled_words(run);
     remove_file(options.path);
     double before = peak_mib(), start = start_together();
     MPI_File file = create(options.path, &whole);
-    for (int64_t at = rank * run; at < s->file_words; at += turn) {
+    for (int64_t call = 0; call < calls; call++) {
+        int64_t at = rank * rank_pitch + call * call_pitch;
         for (int64_t k = 0; k < run; k++) data[k] = word(at + k);
         ok((together ? MPI_File_write_at_all : MPI_File_write_at)(file, at, data, run, WORD, MPI_STATUS_IGNORE));
     }
@@ -74,7 +76,8 @@ static void take_turns(const Share *s, bool together) {
 
     start = start_together();
     file = open_view(options.path, MPI_MODE_RDONLY, &whole);
-    for (int64_t at = (rank + ranks / 2) % ranks * run; at < s->file_words; at += turn) {
+    for (int64_t call = 0; call < calls; call++) {
+        int64_t at = (rank + ranks / 2) % ranks * rank_pitch + call * call_pitch;
         ok((together ? MPI_File_read_at_all : MPI_File_read_at)(file, at, data, run, WORD, MPI_STATUS_IGNORE));
         for (int64_t k = 0; k < run; k++)
             if (data[k] != word(at + k)) die("the read returned wrong bytes");
@@ -86,9 +89,9 @@ static void take_turns(const Share *s, bool together) {
     check_and_remove(options.path, s);
 }
 
-void turns(const Share *s) { take_turns(s, false); }
-
-void turns_all(const Share *s) { take_turns(s, true); }
+void stream(const Share *s) { call_by_call(s, false, false); }
+void turns(const Share *s) { call_by_call(s, true, false); }
+void turns_all(const Share *s) { call_by_call(s, true, true); }
 
 /* A nonblocking write for each run, 64 in flight. */
 void small_iwrites(const Share *s) {
@@ -176,14 +179,14 @@ static double advance_stamps(uint64_t **stamps) {
 }
 
 /* A series of files with computation after each. Opening them again at the end waits for any deferred flush. */
-static void checkpoint_series(const Share *s, bool close_after_computing) {
+static void checkpoint_series(const Share *s, bool close_after_computing, bool together) {
     uint64_t **stamps = find_stamps(s);
     for (int i = 0; i < options.files; i++) remove_file(checkpoint_name(i));
     double before = peak_mib(), blocked = 0, stamping = 0, begin = start_together();
     for (int i = 0; i < options.files; i++) {
         double start = MPI_Wtime();
         MPI_File file = create(checkpoint_name(i), s);
-        write_share(file, s, true);
+        write_share(file, s, together);
         if (!close_after_computing) ok(MPI_File_close(&file));
         blocked += slowest_since(start);
         stamping += advance_stamps(stamps);
@@ -207,5 +210,6 @@ static void checkpoint_series(const Share *s, bool close_after_computing) {
     free(stamps);
 }
 
-void checkpoints(const Share *s) { checkpoint_series(s, false); }
-void checkpoints_closed_late(const Share *s) { checkpoint_series(s, true); }
+void checkpoints(const Share *s) { checkpoint_series(s, false, true); }
+void checkpoints_closed_late(const Share *s) { checkpoint_series(s, true, true); }
+void checkpoints_alone(const Share *s) { checkpoint_series(s, true, false); }

@@ -74,8 +74,8 @@ Share ghost_cells(void), structs(void), flash(void), btio(void);
 /* drills.c */
 void collective(const Share *), independent(const Share *), small_iwrites(const Share *), open_close(const Share *);
 void overlap_collective(const Share *), overlap_independent(const Share *);
-void checkpoints(const Share *), checkpoints_closed_late(const Share *);
-void update(const Share *), turns(const Share *), turns_all(const Share *);
+void checkpoints(const Share *), checkpoints_closed_late(const Share *), checkpoints_alone(const Share *);
+void update(const Share *), stream(const Share *), turns(const Share *), turns_all(const Share *);
 
 /* clients/: each is linked in with -DWITH_PNETCDF or -DWITH_HDF5 */
 void pnetcdf_collective(const Share *), pnetcdf_independent(const Share *), hdf5_collective(const Share *);
