@@ -196,12 +196,6 @@ pub trait Cache: Send + Sync {
         Ok(false)
     }
 
-    /// A way into the cache that never waits for a flush, for what [`flush_through`](Self::flush_through) has taken
-    /// from the nodes. Its sync makes the bytes no safer than they were.
-    fn handover(&self) -> Option<Arc<dyn Handle>> {
-        None
-    }
-
     /// Hands this node's pending writes to `flush`, which stores them by other means, and flushes nothing itself
     /// meanwhile. They leave the cache only if it answers true. It is not called if another open is at the same.
     fn flush_through(&self, _flush: &mut dyn FnMut(&mut dyn PendingWrites) -> bool) -> Result<()> {
@@ -249,8 +243,8 @@ pub trait ReadCache: Send + Sync {
 
 /// The newest version of each byte that a cache has yet to flush, from the start of the file on.
 pub trait PendingWrites {
-    /// Whether flushing them run by run would spend more on the calls than on the bytes.
-    fn is_scattered(&self) -> bool;
+    /// Whether they are many runs, which average under `short_run` bytes.
+    fn is_scattered(&self, short_run: u64) -> bool;
 
     /// The bounds of the next `bytes` of them, or of fewer.
     fn next_window(&self, bytes: u64) -> Option<Range<u64>>;

@@ -190,7 +190,12 @@ impl CacheSite {
     /// Deals with what earlier jobs have left of the file on this node, and puts any kept data in front of it.
     fn inherit(&self, global: Arc<dyn Handle>, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
         let OpenOptions { hints, place, .. } = options;
-        let wants_kept = hints.adio_cache != CacheMode::Disable && options.read;
+        // Another node's write would have to show at once, and a client that caches goes on showing the old times.
+        let has_unseen_writers = options.write
+            && place.nodes > 1
+            && hints.adio_cache == CacheMode::Enable
+            && !global.capabilities().coherent;
+        let wants_kept = hints.adio_cache != CacheMode::Disable && options.read && !has_unseen_writers;
         let intent = if options.write { Intent::Write } else { Intent::Read };
         let caches = self.leftovers((place.node_rank == 0).then_some(intent))?;
         Ok(if wants_kept && !caches.is_empty() {

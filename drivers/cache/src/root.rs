@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
 use crate::flushing::monitor::Monitor;
 use crate::storage::folder::Folder;
 use crate::storage::local_file::FaultHook;
-use crate::table::{CacheTable, TableMemory};
+use crate::table::{CacheTable, SWEEP_INTERVAL, TableMemory};
 
 /// A table with so many leftovers is not built anew for each file.
 const MANY_LEFTOVERS: usize = 16;
@@ -24,6 +25,7 @@ pub struct Root {
     path: PathBuf,
     /// Starts with the first member.
     monitor: Mutex<Option<Arc<Monitor>>>,
+    swept: Mutex<Option<Instant>>,
 }
 
 impl Root {
@@ -38,7 +40,8 @@ impl Root {
             folder.caches().ok()
         };
         let table = Arc::new(CacheTable::open(&path, || existing().unwrap_or_default())?);
-        let opened = Arc::new(Self { table, path: root.to_owned(), monitor: Mutex::default() });
+        let opened =
+            Arc::new(Self { table, path: root.to_owned(), monitor: Mutex::default(), swept: Mutex::default() });
         open.retain(|_, root| root.strong_count() > 0);
         open.insert(path, Arc::downgrade(&opened));
         Ok(opened)
@@ -61,7 +64,15 @@ impl Root {
         }
     }
 
-    /// Removes the copies for reading ahead whose readers have died.
+    /// Now and then, removes the copies for reading ahead whose readers have died.
+    pub fn sweep_copies(&self) {
+        let mut swept = self.swept.lock();
+        if swept.is_none_or(|swept| swept.elapsed() > SWEEP_INTERVAL) {
+            self.remove_abandoned_copies();
+            *swept = Some(Instant::now());
+        }
+    }
+
     pub fn remove_abandoned_copies(&self) {
         for name in self.table.take_abandoned_copies() {
             Folder::open(&self.path, &FaultHook::default())

@@ -116,10 +116,6 @@ impl Cache for Timed {
         self.io(|_| self.inner_cache().write_packed(file, packed))
     }
 
-    fn handover(&self) -> Option<Arc<dyn Handle>> {
-        self.inner_cache().handover().map(|handover| timed(handover, &self.stats))
-    }
-
     fn flush_through(&self, flush: &mut dyn FnMut(&mut dyn PendingWrites) -> bool) -> Result<()> {
         self.inner_cache().flush_through(flush)
     }

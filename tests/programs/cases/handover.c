@@ -28,6 +28,21 @@ CASE(by_sync_barrier_sync) { hand_over(0); }
 
 CASE(by_atomic_mode) { hand_over(1); }
 
+/* HDF5 relies on this where it fills compressed chunks. Short and long runs take different routes. */
+CASE(by_a_view_after_a_collective_write) {
+    const int counts[] = {100, BLOCK, 1500000};
+    MPI_File file = open_with(WORLD, NEW_FILE, hint("adio_cache", "disable"));
+    view_ints(file, 0, MPI_INT);
+    for (int round = 0; round < 2 * LENGTH(counts); round++) {
+        int count = counts[round / 2];
+        OK(MPI_File_write_at_all(file, rank * count, series(count, rank, round), count, MPI_INT, MPI_STATUS_IGNORE));
+        view_ints(file, 0, MPI_INT);
+        expect_read(file, far_rank() * count, series(count, far_rank(), round), count);
+        MPI_Barrier(WORLD);
+    }
+    close_file(&file);
+}
+
 /* All ranks write the same runs at once. Each read finds the whole of one write. */
 CASE(atomic_strided_race) {
     enum { RUN = 16, COUNT = 8 * RUN, STRIDE = 20000 };

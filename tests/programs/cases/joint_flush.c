@@ -34,7 +34,6 @@ CASE(small_writes_are_merged_and_the_newest_wins) {
     close_file(&file);
 }
 
-/* The aggregators' caches take the pieces, or the store does where those are full. */
 CASE(a_deferred_close_merges_them_too) {
     enum { TURNS = 2000, EACH = 5 };
     const char *sizes[] = {"100M", "200K"};

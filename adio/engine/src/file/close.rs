@@ -57,10 +57,12 @@ impl File {
         self.call(|| Ok(self.request(self.storage.flush_range(byte_range(offset, length)?), None)))
     }
 
-    /// Starts to fetch `length` bytes from `offset`, or with 0 all the rest, into this node's cache. Without a cache
-    /// the request is complete at once.
+    /// Starts to fetch `length` bytes from `offset`, or with 0 all the rest, into this node's cache. Without a cache,
+    /// and in atomic mode, the request is complete at once.
     pub fn prefetch_range(&self, offset: i64, length: i64) -> Result<Request> {
-        self.call(|| Ok(self.request(self.storage.prefetch_range(byte_range(offset, length)?)?, None)))
+        self.call(
+            || Ok(self.request(self.storage.prefetch_range(byte_range(offset, length)?, self.is_atomic())?, None)),
+        )
     }
 
     /// Collective. The file is closed even if this fails, with any error that the program has not been told yet.

@@ -44,7 +44,9 @@ impl CollectiveTransfer<'_> {
         let job = Job { plan, preference: preference(route), store, hints, least_size, client };
         let alone = |access: &Access| storage.transfer_on_node(access, hints);
         let Outcome { moved, aggregated } = comm.together(|group| group.transfer(job, access, alone));
-        aggregated.filter(|_| direction == Direction::Write).into_iter().for_each(|all| storage.after_exchange(all));
+        if direction == Direction::Write {
+            storage.after_exchange(aggregated);
+        }
         moved
     }
 

@@ -58,11 +58,17 @@ impl File {
         };
         self.call(|| {
             let mut typed = self.check_displacement(displacement).and_then(build);
-            let outcome = typed.as_ref().map(drop).map_err(Error::clone);
+            let published = self.storage.publish_collective_writes();
+            let has_published = matches!(published, Ok(true));
+            let outcome = published.and(typed.as_ref().map(drop).map_err(Error::clone));
             let has_hints = self.comm.place.is_first() && !hints.is_empty();
             let has_short_runs = typed.as_ref().is_ok_and(|typed| typed.any_has_short_runs);
-            let mine = [self.has_moved_shared.load(SeqCst), has_hints, has_short_runs].map(u64::from);
-            let [has_moved_shared, has_hints, has_short_runs] = self.together(|group| group.agree(outcome, mine))?;
+            let mine = [self.has_moved_shared.load(SeqCst), has_hints, has_short_runs, has_published].map(u64::from);
+            let [has_moved_shared, has_hints, has_short_runs, has_published] =
+                self.together(|group| group.agree(outcome, mine))?;
+            if has_published != 0 {
+                self.storage.note_stale();
+            }
             let shared_position = match has_moved_shared {
                 0 => 0,
                 _ => self.on_first_rank(|| self.comm.update(Word::SharedPointer, Update::Set(0)))?,

@@ -2,16 +2,16 @@
 //! two-phase exchange, and reach the store as whole chunks.
 //!
 //! The pieces stay in the cache that took them until every aggregator has synced. So after a failure or a kill, an
-//! ordinary flush or a recovery finds them all, and at worst repeats some. At a deferred close the aggregators write
-//! to their own caches instead, which then flush long runs in the background.
+//! ordinary flush or a recovery finds them all, and at worst repeats some.
 
 use std::sync::Arc;
 
 use adio_core::access::Access;
-use adio_core::driver::{Handle, PendingWrites};
+use adio_core::driver::PendingWrites;
 use adio_core::hints::{ClosePolicy, Hints};
 use adio_core::layout::{Footprint, Layout};
 use adio_core::memory::Buffer;
+use adio_core::route::REMOTE_CALL;
 use adio_core::{Direction, MIB, Result, catch_panic, independent};
 use adio_twophase::{Plan, Preference};
 
@@ -21,6 +21,8 @@ use crate::exchange::Job;
 
 /// What a node gives to one exchange.
 const WINDOW: u64 = 8 * MIB;
+/// A deferred close waits only for runs that would keep the background flush busy many times as long.
+const SHORT_DEFERRED_RUN: u64 = REMOTE_CALL / 8;
 
 impl Storage {
     /// Collective, after every rank's last write. Leaves to the nodes' own flushes whatever is not scattered, and all
@@ -28,31 +30,30 @@ impl Storage {
     pub(super) fn flush_together(&self, is_closing: bool) -> Result<()> {
         let Some((plan, hints)) = &self.past_cache else { return Ok(()) };
         let defers = is_closing && hints.adio_cache_close == ClosePolicy::Deferred;
-        let handover = self.store.cache().filter(|_| defers).and_then(|cache| cache.handover());
-        let target = handover.as_ref().unwrap_or(&self.global);
+        let short_run = if defers { SHORT_DEFERRED_RUN } else { REMOTE_CALL };
         // An older write past the cache must not land on top of what another node's aggregator writes.
         self.unite(self.publish(|_| true))?;
         let mut outcome = None;
         let mut flush = |pending: &mut dyn PendingWrites| {
-            matches!(outcome.insert(self.exchange_pending(plan, hints, target, Some(pending))), Ok(true))
+            let pending = Some(pending).filter(|pending| pending.is_scattered(short_run));
+            matches!(outcome.insert(self.exchange_pending(plan, hints, pending)), Ok(true))
         };
         let cache = self.store.cache().filter(|_| self.place.node_rank == 0);
         let retired = cache.map_or(Ok(()), |cache| catch_panic(|| cache.flush_through(&mut flush)));
-        let exchanged = outcome.unwrap_or_else(|| self.exchange_pending(plan, hints, target, None));
+        let exchanged = outcome.unwrap_or_else(|| self.exchange_pending(plan, hints, None));
         exchanged
             .and(retired)
             .map_err(|error| error.reworded(format_args!("the nodes' joint flush failed: {}", error.cause())))
     }
 
-    /// Returns whether the aggregators' `target` now holds all of `pending`.
+    /// Returns whether the global file now holds all of `pending`.
     fn exchange_pending(
         &self,
         plan: &Plan,
         hints: &Arc<Hints>,
-        target: &Arc<dyn Handle>,
-        pending: Option<&mut dyn PendingWrites>,
+        mut pending: Option<&mut dyn PendingWrites>,
     ) -> Result<bool> {
-        let mut pending = pending.filter(|pending| pending.is_scattered());
+        let target = &self.global;
         let (mut packed, mut has_exchanged) = (Vec::new(), false);
         loop {
             let window = pending.as_ref().and_then(|pending| pending.next_window(WINDOW));

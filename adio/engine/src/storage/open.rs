@@ -107,6 +107,7 @@ impl Unlayered {
             past_cache: None,
             syncs_locally: false,
             has_written_past: false.into(),
+            owes_publish: false.into(),
             serves_other_opens: false.into(),
         })
     }

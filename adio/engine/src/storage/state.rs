@@ -49,6 +49,8 @@ pub(crate) struct Storage {
     pub(super) syncs_locally: bool,
     /// Whether this rank has written to the global file, past the owners, since the last sync.
     pub(super) has_written_past: AtomicBool,
+    /// Whether the ranks have each written their own part of a collective write since the last change of view.
+    pub(super) owes_publish: AtomicBool,
     /// Where the job spans nodes whose clients cache.
     pub(super) client: Option<Client>,
     /// Whether other opens of the file may have this one's cache flushed. A reader keeps that so.

@@ -41,10 +41,13 @@ impl Storage {
         if reads { self.refresh() } else { Ok(()) }
     }
 
-    /// Starts to fetch `range` into the node's cache.
-    pub(crate) fn prefetch_range(&self, range: Range<u64>) -> Result<Ticket> {
-        match self.store.read_cache().filter(|cache| cache.fetches()) {
-            Some(cache) => self.refresh().map(|()| cache.prefetch(range)),
+    /// Starts to fetch `range` into the node's cache. Atomic reads would not look there.
+    pub(crate) fn prefetch_range(&self, range: Range<u64>, is_atomic: bool) -> Result<Ticket> {
+        match self.store.read_cache().filter(|cache| cache.fetches() && !is_atomic) {
+            Some(cache) => {
+                self.before_access(Direction::Read, range.clone(), false)?;
+                self.refresh().map(|()| cache.prefetch(range))
+            }
             None => Ok(Ticket::finished(Ok(0))),
         }
     }
@@ -91,15 +94,22 @@ impl Storage {
     pub(crate) fn before_exchange(&self, direction: Direction, bounds: Range<u64>) -> Result<()> {
         let overlaps = |own: &Range<u64>| *own == ANYWHERE || (own.start < bounds.end && bounds.start < own.end);
         match direction {
-            Direction::Write => self.publish(overlaps),
+            Direction::Write => {
+                // A fetch under way could put old pages in the client after its refresh.
+                if self.spans_clients() {
+                    self.for_each_read_cache(|cache| cache.halt());
+                }
+                self.publish(overlaps)
+            }
             // What a read finds in a hole depends on every later write.
             Direction::Read if self.spans_clients() => self.publish(|_| true),
             Direction::Read => self.refresh(),
         }
     }
 
-    /// After aggregators have written `bounds` for all ranks, or failed to.
-    pub(crate) fn after_exchange(&self, bounds: Range<u64>) {
+    /// After a collective write in which aggregators have written the bytes of `aggregated` for all ranks, or failed to.
+    pub(crate) fn after_exchange(&self, aggregated: Option<Range<u64>>) {
+        let Some(bounds) = aggregated else { return self.owes_publish.store(self.spans_clients(), SeqCst) };
         self.owners.iter().for_each(|owners| owners.note_write(bounds.clone()));
         if self.spans_clients() {
             return self.note_stale();
@@ -132,12 +142,15 @@ impl Storage {
     /// Runs `transfer` on the global file, as if the clients kept nothing.
     pub(crate) fn past_caches(&self, access: &Access, transfer: impl Fn(&dyn Handle) -> Result<u64>) -> Result<u64> {
         self.has_written_past.fetch_or(access.direction == Direction::Write, SeqCst);
-        self.store.read_cache().into_iter().for_each(|cache| cache.halt());
+        let halt = || self.store.read_cache().into_iter().for_each(|cache| cache.halt());
+        halt();
         if self.client.is_none() {
             return transfer(&*self.global);
         }
         self.global.refresh(ANYWHERE)?;
         let moved = transfer(&*self.global);
+        // No fetch may outlast this rank's turn.
+        halt();
         if access.direction == Direction::Write { self.global.publish().and(moved) } else { moved }
     }
 

@@ -24,7 +24,7 @@ impl Storage {
     }
 
     /// Notes that other nodes have published writes that this rank is entitled to see.
-    pub(super) fn note_stale(&self) {
+    pub(crate) fn note_stale(&self) {
         self.for_each_client(|_, client| client.note_stale());
         self.for_each_read_cache(|cache| cache.discard());
     }
@@ -55,6 +55,12 @@ impl Storage {
     /// Collective. Whatever any rank has written reaches the server, and shows on every node.
     pub(super) fn publish_everywhere(&self, outcome: Result<()>) -> Result<()> {
         self.unite(outcome.and(self.publish(|_| true))).inspect(|()| self.note_stale())
+    }
+
+    /// For a change of view. HDF5 makes one after each collective write, and then has ranks read each other's parts
+    /// with no sync. If this answers true on any rank, all must [`note_stale`](Self::note_stale).
+    pub(crate) fn publish_collective_writes(&self) -> Result<bool> {
+        if self.owes_publish.swap(false, SeqCst) { self.publish(|_| true).map(|()| true) } else { Ok(false) }
     }
 
     fn for_each_client(&self, mut visit: impl FnMut(&Self, &Client)) {

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use adio_core::driver::Handle;
 use adio_core::{MIB, Result, log};
+use parking_lot::Mutex;
 
 use super::pages::{ABSENT, PAGE, Pages, READ_AHEAD, around};
 use crate::journal::index::within;
@@ -41,6 +42,8 @@ pub struct NodeCopy {
     dir: CacheDir,
     pages: Pages,
     watch: Arc<FileWatch>,
+    /// The version that this open's descriptor was last refreshed for.
+    refreshed: Mutex<u64>,
     /// The bound on the space of all caches.
     pub limit: u64,
 }
@@ -60,7 +63,8 @@ impl NodeCopy {
         let created = dir.as_ref().ok().filter(|_| is_new).map_or(Ok(()), |dir| Pages::of(dir).create());
         drop(held);
         let dir = dir.inspect_err(|_| leave(table, index, None))?;
-        let copy = Self { table: table.clone(), index, pages: Pages::of(&dir), dir, watch: watch.clone(), limit };
+        let (table, watch, pages) = (table.clone(), watch.clone(), Pages::of(&dir));
+        let copy = Self { table, index, pages, dir, watch, refreshed: 0.into(), limit };
         created.map(|()| copy)
     }
 
@@ -103,7 +107,7 @@ impl NodeCopy {
     }
 
     /// Brings the pages around `range` to at least `state`. False if the node has no room for them, or the file ends
-    /// before. Only the global file's errors count.
+    /// before they do. Only the global file's errors count.
     pub fn fetch(&self, global: &dyn Handle, range: &Range<u64>, state: u8, is_shared: bool) -> Result<bool> {
         let turns = &self.state().turns;
         let _turn = is_shared.then(|| turns[(range.start / BLOCK) as usize % turns.len()].hold());
@@ -118,7 +122,7 @@ impl NodeCopy {
             return Ok(false);
         }
         let mut bytes = vec![0; len as usize];
-        let read = global.read_at(wanted.start, &mut bytes);
+        let read = self.refresh(global, version).and_then(|()| global.read_at(wanted.start, &mut bytes));
         let held = self.slot().lock.hold();
         let added = match read {
             Ok(count) if [self.version(), self.state().held.get()] == [version; 2] => {
@@ -130,7 +134,7 @@ impl NodeCopy {
             _ => Ok(0),
         };
         self.table.give_back(self.index, len - added.as_ref().map_or(0, |&bytes| bytes));
-        read.map(|_| added.is_ok())
+        read.map(|count| added.is_ok() && count as u64 == len)
     }
 
     /// Gives back the space of `range`, unless some of it was asked for.
@@ -171,6 +175,16 @@ impl NodeCopy {
             }
         }
         Ok(version)
+    }
+
+    /// A client may keep old bytes with each open, and the copy would pass them on to the rank that has overwritten them.
+    fn refresh(&self, global: &dyn Handle, version: u64) -> Result<()> {
+        let mut refreshed = self.refreshed.lock();
+        if *refreshed < version {
+            global.refresh(0..0)?;
+            *refreshed = version;
+        }
+        Ok(())
     }
 
     fn look_for_changes(&self) {

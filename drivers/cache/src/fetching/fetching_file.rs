@@ -157,7 +157,7 @@ impl Fetcher {
         let Session { copy, root } = session.as_ref()?;
         (copy.get().is_some() || starts || self.lookup.find(&self.site.table).is_some()).then_some(())?;
         let join = || {
-            root.remove_abandoned_copies();
+            root.sweep_copies();
             let limit = self.site.table.limit(&self.site.root, self.size_hint);
             let joined = limit.and_then(|limit| NodeCopy::join(&self.site, limit));
             joined.inspect_err(|cause| log::note(format_args!("cannot read ahead: {cause}"))).ok()

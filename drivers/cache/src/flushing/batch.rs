@@ -42,8 +42,8 @@ impl BatchWriter {
         let leaseholder = node.clone();
         let observer = Box::new(move |bytes| {
             leaseholder.renew_lease();
-            // The nodes would do in a moment what takes very many calls here.
-            bytes >= REMOTE_CALL || !leaseholder.slot().awaits_joint_flush()
+            // The nodes would do in a moment what takes very many calls here. But a broken cache must be emptied now.
+            bytes >= REMOTE_CALL || leaseholder.slot().broken.get() || !leaseholder.slot().awaits_joint_flush()
         });
         let copier = Copier::new(node.logs.clone(), global.clone(), options, observer);
         Self { copier, node, global }

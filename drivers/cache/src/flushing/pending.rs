@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use adio_core::driver::PendingWrites;
 use adio_core::memory::room;
-use adio_core::route::REMOTE_CALL;
 use adio_core::{MIB, Result};
 
 use super::copier::assemble;
@@ -38,13 +37,13 @@ impl Pending {
 }
 
 impl PendingWrites for Pending {
-    fn is_scattered(&self) -> bool {
+    fn is_scattered(&self, short_run: u64) -> bool {
         let (mut end, mut runs, mut bytes) = (None, 0, 0);
         for run in self.index.windows(0, WINDOW).flat_map(|window| window.runs()) {
             runs += u64::from(end.replace(run.end) != Some(run.start));
             bytes += run.end - run.start;
         }
-        runs >= FEWEST_SCATTERED_RUNS && bytes / runs < REMOTE_CALL
+        runs >= FEWEST_SCATTERED_RUNS && bytes / runs < short_run
     }
 
     fn next_window(&self, mut bytes: u64) -> Option<Range<u64>> {

@@ -1,6 +1,6 @@
 //! Which records hold the bytes of a range.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
 use rangemap::RangeMap;
@@ -9,6 +9,7 @@ use super::format::Record;
 
 /// The most runs in a window, which bounds the memory for their list.
 const RUNS_A_WINDOW: usize = 1 << 16;
+const WIDE_WINDOW: u64 = 1 << 22;
 
 /// What one record has of some bytes of the global file, which include the first and the last.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,6 +60,16 @@ impl Window {
     pub fn runs(&self) -> Vec<Range<u64>> {
         self.runs_in(self.range.clone())
     }
+
+    /// A fragment for each piece of a run that no newer one hides.
+    fn newest_runs(&self) -> impl Iterator<Item = Fragment> + use<> {
+        let runs = self.fragments.iter().flat_map(|fragment| fragment.runs().map(|run| (run, fragment.record)));
+        runs.collect::<RangeMap<_, _>>().into_iter().map(|(range, record)| Fragment { range, record })
+    }
+
+    fn has_any(&self, sequences: &HashSet<u64>) -> bool {
+        self.fragments.iter().any(|fragment| sequences.contains(&fragment.record.sequence))
+    }
 }
 
 /// Nothing here is kept for each run of a strided record.
@@ -69,14 +80,17 @@ pub struct Index {
     /// By the power of two above their span, which says how far back one may start and still reach a byte. Then by
     /// their offset and their number.
     strided: BTreeMap<u32, BTreeMap<(u64, u64), Record>>,
+    withheld: HashSet<u64>,
 }
 
 impl Index {
-    /// An index with an entry for each run, so that a record hides all older ones, also once it is forgotten.
-    pub fn run_by_run(records: &[Record]) -> Self {
-        let entries =
-            records.iter().flat_map(|&record| record.pattern.runs_in(0..u64::MAX).map(move |run| (run, record)));
-        Self { contiguous: entries.collect(), strided: BTreeMap::new() }
+    /// Leaves out of the windows all bytes whose newest record is one of `sequences`. Returns those that have any.
+    pub fn withhold(&mut self, sequences: HashSet<u64>) -> HashSet<u64> {
+        let touched = self.windows(0, WIDE_WINDOW).filter(|window| window.has_any(&sequences));
+        let newest = touched.flat_map(|window| window.newest_runs()).map(|fragment| fragment.record.sequence);
+        let missed = newest.filter(|sequence| sequences.contains(sequence)).collect();
+        self.withheld = sequences;
+        missed
     }
 
     /// Oldest first: where they overlap, the last one counts.
@@ -106,7 +120,12 @@ impl Index {
             let runs: usize = fragments.iter().map(|fragment| fragment.runs().len()).sum();
             if runs <= RUNS_A_WINDOW.max(fragments.len()) {
                 let end = fragments.iter().map(|fragment| fragment.range.end).max()?;
-                return Some(Window { range: start..end, fragments });
+                let mut window = Window { range: start..end, fragments };
+                if window.has_any(&self.withheld) {
+                    let is_kept = |fragment: &Fragment| !self.withheld.contains(&fragment.record.sequence);
+                    window.fragments = window.newest_runs().filter(is_kept).collect();
+                }
+                return Some(window);
             }
             range.end = start + (range.end - start) / 2;
         }
@@ -141,7 +160,7 @@ impl Index {
 
     /// The number of bytes.
     pub fn bytes(&self) -> u64 {
-        self.windows(0, 1 << 22).flat_map(|window| window.runs()).map(|run| run.end - run.start).sum()
+        self.windows(0, WIDE_WINDOW).flat_map(|window| window.runs()).map(|run| run.end - run.start).sum()
     }
 
     /// Drops what is left of `record`.

@@ -1,5 +1,6 @@
 //! Turns a drained cache into a kept one.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -11,10 +12,11 @@ use adio_core::memory::room;
 use adio_core::posix::client;
 
 use crate::journal::format::{Header, JournalKind, JournalState, MAX_CAPACITY, Record};
-use crate::journal::index::{Fragment, Index, within};
-use crate::journal::pattern::{Pattern, cut};
+use crate::journal::index::{Fragment, Index, Window, within};
+use crate::journal::pattern::Pattern;
 use crate::journal::stamp::{self, Stamp};
 use crate::node::NodeCache;
+use crate::storage::logs::Logs;
 use crate::storage::watch::FileWatch;
 
 /// Other nodes may still be flushing when this one has finished.
@@ -45,18 +47,21 @@ pub fn seal(node: &NodeCache, closed: Sighting) -> io::Result<()> {
     if header.nodes > 1 {
         client::refresh(&global, 0..u64::MAX)?;
     }
-    let (mut records, mut ours, mut theirs) = (Vec::new(), Vec::new(), Vec::new());
-    for fragment in flushed.fragments(0..u64::MAX).into_iter().take(MAX_CAPACITY as usize) {
+    // Another node, or a write past the cache, may have come later.
+    let (mut outdated, mut records, mut ours, mut theirs) = (HashSet::new(), Vec::new(), Vec::new(), Vec::new());
+    for window in flushed.windows(0, MIB) {
+        yield_to_pressure()?;
+        outdated.extend(differing(&global, &node.logs, &window, &mut ours, &mut theirs)?);
+    }
+    let is_current = |fragment: &Fragment| !outdated.contains(&fragment.record.sequence);
+    for fragment in flushed.fragments(0..u64::MAX).into_iter().filter(is_current).take(MAX_CAPACITY as usize) {
         yield_to_pressure()?;
         let Fragment { range, record } = &fragment;
         let pattern = if record.pattern.is_strided() { record.pattern } else { Pattern::run(range.clone()) };
         let (data, ours) = (fragment.data(), room(&mut ours, pattern.len()));
         node.logs.get(record.log)?.read_at(record.place + data.start, ours)?;
-        // Another node, or a write past the cache, may have come later.
-        if holds(&global, &pattern, ours, &mut theirs) {
-            let (sequence, place, checksum) = (records.len() as u64, record.place + data.start, crc32fast::hash(ours));
-            records.push(Record { sequence, pattern, log: record.log, place, slack: 0, checksum });
-        }
+        let (sequence, place, checksum) = (records.len() as u64, record.place + data.start, crc32fast::hash(ours));
+        records.push(Record { sequence, pattern, log: record.log, place, slack: 0, checksum });
     }
     if records.is_empty() || Stamp::fresh(&global)? != seen {
         return Err(io::Error::other("the file has changed"));
@@ -72,21 +77,29 @@ pub fn seal(node: &NodeCache, closed: Sighting) -> io::Result<()> {
     node.dir.replace_journal(&journal)
 }
 
-/// Whether the bytes of `pattern` in `file` are the `packed` ones.
-fn holds(file: &File, pattern: &Pattern, mut packed: &[u8], scratch: &mut Vec<u8>) -> bool {
-    let mut rest = pattern.bounds();
-    while let Some(part) = pattern.clip(&rest).and_then(|rest| pattern.clip(&cut(rest, MIB).next()?)) {
-        let stored = room(scratch, part.end - part.start);
-        let is_read = file.read_exact_at(stored, part.start).is_ok();
-        let is_same = |run: Range<u64>| {
-            packed.split_off(..(run.end - run.start) as usize) == Some(within(stored, part.start, &run))
-        };
-        if !(is_read && pattern.runs_in(part.clone()).all(is_same)) {
-            return false;
+/// The numbers of the records whose bytes in `window` are not those of `file`.
+fn differing(
+    file: &File,
+    logs: &Logs,
+    window: &Window,
+    ours: &mut Vec<u8>,
+    theirs: &mut Vec<u8>,
+) -> io::Result<Vec<u64>> {
+    let Range { start, end } = window.range;
+    let (stored, mut sequences) = (room(theirs, end - start), Vec::new());
+    let is_read = file.read_exact_at(stored, start).is_ok();
+    for fragment in &window.fragments {
+        let (record, data) = (&fragment.record, fragment.data());
+        let packed = room(ours, data.end - data.start);
+        logs.get(record.log)?.read_at(record.place + data.start, packed)?;
+        let mut packed = &*packed;
+        let is_same =
+            |run: Range<u64>| packed.split_off(..(run.end - run.start) as usize) == Some(within(stored, start, &run));
+        if !(is_read && fragment.runs().all(is_same)) {
+            sequences.push(record.sequence);
         }
-        rest.start = part.end;
     }
-    true
+    Ok(sequences)
 }
 
 /// A stamp so old that any further change gives the file another.

@@ -46,16 +46,16 @@ fn review_one(dir: &CacheDir, path: &Path, now: &Stamp, intent: Intent) -> io::R
     if (header.path != path && !is_renamed) || holder == Some(Hold::Shared) {
         return Ok(());
     }
-    // The name has passed to a successor, and the data belongs to the file that bore it.
-    let has_moved = || !state.seen.is_same_file(now) && stamp::new_name(&header.path, &state.seen).is_some();
     if header.kind == JournalKind::Kept {
+        // A predecessor's data is left to eviction: to look for its file would list the folder at each open.
         let is_of_use = state.seen.still_holds(now, header.path != path) && intent != Intent::Delete;
-        return if is_of_use || has_moved() { Ok(()) } else { eviction::evict(dir, &file) };
+        return if is_of_use || !state.seen.is_same_file(now) { Ok(()) } else { eviction::evict(dir, &file) };
     }
     if file.read()?.is_ok_and(|journal| journal.records.is_empty() && journal.damage.is_empty()) {
         return if file.lock().seize()? { dir.remove(Some(&file)) } else { Ok(()) };
     }
-    if has_moved() {
+    // The name has passed to a successor, and the data belongs to the file that bore it.
+    if !state.seen.is_same_file(now) && stamp::new_name(&header.path, &state.seen).is_some() {
         return Ok(());
     }
     if holder.is_some() {

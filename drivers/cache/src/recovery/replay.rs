@@ -1,6 +1,5 @@
 //! Copies orphans to their global files. Nothing is retired on the way, so a replay can be repeated at any point.
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -117,17 +116,15 @@ fn replay(
 /// The newest version of each byte, unless that is damaged. An older version must not stand in for it.
 fn intact_bytes(orphan: &Orphan, logs: &Logs, entry: &mut Entry) -> Index {
     let (records, mut scratch) = (&orphan.journal.records, Vec::new());
-    let index: Index = records.iter().copied().collect();
+    let mut index: Index = records.iter().copied().collect();
     let damage = |record: Record| Some((record, logs.check(&record, &mut scratch).err()?));
     let damaged: Vec<_> = index.records().into_iter().filter_map(damage).collect();
     if damaged.is_empty() {
         return index;
     }
-    let mut index = Index::run_by_run(records);
-    let needed: HashSet<_> = index.records().iter().map(|record| record.sequence).collect();
-    for (record, error) in damaged.into_iter().filter(|(record, _)| needed.contains(&record.sequence)) {
+    let missed = index.withhold(damaged.iter().map(|(record, _)| record.sequence).collect());
+    for (_, error) in damaged.into_iter().filter(|(record, _)| missed.contains(&record.sequence)) {
         entry.blame(Status::Damaged, error);
-        index.forget(&record);
     }
     index
 }

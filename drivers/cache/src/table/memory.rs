@@ -51,7 +51,9 @@ impl TableMemory {
     /// Where the table of the caches under `root` lies.
     pub fn path(root: &Path) -> io::Result<PathBuf> {
         let root = root.metadata()?;
-        Ok(format!("/dev/shm/{}-v2-{:x}-{:x}", private_name(), root.dev(), root.ino()).into())
+        // Builds whose slots differ must not meet.
+        Ok(format!("/dev/shm/{}-v2.{}-{:x}-{:x}", private_name(), size_of::<CacheSlot>(), root.dev(), root.ino())
+            .into())
     }
 
     /// The first user starts afresh, whatever dead processes have left, and runs `fill` before others get in.

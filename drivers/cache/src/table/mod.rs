@@ -16,3 +16,4 @@ pub use key::FileKey;
 pub use lookup::Lookup;
 pub use memory::TableMemory;
 pub use registry::{CacheTable, Departure, Fate};
+pub use space::SWEEP_INTERVAL;

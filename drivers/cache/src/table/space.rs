@@ -11,7 +11,7 @@ use super::registry::CacheTable;
 use crate::journal::stamp;
 
 /// Looking for the dead takes a system call for each slot.
-const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+pub const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 /// A tiny cache cuts writes into pieces so small that the job would seem to hang.
 const LEAST_LIMIT: u64 = 4096;
 const LEAST_DEFAULT_LIMIT: u64 = 4 * MIB;

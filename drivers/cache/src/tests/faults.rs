@@ -151,14 +151,33 @@ fn every_call_to_the_cache_may_fail() {
 }
 
 #[test]
+fn a_joint_flush_ends_though_the_journal_fails_with_a_later_write_pending() {
+    let errno = Arc::new(AtomicI32::new(0));
+    let rig = Rig { faults: failing_writes(&errno), ..Rig::new(&[ON_CLOSE]) };
+    let file = rig.open("file");
+    file.write_at(0, b"one").unwrap();
+    let mut flush = |pending: &mut dyn adio_core::driver::PendingWrites| {
+        file.write_at(3, b"two").unwrap();
+        errno.store(libc::EIO, SeqCst);
+        pending.take(u64::MAX, &mut Vec::new()).is_ok()
+    };
+    file.cache().unwrap().flush_through(&mut flush).and_then(|()| file.close()).unwrap();
+    assert_eq!(rig.stored("file"), b"\0\0\0two");
+}
+
+fn failing_writes(errno: &Arc<AtomicI32>) -> FaultHook {
+    let errno = errno.clone();
+    FaultHook(Some(Arc::new(move |direction| match errno.load(SeqCst) {
+        errno if errno != 0 && direction == Direction::Write => Err(io::Error::from_raw_os_error(errno)),
+        _ => Ok(()),
+    })))
+}
+
+#[test]
 fn a_journal_that_can_be_neither_written_nor_removed_is_not_replayed() {
     let (rig, errno) = (Rig::new(&[]), Arc::new(AtomicI32::new(0)));
     fs::write(rig.path("file"), b"old").unwrap();
-    let (gate, failure) = (Gate::holding(&[Call::Write]), errno.clone());
-    let faults = FaultHook(Some(Arc::new(move |direction| match failure.load(SeqCst) {
-        errno if errno != 0 && direction == Direction::Write => Err(io::Error::from_raw_os_error(errno)),
-        _ => Ok(()),
-    })));
+    let (gate, faults) = (Gate::holding(&[Call::Write]), failing_writes(&errno));
     let file = Rig { faults, ..rig.over(gate.clone()) }.open("file");
     file.write_at(0, b"one").unwrap();
     gate.wait_until_held(1);

@@ -90,7 +90,11 @@ fn kept_data_is_not_served_once_other_nodes_may_have_written() {
     let store = Arc::new(BytesRead::default());
     let rig = Rig::new(&[]).over(store.clone());
     keep(&rig, "file", 0, b"kept");
-    let (spread, synced) = (Rig { nodes: 2, ..rig.clone() }.open("file"), rig.open_to_read("file"));
+    let two_nodes = Rig { nodes: 2, ..rig.clone() };
+    let unseen = two_nodes.open("file");
+    assert_eq!((read(&unseen, 0, 4), store.0.swap(0, SeqCst)), (b"kept".to_vec(), 4));
+    unseen.close().unwrap();
+    let (spread, synced) = (two_nodes.with(&[("adio_cache", "relaxed")]).open("file"), rig.open_to_read("file"));
     assert_eq!((read(&spread, 0, 4), store.0.load(SeqCst)), (b"kept".to_vec(), 0));
     spread.read_cache().unwrap().discard();
     synced.sync().unwrap();

@@ -143,25 +143,6 @@ fn a_flush_of_short_runs_gives_way_to_a_joint_one() {
 }
 
 #[test]
-fn what_is_handed_over_to_a_full_cache_goes_to_the_store() {
-    let rig = Rig::new(&[ON_CLOSE, ("adio_cache_size", "16K")]);
-    let (file, data) = (rig.open("file"), pattern(1, 40 * KIB));
-    file.write_at(0, &data[..8 * KIB]).unwrap();
-    let (cache, target) = (file.cache().unwrap(), file.cache().unwrap().handover().unwrap());
-    let mut flush = |pending: &mut dyn PendingWrites| {
-        pending
-            .take(u64::MAX, &mut Vec::new())
-            .and_then(|_| target.write_at(0, &data))
-            .and_then(|()| target.sync())
-            .is_ok()
-    };
-    cache.flush_through(&mut flush).unwrap();
-    assert!(rig.stored("file") == [&[0; 8 * KIB], &data[8 * KIB..]].concat());
-    file.close().unwrap();
-    assert!(rig.stored("file") == data);
-}
-
-#[test]
 fn older_bytes_do_not_stand_in_for_a_damaged_strided_write() {
     let rig = Rig::new(&[ON_CLOSE]);
     let file = rig.over(Outage::of(libc::ENOSPC)).open("file");

@@ -15,7 +15,6 @@ use parking_lot::Mutex;
 
 use super::bypass::Bypass;
 use super::cutting::for_each_piece;
-use super::handover::Handover;
 use super::intake::Intake;
 use super::replica::{IndexReplica, overlay_pending};
 use super::streak::Streak;
@@ -90,7 +89,7 @@ impl CachedFile {
 
     fn intake(&self) -> Result<Intake> {
         let (is_eager, node_rank) = (self.flush == FlushPolicy::Immediate, self.node_rank);
-        Ok(Intake { flusher: self.flusher()?, is_eager, is_scattered: false, may_wait: true, node_rank })
+        Ok(Intake { flusher: self.flusher()?, is_eager, is_scattered: false, node_rank })
     }
 
     /// The number below which all records must be flushed for `range` to be clean.
@@ -268,10 +267,6 @@ impl Cache for CachedFile {
         }
         for_each_piece(file, intake.limits(), |patterns, data| self.write_piece(&intake, patterns, &packed[data]))?;
         Ok(true)
-    }
-
-    fn handover(&self) -> Option<Arc<dyn Handle>> {
-        Some(Arc::new(Handover::new(self.intake().ok()?, self.global.clone(), self.facts.clone())))
     }
 
     fn flush_through(&self, flush: &mut dyn FnMut(&mut dyn PendingWrites) -> bool) -> Result<()> {

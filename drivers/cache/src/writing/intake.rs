@@ -44,8 +44,6 @@ pub struct Intake {
     pub is_eager: bool,
     /// The write leaves holes that other ranks may soon fill.
     pub is_scattered: bool,
-    /// A flush can make room meanwhile.
-    pub may_wait: bool,
     pub node_rank: usize,
 }
 
@@ -87,7 +85,6 @@ impl Intake {
                     }
                     Err(Obstacle::FullLog) => {}
                     Err(Obstacle::Broken) => break,
-                    Err(Obstacle::FullRing) if !self.may_wait => break,
                     Err(Obstacle::FullRing) => {
                         self.flusher.drain_to(slot.head.get().min(slot.tail.get() + node.header.capacity / 4))?;
                         continue;
@@ -100,7 +97,7 @@ impl Intake {
             }
             let has_own_space = freed < slot.head.get();
             node.table.press(node.index);
-            if !(has_own_space && self.may_wait) {
+            if !has_own_space {
                 break;
             }
             node.stats.count(Event::CacheStall, 1);

@@ -3,7 +3,6 @@
 pub mod bypass;
 pub mod cached_file;
 mod cutting;
-mod handover;
 mod intake;
 mod replica;
 mod streak;

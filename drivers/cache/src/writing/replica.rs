@@ -1,17 +1,16 @@
 //! One open's index of the node's pending records.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
+use adio_core::Result;
 use adio_core::driver::Handle;
-use adio_core::memory::room;
-use adio_core::{MIB, Result};
 
 use crate::flushing::copier::persist;
 use crate::flushing::flusher::Flusher;
 use crate::journal::format::Record;
 use crate::journal::index::{Fragment, Index, within};
-use crate::journal::pattern::cut;
 use crate::node::NodeCache;
 
 #[derive(Default)]
@@ -43,29 +42,28 @@ impl IndexReplica {
 pub fn overlay_pending(
     flusher: &Arc<Flusher>,
     global: &dyn Handle,
-    fragments: &[Fragment],
+    mut fragments: &[Fragment],
     window: &mut [u8],
     origin: u64,
 ) -> Result<()> {
     let (node, mut scratch) = (&flusher.node, Vec::new());
-    for fragment in fragments {
+    while let Some(fragment) = fragments.first() {
         let is_read = node.logs.overlay(fragment, window, origin, &mut scratch).is_ok();
         // Once a record is flushed its space may be given back, or used again, in the middle of a read.
         if is_read && node.slot().tail.get() <= fragment.record.sequence {
+            fragments = &fragments[1..];
             continue;
         }
         flusher.drain_to(fragment.record.sequence + 1)?;
-        let pattern = &fragment.record.pattern;
-        let mut rest = fragment.range.clone();
-        while let Some(part) = pattern.clip(&rest).and_then(|rest| cut(rest, MIB).next()) {
-            let stored = room(&mut scratch, part.end - part.start);
-            let count = global.read_at(part.start, stored)?;
-            stored[count..].fill(0);
-            for run in pattern.runs_in(part.clone()) {
-                within(window, origin, &run).copy_from_slice(within(stored, part.start, &run));
-            }
-            rest.start = part.end;
-        }
+        // One read for all that have gone, since they may be interleaved.
+        let tail = node.slot().tail.get();
+        let (flushed, pending) = fragments.split_at(fragments.partition_point(|it| it.record.sequence < tail));
+        fragments = pending;
+        let widen = |all: Range<u64>, it: &Fragment| all.start.min(it.range.start)..all.end.max(it.range.end);
+        let bounds = flushed.iter().fold(fragment.range.clone(), widen);
+        let stored = within(window, origin, &bounds);
+        let count = global.read_at(bounds.start, stored)?;
+        stored[count..].fill(0);
     }
     Ok(())
 }
