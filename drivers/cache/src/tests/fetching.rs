@@ -52,8 +52,10 @@ fn ranks_that_read_in_turns_have_the_file_fetched_once() {
         assert!(read(&ranks[turn % 2], turn as u64 * 1000, 1000) == expected, "turn {turn}");
     }
     close(&ranks).unwrap();
+    // Fetches that run side by side may each ask for a block past the end, and get nothing.
+    store.0.lock().iter_mut().for_each(|read| read.end = read.end.min(data.len() as u64).max(read.start));
     let (calls, bytes) = store.take();
-    assert!(calls < 60 && bytes < data.len() + 2 * MIB, "{calls} calls, {bytes} bytes");
+    assert!(calls < 60 && bytes < data.len() + 64 * KIB, "{calls} calls, {bytes} bytes");
     rig.assert_tidy();
 }
 
