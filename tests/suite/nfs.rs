@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use adio_tests::{Cluster, Job, Store, adio, in_guest};
+use adio_tests::{Cluster, Job, Program, Store, adio, in_guest};
 
 use crate::between_nodes::Mode::{self, Cached, LazilyCached, Relaxed, Uncached};
 use crate::between_nodes::{TWO_NODES, cases_pass, hints_tell_what_is_in_effect, models_hold_on_three_nodes};
@@ -35,6 +35,15 @@ fn check(store: Store) {
     });
 }
 
+/// The other tests mean nothing if the nodes, which share a kernel, can hold one lock together.
+fn locks_exclude(store: Store) {
+    let program = Program::c("harness/sole_holder.c").build();
+    with_cluster(store, 2, |cluster| {
+        let mark = cluster.path().with_file_name("held");
+        Job::on(cluster, &TWO_NODES, 2).without_preload().run(&program, &["data", mark.to_str().unwrap()]).success();
+    });
+}
+
 macro_rules! tests {
     ($($name:ident: $body:expr,)*) => {$(
         #[test]
@@ -59,6 +68,7 @@ macro_rules! version {
                 models_in_each_mode: models($store),
                 hints_in_effect: with_cluster($store, 2, hints_tell_what_is_in_effect),
                 adio_check: check($store),
+                locks_have_one_holder: locks_exclude($store),
             }
         }
     };
