@@ -31,13 +31,13 @@ pub fn attach() -> Result<()> {
     Ok(())
 }
 
-/// Comes before the host's `MPI_Finalize`, in which MPICH stops guarding itself against other threads.
+/// Comes before the host's `MPI_Finalize`, in which MPICH waits for hooks and stops guarding itself against threads.
 #[doc(hidden)]
 pub fn prepare_finalize() {
-    if progress::has_thread() {
+    if progress::has_agent_to_stop() {
         file::await_all_transfers();
     }
-    progress::stop_thread();
+    progress::stop_agent();
 }
 
 /// Whether the clean-up will run. In a program of MPI sessions alone, nothing announces the end.

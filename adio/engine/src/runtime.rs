@@ -67,19 +67,17 @@ pub fn add_progress_hook(hook: extern "C" fn() -> c_int) -> bool {
 /// The same for MPICH from 4.3, whose hook returns an [`async_answer`]. Under `MPI_THREAD_MULTIPLE`, it may not call MPI.
 pub(crate) fn add_async_hook(hook: extern "C" fn(*mut c_void) -> c_int) -> bool {
     type Start = unsafe extern "C" fn(extern "C" fn(*mut c_void) -> c_int, *mut c_void, c_int) -> c_int;
-    const STREAM_NULL: c_int = 0;
     // SAFETY: that is the function's type in MPICH, the only host that has it. A null pointer becomes `None`.
     let add = || unsafe {
         let start: Option<Start> = transmute(libc::dlsym(libc::RTLD_DEFAULT, c"PMPIX_Async_start".as_ptr()));
-        start.is_some_and(|start| start(hook, std::ptr::null_mut(), STREAM_NULL) == 0)
+        start.is_some_and(|start| start(hook, std::ptr::null_mut(), ffi::STREAM_NULL) == 0)
     };
     ffi::ASYNC_DONE != ffi::UNDEFINED && add()
 }
 
 /// Tells MPICH whether to call its hook again.
 pub(crate) fn async_answer(is_done: bool) -> c_int {
-    const NO_PROGRESS: c_int = 0;
-    if is_done { ffi::ASYNC_DONE } else { NO_PROGRESS }
+    if is_done { ffi::ASYNC_DONE } else { ffi::ASYNC_NOPROGRESS }
 }
 
 /// Lets the host move the program's messages. A probe that finds nothing is the portable way to ask for that.

@@ -38,6 +38,6 @@ constants! {
         COMBINER_F90_INTEGER COMBINER_RESIZED THREAD_MULTIPLE;
     // ERRHANDLER_NULL on a host that lacks it.
     MPI_Errhandler: ERRORS_ABORT;
-    // MPICH's extension; UNDEFINED on a host that lacks it.
-    c_int: ASYNC_DONE;
+    // MPICH's extensions; UNDEFINED on a host that lacks them.
+    c_int: ASYNC_DONE ASYNC_NOPROGRESS STREAM_NULL;
 }

@@ -17,7 +17,10 @@ const VARIABLE: &str = "ADIO_PROGRESS_THREAD";
 
 static THREAD: OnceLock<Ticket> = OnceLock::new();
 static IS_THREAD_STOPPED: AtomicBool = AtomicBool::new(false);
-static IS_STOPPED: AtomicBool = AtomicBool::new(false);
+/// MPICH waits for its hooks to be done before it runs any callback of `MPI_Finalize`. So only a wrapper of that call
+/// can end one, and without a wrapper there must be none.
+static IS_ASYNC_HOOK_ALLOWED: AtomicBool = AtomicBool::new(false);
+static HAS_ASYNC_HOOK: AtomicBool = AtomicBool::new(false);
 
 /// Whether the user wants the thread level raised for a progress thread.
 pub fn is_thread_asked_for() -> bool {
@@ -46,8 +49,7 @@ pub(crate) fn start_agent() -> Progress {
             );
         }
         // Beside a thread, a hook still answers sooner while the program waits in MPI.
-        let has_hook = runtime::add_progress_hook(on_open_mpi_progress)
-            || (runtime::has_world() && !is_multiple && runtime::add_async_hook(on_mpich_progress));
+        let has_hook = runtime::add_progress_hook(on_open_mpi_progress) || (!is_multiple && start_async_hook());
         match (has_thread, has_hook) {
             (true, _) => Progress::Thread,
             (false, true) => Progress::Hook,
@@ -57,22 +59,30 @@ pub(crate) fn start_agent() -> Progress {
     *AGENT
 }
 
-/// When MPI ends, after the last file has been closed.
-pub(crate) fn stop_agent() {
-    IS_STOPPED.store(true, SeqCst);
-    stop_thread();
+/// The caller promises to call [`prepare_finalize`](crate::prepare_finalize).
+pub fn allow_async_hook() {
+    IS_ASYNC_HOOK_ALLOWED.store(true, SeqCst);
 }
 
-/// From now on only the program's threads call MPI. No worker may be inside it.
-pub(crate) fn stop_thread() {
+/// From now on only the program's threads call MPI. No worker may be inside it. Open MPI's hook needs no end.
+pub(crate) fn stop_agent() {
+    IS_ASYNC_HOOK_ALLOWED.store(false, SeqCst);
+    HAS_ASYNC_HOOK.store(false, SeqCst);
     IS_THREAD_STOPPED.store(true, SeqCst);
     NEW_TASKS.notify();
     drop(THREAD.get().map(Ticket::wait));
     WORKERS_MAY_CALL_MPI.store(false, SeqCst);
 }
 
-pub(crate) fn has_thread() -> bool {
-    WORKERS_MAY_CALL_MPI.load(SeqCst)
+/// Whether transfers may depend on something that [`stop_agent`] ends.
+pub(crate) fn has_agent_to_stop() -> bool {
+    WORKERS_MAY_CALL_MPI.load(SeqCst) || HAS_ASYNC_HOOK.load(SeqCst)
+}
+
+fn start_async_hook() -> bool {
+    let has_hook = IS_ASYNC_HOOK_ALLOWED.load(SeqCst) && runtime::add_async_hook(on_mpich_progress);
+    HAS_ASYNC_HOOK.store(has_hook, SeqCst);
+    has_hook
 }
 
 fn start_thread() -> bool {
@@ -114,8 +124,11 @@ extern "C" fn on_open_mpi_progress() -> c_int {
     EVENTS
 }
 
-/// `MPI_Finalize` waits for this hook to be done.
+/// The last turn runs no task: its MPI calls would re-enter the hook, which would then be done twice.
 extern "C" fn on_mpich_progress(_thing: *mut std::ffi::c_void) -> c_int {
-    run_tasks();
-    runtime::async_answer(IS_STOPPED.load(SeqCst))
+    let is_done = !IS_ASYNC_HOOK_ALLOWED.load(SeqCst);
+    if !is_done {
+        run_tasks();
+    }
+    runtime::async_answer(is_done)
 }

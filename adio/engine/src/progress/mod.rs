@@ -5,8 +5,8 @@ mod tasks;
 mod waits;
 
 #[doc(hidden)]
-pub use agent::is_thread_asked_for;
-pub(crate) use agent::{has_thread, start_agent, stop_agent, stop_thread};
+pub use agent::{allow_async_hook, is_thread_asked_for};
+pub(crate) use agent::{has_agent_to_stop, start_agent, stop_agent};
 pub use tasks::poll;
 pub(crate) use tasks::{may_call_mpi, polled, repeat};
 pub use waits::wait_for;

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int};
 
 use adio_core::{catch_panic, log};
 use adio_engine::ffi::THREAD_MULTIPLE;
-use adio_engine::progress::is_thread_asked_for;
+use adio_engine::progress::{allow_async_hook, is_thread_asked_for};
 
 use crate::SUCCESS;
 use crate::boundary::export_as;
@@ -43,10 +43,9 @@ wrap!("MPI_Init" "MPI_Init_thread" "MPI_Finalize", "PMPI_Init" "PMPI_Init_thread
 /// `MPI_Finalize` runs its callbacks last to first. Libraries such as HDF5 close their files in one, so the engine's,
 /// which closes what is left, has to be set before theirs.
 fn attach(code: c_int) -> c_int {
-    if code == SUCCESS
-        && let Err(error) = catch_panic(adio_engine::attach)
-    {
-        log::warn(error);
+    if code == SUCCESS {
+        allow_async_hook();
+        catch_panic(adio_engine::attach).unwrap_or_else(log::warn);
     }
     code
 }
