@@ -1,6 +1,7 @@
 //! Remote words by plain messages, which their owner answers from a progress hook or thread.
 
 use std::ffi::c_int;
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -10,8 +11,7 @@ use parking_lot::Mutex;
 
 use super::message::{Comm, Message};
 use super::words::{Fetch, RemoteWords, Update, Words};
-use crate::ffi::{self, MPI_Request};
-use crate::progress;
+use crate::{ffi, progress};
 
 /// Above the tags of the exchange.
 const REQUEST_TAG: c_int = 100;
@@ -19,13 +19,15 @@ const REQUEST_TAG: c_int = 100;
 const REPLY_TAGS: std::ops::Range<u32> = 101..32_000;
 /// The hook runs in every wait of the program, which a look each time would slow down.
 const BETWEEN_LOOKS: Duration = Duration::from_micros(20);
+/// A look probes for each file, so beyond this many the pause grows with them.
+const FILES_IN_A_LOOK: usize = 16;
 const ANSWERS_AT_A_TIME: usize = 1024;
 
 /// The reply's tag, the word, the kind of update and its operand.
 type UpdateMessage = [u64; 4];
 
 /// Whoever holds this lock may be inside the host, so the hook only ever tries it, and re-enters nothing.
-static SERVER: Mutex<Server> = Mutex::new(Server { receives: Vec::new(), files: Vec::new(), is_polled: false });
+static SERVER: Mutex<Server> = Mutex::new(Server { files: Vec::new(), is_polled: false });
 
 pub(crate) struct ServedWords {
     peers: Comm,
@@ -115,9 +117,8 @@ impl<const N: usize> WordMessage<N> {
     }
 }
 
-/// The words of this process's open files. One call of the host looks for requests to any of them.
+/// The words of this process's open files.
 struct Server {
-    receives: Vec<MPI_Request>,
     files: Vec<ServedFile>,
     is_polled: bool,
 }
@@ -125,19 +126,12 @@ struct Server {
 struct ServedFile {
     peers: Comm,
     words: Arc<Words>,
-    /// A box, which MPI may fill while the file is open.
-    request: *mut UpdateMessage,
     replies: Vec<WordMessage<1>>,
 }
 
-// SAFETY: a request belongs to no thread, and nothing else refers to the files' boxes.
-unsafe impl Send for Server {}
-
 impl Server {
     fn open(&mut self, peers: Comm, words: Arc<Words>) {
-        let file = ServedFile { peers, words, request: Box::into_raw(Box::default()), replies: Vec::new() };
-        self.receives.push(file.listen());
-        self.files.push(file);
+        self.files.push(ServedFile { peers, words, replies: Vec::new() });
         if !std::mem::replace(&mut self.is_polled, true) {
             let mut last_look = Instant::now();
             progress::repeat(move || {
@@ -146,11 +140,12 @@ impl Server {
                     server.is_polled = false;
                     return Step::Done(());
                 }
-                if last_look.elapsed() < BETWEEN_LOOKS {
+                if last_look.elapsed() < BETWEEN_LOOKS * server.files.len().div_ceil(FILES_IN_A_LOOK) as u32 {
                     return Step::Stalled;
                 }
                 // Bounded, so that busy ranks cannot keep this rank from its own work.
-                let answered = (0..ANSWERS_AT_A_TIME).take_while(|_| server.answer_one()).count();
+                let answer = |file: &mut ServedFile| (0..ANSWERS_AT_A_TIME).take_while(|_| file.answer_one()).count();
+                let answered: usize = server.files.iter_mut().map(answer).sum();
                 last_look = Instant::now();
                 if answered > 0 { Step::Advanced } else { Step::Stalled }
             });
@@ -159,47 +154,37 @@ impl Server {
 
     /// Every rank has had its replies, so nothing here waits for one.
     fn close(&mut self, index: usize) {
-        let (mut receive, file) = (self.receives.swap_remove(index), self.files.swap_remove(index));
-        // SAFETY: the receive is active, and its box is freed only after it has ended.
-        unsafe {
-            ffi::PMPI_Cancel(&mut receive);
-            ffi::PMPI_Wait(&mut receive, ffi::STATUS_IGNORE);
-            drop(Box::from_raw(file.request));
-        }
+        let file = self.files.swap_remove(index);
         file.replies.into_iter().for_each(|mut reply| _ = progress::poll_for(|| reply.test()));
-    }
-
-    fn answer_one(&mut self) -> bool {
-        let (count, receives) = (self.receives.len() as c_int, self.receives.as_mut_ptr());
-        let (mut index, mut has_ended, mut status) = (0, 0, std::mem::MaybeUninit::<ffi::MPI_Status>::zeroed());
-        // SAFETY: all the receives are active, and all zeros is a valid status.
-        let sender = unsafe {
-            ffi::PMPI_Testany(count, receives, &mut index, &mut has_ended, status.as_mut_ptr());
-            status.assume_init().MPI_SOURCE
-        };
-        if has_ended == 0 || index == ffi::UNDEFINED {
-            return false;
-        }
-        let file = &mut self.files[index as usize];
-        // SAFETY: the receive has ended, so MPI has finished with the box.
-        let [tag, word, kind, operand] = unsafe { *file.request };
-        let update = [Update::Read, Update::Add(operand), Update::Set(operand), Update::Raise(operand)][kind as usize];
-        let before = update.apply(&file.words[word as usize]);
-        file.replies.retain_mut(|reply| reply.test().is_none());
-        file.replies.push(WordMessage::send(file.peers, sender as usize, tag as c_int, [before]));
-        self.receives[index as usize] = file.listen();
-        true
     }
 }
 
 impl ServedFile {
-    fn listen(&self) -> MPI_Request {
-        let (mut receive, into, count) =
-            (ffi::REQUEST_NULL, self.request.cast(), UpdateMessage::default().len() as c_int);
-        // SAFETY: the box lives until the receive has ended or been cancelled.
-        unsafe {
-            ffi::PMPI_Irecv(into, count, ffi::UINT64_T, ffi::ANY_SOURCE, REQUEST_TAG, self.peers.raw(), &mut receive)
+    fn answer_one(&mut self) -> bool {
+        let Some((sender, [tag, word, kind, operand])) = self.take_request() else { return false };
+        let update = [Update::Read, Update::Add(operand), Update::Set(operand), Update::Raise(operand)][kind as usize];
+        let before = update.apply(&self.words[word as usize]);
+        self.replies.retain_mut(|reply| reply.test().is_none());
+        self.replies.push(WordMessage::send(self.peers, sender as usize, tag as c_int, [before]));
+        true
+    }
+
+    /// By a probe: in MPICH 5, a posted receive from any source can stall for good when requests arrive through
+    /// shared memory and the network at once.
+    fn take_request(&self) -> Option<(c_int, UpdateMessage)> {
+        let (mut request, comm) = (UpdateMessage::default(), self.peers.raw());
+        let (mut is_found, mut status) = (0, MaybeUninit::<ffi::MPI_Status>::zeroed());
+        // SAFETY: the communicator is in use, and all zeros is a valid status.
+        let sender = unsafe {
+            ffi::PMPI_Iprobe(ffi::ANY_SOURCE, REQUEST_TAG, comm, &mut is_found, status.as_mut_ptr());
+            status.assume_init().MPI_SOURCE
         };
-        receive
+        if is_found == 0 {
+            return None;
+        }
+        let (into, count) = (request.as_mut_ptr().cast(), request.len() as c_int);
+        // SAFETY: `request` has room. Only the holder of `SERVER` receives with this tag, so the message still waits.
+        unsafe { ffi::PMPI_Recv(into, count, ffi::UINT64_T, sender, REQUEST_TAG, comm, ffi::STATUS_IGNORE) };
+        Some((sender, request))
     }
 }
