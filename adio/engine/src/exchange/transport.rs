@@ -57,7 +57,7 @@ impl Transport {
         }
         for _ in 0..self.probes.len().min(PROBES_AT_A_TIME) {
             let Some((from, tag)) = self.probes.pop_front() else { break };
-            match self.comm.probe(from, tag) {
+            match self.comm.probe(from, tag as std::ffi::c_int) {
                 Some((peer, len)) => report(ExchangeEvent::Probed(peer, tag, len)),
                 None => self.probes.push_back((from, tag)),
             }

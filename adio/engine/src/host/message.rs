@@ -124,7 +124,7 @@ impl Comm {
             return None;
         }
         let theirs = (1..self.size).map(|rank| {
-            let mut bytes = vec![0; progress::poll_for(|| self.probe(Some(rank), Tag::Data)).1];
+            let mut bytes = vec![0; progress::poll_for(|| self.probe(Some(rank), Tag::Data as c_int)).1];
             // SAFETY: the bytes outlive the wait.
             unsafe { self.start_receive(rank, Tag::Data, bytes.as_mut_slice().into()) }.wait();
             bytes
@@ -209,14 +209,14 @@ impl Comm {
         Message { is_receive: true, ..message }
     }
 
-    /// The sender and length of a message that waits, from one rank or from any. One thread at a time uses the
-    /// communicator, so the next receive from that sender gets it.
-    pub(crate) fn probe(self, from: Option<usize>, tag: Tag) -> Option<(usize, usize)> {
+    /// The sender and length of a message that waits, from one rank or from any. One thread at a time receives
+    /// with a tag, so the next receive from that sender gets it.
+    pub(crate) fn probe(self, from: Option<usize>, tag: c_int) -> Option<(usize, usize)> {
         let from = from.map_or(ffi::ANY_SOURCE, |rank| rank as c_int);
         let (mut found, mut status) = (0, MaybeUninit::zeroed());
         // SAFETY: `self` is valid, and all zeros is a valid status.
         let status: MPI_Status = unsafe {
-            ffi::PMPI_Iprobe(from, tag as c_int, self.raw, &mut found, status.as_mut_ptr());
+            ffi::PMPI_Iprobe(from, tag, self.raw, &mut found, status.as_mut_ptr());
             status.assume_init()
         };
         (found != 0).then(|| (status.MPI_SOURCE as usize, received(&status)))

@@ -1,7 +1,6 @@
 //! Remote words by plain messages, which their owner answers from a progress hook or thread.
 
 use std::ffi::c_int;
-use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -165,26 +164,18 @@ impl ServedFile {
         let update = [Update::Read, Update::Add(operand), Update::Set(operand), Update::Raise(operand)][kind as usize];
         let before = update.apply(&self.words[word as usize]);
         self.replies.retain_mut(|reply| reply.test().is_none());
-        self.replies.push(WordMessage::send(self.peers, sender as usize, tag as c_int, [before]));
+        self.replies.push(WordMessage::send(self.peers, sender, tag as c_int, [before]));
         true
     }
 
     /// By a probe: in MPICH 5, a posted receive from any source can stall for good when requests arrive through
     /// shared memory and the network at once.
-    fn take_request(&self) -> Option<(c_int, UpdateMessage)> {
+    fn take_request(&self) -> Option<(usize, UpdateMessage)> {
+        let (sender, _) = self.peers.probe(None, REQUEST_TAG)?;
         let (mut request, comm) = (UpdateMessage::default(), self.peers.raw());
-        let (mut is_found, mut status) = (0, MaybeUninit::<ffi::MPI_Status>::zeroed());
-        // SAFETY: the communicator is in use, and all zeros is a valid status.
-        let sender = unsafe {
-            ffi::PMPI_Iprobe(ffi::ANY_SOURCE, REQUEST_TAG, comm, &mut is_found, status.as_mut_ptr());
-            status.assume_init().MPI_SOURCE
-        };
-        if is_found == 0 {
-            return None;
-        }
         let (into, count) = (request.as_mut_ptr().cast(), request.len() as c_int);
         // SAFETY: `request` has room. Only the holder of `SERVER` receives with this tag, so the message still waits.
-        unsafe { ffi::PMPI_Recv(into, count, ffi::UINT64_T, sender, REQUEST_TAG, comm, ffi::STATUS_IGNORE) };
+        unsafe { ffi::PMPI_Recv(into, count, ffi::UINT64_T, sender as c_int, REQUEST_TAG, comm, ffi::STATUS_IGNORE) };
         Some((sender, request))
     }
 }
