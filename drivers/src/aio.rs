@@ -3,11 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use adio_core::Result;
 use adio_core::driver::{Capabilities, Driver, Handle, OpenOptions};
-use adio_core::forward;
 use adio_core::hints::Hints;
 use adio_core::queue::{Pump, Queue};
+use adio_core::{Direction, Result, forward};
 
 use crate::posix::{AioFile, PosixFile, Ufs};
 
@@ -42,14 +41,15 @@ impl Handle for AioHandle {
     }
 
     fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<usize> {
-        self.blocking.read_at(offset, into)
+        self.file.transferring(Direction::Read, || self.blocking.read_at(offset, into))
     }
 
     fn write_at(&self, offset: u64, from: &[u8]) -> Result<()> {
-        self.blocking.write_at(offset, from)
+        self.file.transferring(Direction::Write, || self.blocking.write_at(offset, from))
     }
 
+    /// A refresh cannot wait for a transfer that ends only in a later poll.
     fn queue(&self) -> Option<Arc<dyn Queue>> {
-        Some(self.aio.queue())
+        (!self.file.keeps_pages()).then(|| self.aio.queue())
     }
 }

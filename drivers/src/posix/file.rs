@@ -7,6 +7,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use adio_core::access::Access;
 use adio_core::driver::{Capabilities, Create, Facts, Handle, LockScope, Mapping, OpenOptions};
@@ -17,6 +18,7 @@ use nix::fcntl::{FallocateFlags, fallocate};
 
 use super::file_system::{FuseClient, fuse_client, is_exported, lock_scope};
 use super::mapping::MappedWindow;
+use super::page_gate::PageGate;
 use super::reader::{Reader, fill};
 use super::rewrite::{Rewriter, store};
 use super::write_lease::WriteLease;
@@ -32,6 +34,9 @@ pub struct PosixFile {
     block_size: u64,
     /// Where nothing is known of the client.
     pub(super) reader: Option<Arc<Reader>>,
+    pages: PageGate,
+    /// Never where the job has one node.
+    was_refreshed: AtomicBool,
     writeback: Writeback,
     /// Where locks may span nodes and the client is known well enough to read holes for certain.
     lease: Option<Arc<WriteLease>>,
@@ -90,6 +95,8 @@ impl PosixFile {
         let is_unknown = file_system == FileSystem::Unknown;
         let client = (is_unknown && is_regular).then(|| fuse_client(metadata.dev())).flatten();
         let reader = (is_unknown && is_regular).then(|| Reader::new(file.clone(), client == Some(FuseClient::MooseFs)));
+        let reads_pages = reader.is_some() && client != Some(FuseClient::MooseFs);
+        let pages = facts.inode.filter(|_| reads_pages).map(PageGate::of).unwrap_or_default();
         let publication = match client {
             Some(FuseClient::Gluster) => Publication::FlushAndStat,
             _ if is_unknown => Publication::Sync,
@@ -107,6 +114,8 @@ impl PosixFile {
             client,
             block_size: metadata.blksize().max(1),
             reader,
+            pages,
+            was_refreshed: false.into(),
             writeback,
             lease,
             locks,
@@ -122,11 +131,23 @@ impl PosixFile {
         &mut self.facts
     }
 
-    fn writing(&self, write: impl FnOnce() -> Result<()>) -> Result<()> {
+    fn writing(&self, write: impl FnMut() -> Result<()>) -> Result<()> {
         match &self.lease {
-            Some(lease) => lease.cover(write),
-            None => write(),
+            Some(lease) => lease.cover(|| self.pages.using(write)),
+            None => self.pages.using(write),
         }
+    }
+
+    /// Runs a transfer so that no refresh on this node skips its pages. A read of a cached page takes less time than
+    /// that does, so reads are spared where the nodes do not write the file together.
+    pub(crate) fn transferring<T>(&self, direction: Direction, mut transfer: impl FnMut() -> Result<T>) -> Result<T> {
+        let is_gated = direction == Direction::Write || (self.is_writable && self.was_refreshed.load(Relaxed));
+        if is_gated { self.pages.using(transfer) } else { transfer() }
+    }
+
+    /// Whether the client keeps the kernel's pages over a new open, so that only dropping them refreshes it.
+    pub(crate) fn keeps_pages(&self) -> bool {
+        self.client == Some(FuseClient::Gluster)
     }
 
     fn noting_publish(&self, publish: impl FnOnce() -> Result<()>) -> Result<()> {
@@ -182,7 +203,7 @@ impl Handle for PosixFile {
 
     fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<usize> {
         let reader = self.reader.as_ref().map(|reader| reader.descriptor());
-        fill(reader.as_ref().unwrap_or(&self.file), offset, into)
+        self.transferring(Direction::Read, || fill(reader.as_ref().unwrap_or(&self.file), offset, into))
     }
 
     fn write_at(&self, offset: u64, from: &[u8]) -> Result<()> {
@@ -192,11 +213,8 @@ impl Handle for PosixFile {
     fn read_modify_write(&self, write: &Access, scratch: &mut Vec<u8>) -> Result<bool> {
         match &self.lease {
             Some(lease) if self.is_readable && write.file.is_ordered() => {
-                Rewriter { file: &self.file, lease, is_coherent: self.file_system.is_coherent() }.run(
-                    &self.locks,
-                    write,
-                    scratch,
-                )
+                let is_coherent = self.file_system.is_coherent();
+                Rewriter { file: &self.file, lease, pages: &self.pages, is_coherent }.run(&self.locks, write, scratch)
             }
             _ => Ok(false),
         }
@@ -216,7 +234,13 @@ impl Handle for PosixFile {
             self.publish()?;
         }
         self.reader.iter().for_each(|reader| reader.forget());
-        client::refresh(&self.file, range).map_err(|cause| Error::system("drop what this node has read", cause))
+        self.was_refreshed.store(true, Relaxed);
+        let failure = |cause| Error::system("drop what this node has read", cause);
+        client::refresh_attributes(&self.file).map_err(failure)?;
+        if range.is_empty() {
+            return Ok(());
+        }
+        self.pages.alone(|| client::drop_pages(&self.file, range.clone()).map_err(failure))
     }
 
     fn size(&self) -> Result<u64> {

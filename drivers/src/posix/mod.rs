@@ -5,6 +5,7 @@ mod fault_guard;
 mod file;
 mod file_system;
 mod mapping;
+mod page_gate;
 mod reader;
 mod rewrite;
 mod write_lease;

@@ -9,6 +9,7 @@ use adio_core::access::Access;
 use adio_core::memory::room;
 use adio_core::{Direction, Error, ErrorKind, Result};
 
+use super::page_gate::PageGate;
 use super::reader::reopen;
 use super::write_lease::WriteLease;
 use crate::range_lock::{Arbiter, RangeLocks};
@@ -23,6 +24,7 @@ const LONGEST_PATIENCE: Duration = Duration::from_millis(250);
 pub(super) struct Rewriter<'a> {
     pub(super) file: &'a File,
     pub(super) lease: &'a WriteLease,
+    pub(super) pages: &'a PageGate,
     pub(super) is_coherent: bool,
 }
 
@@ -32,7 +34,8 @@ impl Rewriter<'_> {
         let patience = LONGEST_PATIENCE.min(PATIENCE_A_RUN * write.file.run_count().try_into().unwrap_or(u32::MAX));
         let (deadline, mut is_done) = (Instant::now() + patience, None);
         let locked = locks.with_lock(&Impatient(self, patience), write.file.bounds(), Direction::Write, &mut || {
-            is_done = Some(self.lease.exclude(deadline, || rewrite(self.file, self.is_coherent, write, scratch)));
+            let gated = || self.pages.using(|| rewrite(self.file, self.is_coherent, write, scratch));
+            is_done = Some(self.lease.exclude(deadline, gated));
             Ok(())
         });
         is_done.map_or(Ok(false), |is_done| locked.and(is_done))

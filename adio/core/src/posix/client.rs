@@ -23,12 +23,13 @@ pub fn flush(file: &File) -> io::Result<()> {
     }
 }
 
-/// Fetches the size and the times anew, and drops the cached pages that lie wholly in `range`.
-pub fn refresh(file: &File, range: Range<u64>) -> io::Result<()> {
-    refresh_attributes(file)?;
-    if range.is_empty() {
-        return Ok(());
-    }
+/// Fetches the size and the times anew, and drops all cached pages.
+pub fn refresh(file: &File) -> io::Result<()> {
+    refresh_attributes(file).and_then(|()| drop_pages(file, 0..u64::MAX))
+}
+
+/// Drops the cached pages that lie wholly in `range`, which is not empty, and are not in use.
+pub fn drop_pages(file: &File, range: Range<u64>) -> io::Result<()> {
     const TO_THE_END: i64 = 0;
     let len = i64::try_from(range.end).map_or(TO_THE_END, |end| end - range.start as i64);
     match posix_fadvise(file, range.start as i64, len, PosixFadviseAdvice::POSIX_FADV_DONTNEED) {

@@ -45,7 +45,7 @@ pub fn seal(node: &NodeCache, closed: Sighting) -> io::Result<()> {
     let global = node.watch.open()?;
     let seen = lasting_stamp(&node.watch, header.nodes, closed)?;
     if header.nodes > 1 {
-        client::refresh(&global, 0..u64::MAX)?;
+        client::refresh(&global)?;
     }
     // Another node, or a write past the cache, may have come later.
     let (mut outdated, mut records, mut ours, mut theirs) = (HashSet::new(), Vec::new(), Vec::new(), Vec::new());

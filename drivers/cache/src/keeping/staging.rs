@@ -51,7 +51,7 @@ impl Staging<'_> {
     fn fill(&self, dir: &CacheDir, journal: &JournalFile, index: usize) -> io::Result<u64> {
         journal.lock().share()?;
         let (global, seen): (File, _) = (self.watch.open()?, lasting_stamp(self.watch, 1, Sighting::of(self.watch)?)?);
-        client::refresh(&global, 0..u64::MAX)?;
+        client::refresh(&global)?;
         let capacity = seen.size.div_ceil(MAX_RECORD_LEN).clamp(1, MAX_CAPACITY);
         let (path, created) = (self.watch.path.clone(), stamp::now());
         let header = Header { kind: JournalKind::Kept, capacity, nodes: 1, created, driver: String::new(), path };

@@ -77,7 +77,7 @@ pub fn staleness(dir: &CacheDir, journal: &Journal, drivers: DriverAccess) -> Op
 fn has_foreign_bytes(dir: &CacheDir, journal: &Journal, size: u64) -> bool {
     let (Ok(global), logs) = (File::open(&journal.header.path), CheckedLogs::new(Logs::of(dir))) else { return false };
     // Whatever this node still remembers of the file may be older than another node's writes.
-    let _ = client::refresh(&global, 0..u64::MAX);
+    let _ = client::refresh(&global);
     let index: Index = journal.records.iter().copied().collect();
     let (mut stored, mut ours, mut scratch) = (Vec::new(), Vec::new(), Vec::new());
     index.windows(journal.state.frontier.min(size), MIB).take_while(|window| window.range.start < size).any(|window| {
