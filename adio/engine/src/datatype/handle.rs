@@ -111,6 +111,14 @@ impl TypeHandle {
         Ok(copy)
     }
 
+    /// A type of no elements of this one, whose contents keep it alive. On Open MPI a duplicate would copy every block.
+    pub fn reference(self) -> Result<Owned> {
+        let mut empty = ffi::DATATYPE_NULL;
+        // SAFETY: the type is alive.
+        check(unsafe { ffi::PMPI_Type_contiguous(0, self.0, &mut empty) }, "MPI_Type_contiguous")?;
+        Ok(Owned(Self(empty)))
+    }
+
     pub fn contents(self) -> Result<Contents> {
         let envelope = self.envelope()?;
         let mut contents = Contents {

@@ -16,7 +16,7 @@ use adio_core::Result;
 use adio_core::layout::Shape;
 pub(crate) use handle::TypeHandle;
 pub(crate) use predefined::{Basic, Encoding, External};
-pub use retained::Retained;
+pub use retained::{Referenced, Retained};
 pub(crate) use signature::Signature;
 pub(crate) use typemap::shape_in_file;
 pub use walk::MAX_NESTING;

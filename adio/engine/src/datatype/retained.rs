@@ -23,9 +23,25 @@ impl Retained {
     pub fn raw(&self) -> MPI_Datatype {
         self.0.handle().raw()
     }
+}
+
+/// The same for a type that is seldom needed again, and may be large: it is copied only then.
+#[derive(Debug)]
+pub struct Referenced(Owned);
+
+impl Referenced {
+    /// # Safety
+    /// As for [`Retained::new`].
+    pub unsafe fn new(datatype: MPI_Datatype) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        let datatype = unsafe { TypeHandle::new(datatype) }?;
+        if datatype.is_predefined()? { datatype.duplicate() } else { datatype.reference() }.map(Self)
+    }
 
     /// The type as `MPI_File_get_view` returns it: a predefined type itself, or a committed copy for the caller to free.
     pub fn duplicate(&self) -> Result<MPI_Datatype> {
-        self.0.handle().duplicate().map(Owned::into_raw)
+        let held = self.0.handle();
+        let original = if held.is_predefined()? { None } else { held.contents()?.datatypes.pop() };
+        original.as_ref().map_or(held, Owned::handle).duplicate().map(Owned::into_raw)
     }
 }

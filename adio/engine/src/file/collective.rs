@@ -7,7 +7,7 @@ use adio_core::driver::Handle;
 use adio_core::layout::Footprint;
 use adio_core::route::{self, Conditions, Route};
 use adio_core::sync::Waiter;
-use adio_core::{Direction, Result, independent};
+use adio_core::{Direction, Error, Result, catch_panic, independent};
 use adio_twophase::{Outcome, Plan, Preference};
 
 use crate::comm::FileComm;
@@ -31,9 +31,22 @@ impl CollectiveTransfer<'_> {
     }
 
     /// The ranks of all nodes make the call together, along its `route`.
-    pub(super) fn by_all_ranks(self, route: Route) -> Result<u64> {
+    pub(super) fn by_all_ranks(mut self, route: Route) -> Result<u64> {
         let (plan, store) = (&self.settings.plan, self.storage.for_aggregators());
-        self.through(plan, store, route)
+        if !self.storage.may_read_first() {
+            return self.through(plan, store, route);
+        }
+        // One agreement then serves for the route and for the outcome.
+        let is_alone = preference(route) == Preference::Independent;
+        let read = |access| catch_panic(|| self.storage.transfer_on_node(access, &self.settings.hints));
+        let own = self.access.as_ref().map_err(Error::clone).and_then(|it| if is_alone { read(it) } else { Ok(0) });
+        if self.comm.together(|group| group.agree(own.clone().map(drop), [(!is_alone).into()]))? == [0] {
+            return own;
+        }
+        if is_alone {
+            self.access = self.access.map(|access| access.part(0..0));
+        }
+        Ok(self.through(plan, store, route)? + own?)
     }
 
     /// The same with aggregators that follow `plan`, and use `store`.

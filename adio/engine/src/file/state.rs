@@ -15,7 +15,7 @@ use adio_core::{Direction, Error, ErrorKind, Result};
 use parking_lot::Mutex;
 
 use crate::comm::CommLease;
-use crate::datatype::Retained;
+use crate::datatype::Referenced;
 use crate::exchange::Group;
 use crate::ffi::MPI_Group;
 use crate::host::RankGroup;
@@ -33,7 +33,7 @@ pub(super) struct TypedView {
     pub(super) representation: Representation,
     pub(super) displacement: u64,
     /// The etype and the filetype, unless this is the view that the file was opened with.
-    pub(super) types: Option<[Retained; 2]>,
+    pub(super) types: Option<[Referenced; 2]>,
     /// Of all ranks' views.
     pub(super) any_has_short_runs: bool,
 }

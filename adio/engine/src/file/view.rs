@@ -11,7 +11,7 @@ use adio_core::{Error, ErrorKind, Result, catch_panic};
 use super::state::{File, TypedView, non_negative};
 use crate::Mode;
 use crate::comm::Word;
-use crate::datatype::Retained;
+use crate::datatype::Referenced;
 use crate::ffi::{self, MPI_Datatype};
 use crate::host::Update;
 use crate::representation::Representation;
@@ -52,7 +52,7 @@ impl File {
                     view,
                     representation,
                     displacement,
-                    types: Some([Retained::new(etype)?, Retained::new(filetype)?]),
+                    types: Some([Referenced::new(etype)?, Referenced::new(filetype)?]),
                 })
             })
         };
@@ -93,7 +93,7 @@ impl File {
             let [etype, filetype] = typed
                 .types
                 .as_ref()
-                .map_or([Ok(ffi::BYTE), Ok(ffi::BYTE)], |types| types.each_ref().map(Retained::duplicate));
+                .map_or([Ok(ffi::BYTE), Ok(ffi::BYTE)], |types| types.each_ref().map(Referenced::duplicate));
             Ok((typed.displacement, etype?, filetype?, typed.representation.name().to_owned()))
         })
     }

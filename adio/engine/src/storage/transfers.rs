@@ -71,6 +71,12 @@ impl Storage {
         &self.store
     }
 
+    /// Whether a rank may make its own part of a collective call before the others have entered it: none of them writes,
+    /// and the agreements would take as long as the read. The same on all ranks.
+    pub(crate) fn may_read_first(&self) -> bool {
+        !self.is_writable && self.capabilities.cheap_calls && self.comm.place.nodes == 1
+    }
+
     /// The plan and the store for a collective write past the nodes' caches, which must have been drained.
     pub(crate) fn past_cache(&self) -> Option<(&Plan, &Arc<dyn Handle>)> {
         self.past_cache.as_ref().map(|(plan, _)| (plan, &self.global))
