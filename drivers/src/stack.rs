@@ -4,11 +4,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use adio_cache::Cached;
-use adio_core::driver::{Capabilities, Driver, Handle, LockScope, OpenOptions};
+use adio_cache::recovery::{Incomplete, is_marked};
+use adio_core::driver::{Capabilities, Driver, Handle, LockScope, Marks, OpenOptions};
 use adio_core::hints::{Hints, Toggle};
 use adio_core::{Error, ErrorKind, Result};
 
 use crate::agreed::Agreed;
+use crate::cache::DRIVERS;
 use crate::choice::{Choice, Reason, find, forced, split_prefix};
 use crate::locking::{LockedCalls, Locking};
 use crate::{plugin, posix, stats};
@@ -63,6 +65,14 @@ impl Driver for Stack {
         file = Cached::new(choice.driver).layer(file, choice.path, options, agreed)?;
         options.stats.name(choice.path);
         Ok(stats::timed(file, options.stats))
+    }
+
+    fn is_marked(&self, file: &dyn Handle, name: &Path) -> bool {
+        Choice::of_driver(name, &file.facts().driver).is_ok_and(|choice| is_marked(file, choice.path))
+    }
+
+    fn marks(&self, file: &dyn Handle, name: &Path, hints: &Hints) -> Result<Box<dyn Marks>> {
+        Ok(Box::new(Incomplete::at(Choice::of_driver(name, &file.facts().driver)?.path, hints, DRIVERS)?))
     }
 
     fn refresh(&self, name: &Path, hints: &Hints) {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use adio_tests::{Cluster, Job, Outcome, Program, Store, adio};
 
 use crate::cases::{cached, lazily_cached, pass, pass_one};
+use crate::checkpoints::steps_program;
 use crate::model::seeded;
 
 pub const TWO_NODES: [&str; 2] = ["node0", "node1"];
@@ -99,6 +100,28 @@ pub fn restarts_read_from_their_nodes(cluster: &Arc<Cluster>) {
         assert!(restart.stderr.contains(" hits, 0 misses"), "{mode:?}, staged: {is_staged}: {restart}");
         unpreloaded.run(adio(), &["cache", "discard", &last]).success();
     }
+}
+
+/// A killed job's file is refused on another node, and recovered by a restart on its own. One that lives is waited for.
+pub fn marks_span_the_nodes(cluster: &Arc<Cluster>) {
+    let job = |nodes: &[&str]| Job::on(cluster, nodes, 1).env("KIB", "1536").hint("cb_buffer_size", "256k");
+    let cached = Mode::LazilyCached.apply(job(&TWO_NODES));
+    let [next, last] = ["next", "last"].map(|name| cached.folder().join(name).to_str().unwrap().to_owned());
+    let take = |job: &Job, steps: &[&str]| job.run(steps_program(), steps);
+    let both = || job(&TWO_NODES);
+    take(&cached, &["open", &next, "write", "1", "sync", "write", "2", "kill"]).failure();
+    cluster.on("node0", &format!("mv {next} {last}")).success();
+    let elsewhere = take(&job(&["node1"]), &["load", &last]).success();
+    assert!(elsewhere.stdout.starts_with("refused: ") && elsewhere.stdout.contains("cached on node0:"), "{elsewhere}");
+    assert_eq!(take(&both(), &["load", &last]).success().stdout, "generation 2\n");
+
+    let parking = Mode::Relaxed.apply(both()).hint("adio_cache_flush", "manual").hint("adio_cache_copies", 2);
+    let steps = ["open", &next, "write", "3", "close", "rename", &next, &last, "open", &next, "write", "4", "close"];
+    take(&parking, &steps).success();
+    let restart = take(&job(&["node1"]), &["load", &last, "load", &next]).success();
+    assert_eq!(restart.stdout, "generation 3\ngeneration 4\n");
+    let adio_cache = |arguments| cluster.on("node0", &format!("{} cache {arguments} {last} {next}", adio().display()));
+    ["flush", "status"].into_iter().for_each(|action| drop(adio_cache(action).success()));
 }
 
 /// Both models hold: ranks that keep to their own bytes, and overlapping steps ordered by sync, barrier, sync.

@@ -99,7 +99,7 @@ fn a_local_sync_leaves_the_data_in_the_caches_where_ranks_see_it_there() {
 }
 
 #[test]
-fn a_restart_hears_of_orphaned_data_which_then_needs_force() {
+fn data_that_another_writer_has_given_up_needs_force() {
     let job = cached(1).hint("adio_cache_flush", "onclose");
     let path = job.folder().canonicalize().unwrap().join("file");
     checkpoint(&job, "kill", 8, &["file"]).failure();
@@ -107,9 +107,9 @@ fn a_restart_hears_of_orphaned_data_which_then_needs_force() {
     let fields = [r#""status":"orphaned""#.into(), format!(r#""bytes":{}"#, 1024 * KIB), format!(r#""file":{path:?}"#)];
     assert!(fields.iter().all(|field| listing.contains(field)), "{listing}");
 
-    let job = job.hint("adio_cache", "disable");
+    let job = job.hint("adio_cache", "disable").hint("adio_cache_recover", "ignore");
     let restart = checkpoint(&job, "close", 1 << 30, &["file"]).success();
-    assert!(matches!(restart.warnings()[..], [warning] if warning.contains("orphaned data")), "{restart}");
+    assert!(matches!(restart.warnings()[..], [_, warning] if warning.contains("giving up data")), "{restart}");
     let refusal = adio_cache(&job, &["flush"]).failure();
     assert!(
         refusal.stdout.contains(" stale ") && refusal.stderr.contains("--force") && !is_whole(&path, 8),

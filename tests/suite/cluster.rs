@@ -7,8 +7,9 @@ use adio_tests::{Cluster, Job, Store, coll_perf};
 
 use crate::between_nodes::Mode::{self, Cached, LazilyCached, Relaxed, Uncached};
 use crate::between_nodes::{
-    TWO_NODES, cases_pass, hints_tell_what_is_in_effect, holes_are_safe, models_hold, models_hold_on_three_nodes,
-    opens_are_deferred, progress_thread_serves, reading_ahead_shows_no_old_bytes, restarts_read_from_their_nodes,
+    TWO_NODES, cases_pass, hints_tell_what_is_in_effect, holes_are_safe, marks_span_the_nodes, models_hold,
+    models_hold_on_three_nodes, opens_are_deferred, progress_thread_serves, reading_ahead_shows_no_old_bytes,
+    restarts_read_from_their_nodes,
 };
 use crate::clients::{self, assert_served};
 
@@ -37,6 +38,7 @@ macro_rules! on_every_store {
             models_uncached: models_hold_on_three_nodes(&CLUSTER, Uncached, STEPS),
             models_cached: models_hold_on_three_nodes(&CLUSTER, Cached, STEPS),
             models_relaxed: models_hold_on_three_nodes(&CLUSTER, Relaxed, STEPS),
+            marks: marks_span_the_nodes(&CLUSTER),
             holes: holes_are_safe(&CLUSTER),
             progress_thread: progress_thread_serves(&CLUSTER),
             deferred_opens: opens_are_deferred(&CLUSTER),

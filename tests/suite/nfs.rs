@@ -5,7 +5,9 @@ use std::sync::{Arc, LazyLock};
 use adio_tests::{Cluster, Job, Program, Store, adio, in_guest};
 
 use crate::between_nodes::Mode::{self, Cached, LazilyCached, Relaxed, Uncached};
-use crate::between_nodes::{TWO_NODES, cases_pass, hints_tell_what_is_in_effect, models_hold_on_three_nodes};
+use crate::between_nodes::{
+    TWO_NODES, cases_pass, hints_tell_what_is_in_effect, marks_span_the_nodes, models_hold_on_three_nodes,
+};
 use crate::cases::PROGRAM;
 
 /// On the server the store is a local folder.
@@ -67,6 +69,7 @@ macro_rules! version {
                 from_the_server_cached: cases($store, RANK_0_ON_THE_SERVER, LazilyCached),
                 models_in_each_mode: models($store),
                 hints_in_effect: with_cluster($store, 2, hints_tell_what_is_in_effect),
+                marks: with_cluster($store, 2, marks_span_the_nodes),
                 adio_check: check($store),
                 locks_have_one_holder: locks_exclude($store),
             }

@@ -39,6 +39,18 @@ pub trait Driver: Send + Sync {
         Ok(file)
     }
 
+    /// Whether `file`, which is open at `path`, says that some cache holds data of it.
+    #[doc(hidden)]
+    fn is_marked(&self, _file: &dyn Handle, _path: &Path) -> bool {
+        false
+    }
+
+    /// The marks of a file that [`is_marked`](Self::is_marked).
+    #[doc(hidden)]
+    fn marks(&self, _file: &dyn Handle, _path: &Path, _hints: &Hints) -> Result<Box<dyn Marks>> {
+        Err(Error::new(ErrorKind::Unsupported, "this driver knows no marks"))
+    }
+
     /// Makes this node look `path` up anew: another node may have created, replaced or removed it.
     fn refresh(&self, _path: &Path, _hints: &Hints) {}
 
@@ -208,6 +220,12 @@ pub trait Cache: Send + Sync {
         Ok(false)
     }
 
+    /// Starts to trade this node's pending writes for another node's, after the last write of both.
+    #[doc(hidden)]
+    fn partner_copy(&self) -> Result<Box<dyn PartnerCopy>> {
+        Err(Error::new(ErrorKind::Unsupported, "this cache keeps no second copies"))
+    }
+
     /// The global file, past the cache.
     fn global(&self) -> Arc<dyn Handle>;
 
@@ -219,6 +237,43 @@ pub trait Cache: Send + Sync {
 
     /// Fills in the hints that were left to the cache: its folder and its size.
     fn describe(&self, hints: &mut Hints);
+}
+
+/// The messages by which a cache gives its pending writes to one node, and takes those of another.
+#[doc(hidden)]
+pub trait PartnerCopy {
+    /// Replaces `message` by the next to send. After the last it stays empty.
+    fn next_message(&mut self, message: &mut Vec<u8>) -> Result<()>;
+
+    /// Takes the other node's next message.
+    fn store(&mut self, message: &[u8]) -> Result<()>;
+}
+
+/// What a file says of the data that caches hold for it.
+#[doc(hidden)]
+pub trait Marks: Send + Sync {
+    /// Flushes what dead jobs have left on this node, and if so told its copies `from_partners`. Failures are warned of.
+    fn recover(&self, from_partners: bool);
+
+    /// Waits for the holders that are flushing, and returns those that will not.
+    fn await_holders(&self) -> Result<Vec<Lost>>;
+
+    /// Fails while the file lacks the data of any of `lost`.
+    fn check(&self, lost: &[Lost]) -> Result<()>;
+
+    /// Gives that data up for good. Of all who do, one warns.
+    fn take_over(&self, lost: &[Lost]) -> Result<()>;
+
+    /// For a file that has just been created: any marks are those of an earlier one with its number.
+    fn clear(&self);
+}
+
+/// A cache that has not shown any life, by its mark's token and the count of that mark's renewals.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Lost {
+    pub token: u64,
+    pub beat: u64,
 }
 
 /// Copies of the global file's bytes on this node: fetched ahead of their reads, or kept from an earlier job.

@@ -26,7 +26,7 @@ enum Command {
     Check(check::CheckArgs),
     /// List the hints, or show those that a file would get
     Hints(hints::HintsArgs),
-    /// List, flush or discard the data that jobs left in this node's caches
+    /// Tell whether files are whole; list, flush or discard the data that jobs left in this node's caches
     Cache(cache::CacheArgs),
     /// Write the man pages and shell completions
     #[command(hide = true)]

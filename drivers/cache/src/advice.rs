@@ -22,3 +22,11 @@ pub fn host() -> String {
 pub fn warn_uncached(place: impl Display, cause: impl Display) {
     log::warn_once(host(), format_args!("cannot cache in {place}: {cause}; writing straight to the file"));
 }
+
+/// What the user knows this job by: its number in the batch system, or else the program's name.
+pub fn job() -> String {
+    let number =
+        ["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"].into_iter().find_map(|variable| std::env::var(variable).ok());
+    let program = || Some(std::env::current_exe().ok()?.file_name()?.to_string_lossy().into_owned());
+    number.or_else(program).unwrap_or_default().chars().take(24).collect()
+}

@@ -1,23 +1,26 @@
 //! Closes, and the bounded set of them that are still going on in the background.
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, LazyLock};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, LazyLock, Weak};
+use std::time::Instant;
 
 use adio_core::stats::{Phase, Recorder};
 use adio_core::sync::{EventCount, Ticket, WorkQueue};
 use adio_core::{Result, log};
 use parking_lot::Mutex;
 
+use crate::flushing::flusher::Flusher;
 use crate::member::Member;
 use crate::root::Root;
-use crate::storage::limits;
+use crate::storage::limits::{self, GRACE};
 use crate::storage::watch::device_and_inode;
 
 /// How many caches are sealed at once.
 const SEALERS: usize = 4;
 
-static DEFERRED: Mutex<Vec<DeferredClose>> = Mutex::new(Vec::new());
+/// Oldest first.
+static DEFERRED: Mutex<Vec<Arc<DeferredClose>>> = Mutex::new(Vec::new());
 static SEALING: LazyLock<WorkQueue> = LazyLock::new(|| WorkQueue::new(SEALERS));
 /// Deferred closes and sealings that have not ended, and the event of such an end.
 static BACKLOG: AtomicUsize = AtomicUsize::new(0);
@@ -42,7 +45,16 @@ impl Drop for Pending {
 
 /// Waits until at most `count` closes are going on in the background.
 pub fn await_backlog(count: usize) {
-    BACKLOG_FELL.wait_for(|| (BACKLOG.load(SeqCst) <= count).then_some(()));
+    let is_low = || BACKLOG.load(SeqCst) <= count;
+    while !is_low() {
+        let seen = BACKLOG_FELL.listen();
+        let mut going_on = deferred(|close| !close.ended.is_finished());
+        going_on.truncate(going_on.len().saturating_sub(count));
+        if going_on.is_empty() && !is_low() {
+            BACKLOG_FELL.wait(seen, Some(GRACE));
+        }
+        hurry(&going_on, is_low);
+    }
 }
 
 /// Flushes what has been written so far, and leaves the cache.
@@ -58,31 +70,50 @@ pub fn close(member: Member) -> Result<()> {
 pub fn defer(member: Member, path: &Path, node_rank: usize, node_ranks: usize) -> Result<()> {
     let is_shared = node_ranks > 1;
     await_room(&member);
-    let node = member.flusher.node.clone();
-    let (slot, goal) = (node.slot(), node.slot().head.get());
+    let flusher = member.flusher.clone();
+    let (node, slot) = (&flusher.node, flusher.node.slot());
+    let goal = slot.head.get();
     // A failure that is known already belongs to this call, unless another rank's part of the call came before it.
     let has_failed = slot.stalled.get() || slot.failures.get() > slot.reported.get();
-    if !slot.is_dirty() || (has_failed && !(is_shared && slot.deferred.get() >= goal)) {
+    let known = if has_failed && !(is_shared && slot.deferred.get() >= goal) { flusher.drain() } else { Ok(()) };
+    if !slot.is_dirty() || (known.is_err() && node.watch.is_deleted()) {
         return close(member);
     }
     slot.deferred.raise_to(goal);
+    if known.is_err() {
+        slot.mark_reported();
+    }
     let ((ended, completer), pending) = (Ticket::new(), Pending::new());
-    let shared_failure = Arc::<Mutex<Option<SharedFailure>>>::default();
-    let (file, name) = (device_and_inode(&node.watch.found), slot.name());
+    let close = Arc::new(DeferredClose {
+        file: device_and_inode(&node.watch.found),
+        path: path.to_owned(),
+        flusher: Arc::downgrade(&flusher),
+        ended,
+        is_told: known.is_err().into(),
+        shared_failure: Mutex::default(),
+    });
+    let (flushed, own, name, index) = (flusher.watch(goal), close.clone(), slot.name(), node.index);
+    if !flusher.is_manual {
+        flusher.hurry(false);
+    }
     let mut deferred = DEFERRED.lock();
     deferred.retain(|close| !matches!(close.ended.outcome(), Some(Ok(_))));
-    deferred.push(DeferredClose { file, path: path.to_owned(), ended, shared_failure: shared_failure.clone() });
-    drop(deferred);
-    member.flusher.submit(goal).on_finish(move |flushed| {
+    deferred.push(close);
+    drop((deferred, flusher));
+    flushed.on_finish(move |flushed| {
         if flushed.is_err() && is_shared {
             let (root, is_first_rank) = (member.root.clone(), node_rank == 0);
-            *shared_failure.lock() = Some(SharedFailure { root, index: node.index, name, goal, is_first_rank });
+            *own.shared_failure.lock() = Some(SharedFailure { root, index, name, goal, is_first_rank });
         }
-        drop((node, shared_failure));
-        completer.complete(leave(member, flushed.clone().map(drop)).map(|()| 0));
+        // Failures on the way have had their warning.
+        member.flusher.node.slot().mark_reported();
+        let left = leave(member, flushed.clone().map(drop));
+        let is_told = flushed.is_err() && own.is_told.load(SeqCst);
+        drop(own);
+        completer.complete(if is_told { Ok(0) } else { left.map(|()| 0) });
         drop(pending);
     });
-    Ok(())
+    known
 }
 
 fn await_room(member: &Member) {
@@ -104,12 +135,14 @@ fn leave(member: Member, drained: Result<()>) -> Result<()> {
 }
 
 /// A close that returned before its flush had ended.
-#[derive(Clone)]
 struct DeferredClose {
     file: (u64, u64),
     path: PathBuf,
+    flusher: Weak<Flusher>,
     ended: Ticket,
-    shared_failure: Arc<Mutex<Option<SharedFailure>>>,
+    /// The program knows that the data may stay cached: the close has failed, or a hint asks for that.
+    is_told: AtomicBool,
+    shared_failure: Mutex<Option<SharedFailure>>,
 }
 
 /// A failed flush that all of a node's ranks were waiting for. The first to ask gets the error.
@@ -130,16 +163,36 @@ impl SharedFailure {
 }
 
 impl DeferredClose {
-    fn wait(&self) -> Result<()> {
+    fn outcome(self: &Arc<Self>) -> Result<()> {
         let outcome = self.ended.wait();
-        let is_this = |close: &mut Self| Arc::ptr_eq(&close.shared_failure, &self.shared_failure);
-        let is_unclaimed = DEFERRED.lock().extract_if(.., is_this).count() > 0;
+        let is_unclaimed = DEFERRED.lock().extract_if(.., |close| Arc::ptr_eq(close, self)).count() > 0;
         match outcome {
             Err(error) if is_unclaimed && self.shared_failure.lock().take().is_none_or(|shared| shared.is_news()) => {
                 Err(error.reworded(format_args!("after close, {}", error.cause())).at(&self.path))
             }
             _ => Ok(()),
         }
+    }
+}
+
+fn deferred(concerns: impl Fn(&DeferredClose) -> bool) -> Vec<Arc<DeferredClose>> {
+    DEFERRED.lock().iter().filter(|close| concerns(close)).cloned().collect()
+}
+
+/// Has `closes` flushed, until all have ended or that `is_enough`. After the grace, a failure ends one.
+fn hurry(closes: &[Arc<DeferredClose>], is_enough: impl Fn() -> bool) {
+    let flushers = || closes.iter().filter_map(|close| close.flusher.upgrade());
+    flushers().for_each(|flusher| flusher.hurry(false));
+    let mut deadline = Some(Instant::now() + GRACE);
+    loop {
+        let seen = BACKLOG_FELL.listen();
+        if is_enough() || closes.iter().all(|close| close.ended.is_finished()) {
+            return;
+        }
+        if deadline.take_if(|deadline| *deadline <= Instant::now()).is_some() {
+            flushers().for_each(|flusher| flusher.hurry(true));
+        }
+        BACKLOG_FELL.wait(seen, deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())));
     }
 }
 
@@ -153,15 +206,20 @@ pub fn await_close(path: &Path, stats: &Recorder) -> Result<()> {
     await_deferred(|close| Some(close.file) == file)
 }
 
-/// Waits for all background work. Returns the first failure that nobody has heard of, and prints any others.
+/// Leaves what is to be flushed by hand, and waits for all other background work. Returns the first failure that
+/// nobody has heard of, and prints any others.
 pub fn await_all() -> Result<()> {
+    for close in deferred(|_| true) {
+        close.flusher.upgrade().iter().for_each(|flusher| flusher.abandon(|| close.is_told.store(true, SeqCst)));
+    }
     await_backlog(0);
     await_deferred(|_| true)
 }
 
 fn await_deferred(concerns: impl Fn(&DeferredClose) -> bool) -> Result<()> {
-    let closes: Vec<_> = DEFERRED.lock().iter().filter(|close| concerns(close)).cloned().collect();
-    let mut failures = closes.iter().filter_map(|close| close.wait().err());
+    let closes = deferred(concerns);
+    hurry(&closes, || false);
+    let mut failures = closes.iter().filter_map(|close| close.outcome().err());
     let first = failures.next();
     failures.for_each(log::warn);
     first.map_or(Ok(()), Err)

@@ -16,15 +16,16 @@ use crate::fetching::fetching_file::FetchingFile;
 use crate::keeping::kept_file::KeptFile;
 use crate::member::Member;
 use crate::node::Applicant;
+use crate::recovery::incomplete;
 use crate::recovery::leftovers::{self, Intent};
 use crate::root::Root;
 use crate::storage::folder::{self, CacheDir, Folder};
-use crate::storage::local_file::FaultHook;
+use crate::storage::local_file::{FaultHook, Hold};
 use crate::storage::watch::{FileWatch, device_and_inode};
 use crate::table::FileKey;
 use crate::writing::bypass::Bypass;
 use crate::writing::cached_file::CachedFile;
-use crate::{advice, closing};
+use crate::{advice, closing, partner};
 
 /// A driver whose files get the cache that their hints ask for. Cached or not, an open or a delete first waits for
 /// a deferred close of its file, and tells of orphaned data.
@@ -43,6 +44,7 @@ impl<D> Cached<D> {
 /// Waits for all background work. Returns the first failure that nobody has heard of, and prints any others.
 pub fn finish() -> Result<()> {
     let outcome = closing::await_all();
+    partner::await_all();
     Root::release_retained();
     outcome
 }
@@ -92,12 +94,13 @@ impl<D: Deref<Target: Driver> + Send + Sync> Driver for Cached<D> {
     fn delete(&self, path: &Path, hints: &Hints) -> Result<()> {
         closing::await_close(path, Recorder::off())?;
         // Removing one of several names leaves the file as it is.
-        if let Ok(Some(site)) = CacheSite::find(path, hints, false, &self.faults)
-            && path.symlink_metadata().is_ok_and(|name| name.is_file() && name.nlink() == 1)
-        {
+        if !path.symlink_metadata().is_ok_and(|name| name.is_file() && name.nlink() == 1) {
+            return self.inner.delete(path, hints);
+        }
+        if let Ok(Some(site)) = CacheSite::find(path, hints, false, &self.faults) {
             site.leftovers(Some(Intent::Delete))?;
         }
-        self.inner.delete(path, hints)
+        incomplete::delete(path, || self.inner.delete(path, hints))
     }
 }
 
@@ -223,7 +226,11 @@ impl CacheSite {
         removed.for_each(|(index, name)| root.table.forget(*index, name));
         if caches.is_ok() && intent == Some(Intent::Write) {
             // A cache whose close is failing just now is no leftover yet, and must not be replayed over this open.
-            root.table.stranded(key).iter().for_each(|name| _ = folder.cache(name).mark_superseded());
+            let is_held = |dir: &CacheDir| {
+                dir.open_journal().and_then(|it| it.lock().holder()).is_ok_and(|it| it == Some(Hold::Shared))
+            };
+            let stranded = root.table.stranded(key).into_iter().map(|name| folder.cache(&name));
+            stranded.filter(is_held).for_each(|dir| _ = dir.mark_superseded());
         }
         caches
     }

@@ -8,20 +8,26 @@
 //!   special, so any may end first. The last member to leave removes the cache or seals it (`closing`, `keeping`).
 //! - Beneath those records lie copies of the global file: what was read ahead (`fetching`), or kept from an earlier job.
 //! - Any other open *bypasses* the cache: each access first waits for what the members have written.
+//! - While a cache has pending records, the global file bears a mark that says so (`marking`). After a close, the next
+//!   node may hold a second copy of them (`partner`).
 //!
 //! After a crash, [`recovery`] replays the journal.
 
 mod advice;
 mod closing;
 mod driver;
+mod exiting;
 mod fetching;
 mod flushing;
 mod journal;
 mod keeping;
 mod locked;
+mod marking;
 mod member;
 mod node;
+mod partner;
 pub mod recovery;
+mod renaming;
 mod root;
 mod storage;
 mod table;
@@ -30,3 +36,4 @@ mod tests;
 mod writing;
 
 pub use driver::{Cached, finish};
+pub use renaming::before_rename;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use adio_core::driver::{Handle, OpenOptions};
-use adio_core::hints::Toggle;
+use adio_core::hints::{FlushPolicy, Toggle};
 use adio_core::{Result, log};
 
 use crate::flushing::copier::CopyOptions;
@@ -15,11 +15,13 @@ use crate::flushing::watched::WatchedFile;
 use crate::journal::stamp;
 use crate::keeping::eviction::evict_oldest;
 use crate::keeping::sealing::{Sighting, seal};
+use crate::marking::holding;
 use crate::node::{Applicant, NodeCache};
 use crate::root::Root;
 use crate::storage::folder::{Folder, new_cache_name};
 use crate::storage::limits;
 use crate::table::{Departure, Fate, FileKey};
+use crate::{advice, exiting};
 
 /// This process's members.
 static MEMBERS: AtomicUsize = AtomicUsize::new(0);
@@ -64,7 +66,9 @@ impl Member {
         }
         let global = WatchedFile::new(global.clone());
         let (threads, sieves) = (hints.adio_cache_threads.0 as usize, hints.romio_ds_write != Toggle::Disable);
-        let flusher = Flusher::new(Arc::new(node), global.clone(), CopyOptions { threads, sieves });
+        let is_manual = hints.adio_cache_flush == FlushPolicy::Manual;
+        let flusher = Flusher::new(Arc::new(node), global.clone(), CopyOptions { threads, sieves }, is_manual);
+        exiting::arm();
         monitor.add(&flusher);
         MEMBERS.fetch_add(1, SeqCst);
         Ok(Self { flusher, global, monitor, root: root.clone() })
@@ -74,6 +78,8 @@ impl Member {
     pub fn leave(self, drained: Result<()>) -> (Result<()>, Option<Unsealed>) {
         let (flusher, node) = (&self.flusher, &*self.flusher.node);
         let mut outcome = flusher.report(drained);
+        // The others on this node may stay for long. The last of them reports a failure.
+        let _ = holding::clear(node);
         self.monitor.remove(flusher);
         let is_last = loop {
             let writer = flusher.stop();
@@ -107,6 +113,7 @@ impl Member {
         if slot.is_dirty() && node.watch.is_deleted() {
             let path = node.header.path.display();
             log::warn(format_args!("{path}: dropping cached data, since the file has been deleted"));
+            let _ = node.marks.retire(node.header.token, 0);
             remove(node);
             return (Ok(()), None);
         }
@@ -114,9 +121,17 @@ impl Member {
             // The job has made its last change to the global file.
             node.renew_lease();
             node.settle();
-            node.journal.lock().release();
-            node.table.conclude(node.index, Fate::Orphaned);
-            return (outcome, None);
+            let _ = node.marks.leave(node.header.token, u64::MAX);
+            if slot.failing.get() == 0 {
+                let (path, command) = (node.header.path.display(), advice::command("flush", &node.dir.folder.root));
+                log::print(format_args!("{path}: data stays cached on {} until you run {command}", advice::host()));
+            }
+            return (outcome, orphan(node));
+        }
+        if let Err(cause) = holding::clear(node) {
+            let (path, command) = (node.header.path.display(), advice::command("flush", &node.dir.folder.root));
+            log::warn(format_args!("{path}: all is flushed, but cannot remove the mark: {cause}; run {command}"));
+            return (outcome, orphan(node));
         }
         let keeps = outcome.is_ok() && slot.keeps.get() && slot.freed.get() < slot.head.get() && !slot.broken.get();
         if let Some(Ok(closed)) = keeps.then(|| Sighting::of(&node.watch)) {
@@ -149,6 +164,13 @@ impl Unsealed {
             }
         }
     }
+}
+
+/// Leaves a cache to recovery.
+fn orphan(node: &NodeCache) -> Option<Unsealed> {
+    node.journal.lock().release();
+    node.table.conclude(node.index, Fate::Orphaned);
+    None
 }
 
 /// Removes a cache that holds nothing of value.

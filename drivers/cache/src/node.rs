@@ -10,10 +10,11 @@ use adio_core::stats::Recorder;
 use adio_core::{Error, ErrorKind, Result};
 
 use crate::advice;
-use crate::journal::format::{Header, JournalKind, JournalState, RECORD_BYTES, Record, slot_at};
+use crate::journal::format::{Header, JournalKind, JournalState, RECORD_BYTES, Record, VACANT, slot_at};
 use crate::journal::pattern::cut;
 use crate::journal::{lease, stamp};
-use crate::storage::folder::{CacheDir, Folder, JournalFile};
+use crate::marking::site::MarkSite;
+use crate::storage::folder::{CacheDir, Folder, JournalFile, token_of};
 use crate::storage::limits;
 use crate::storage::local_file::FaultHook;
 use crate::storage::logs::Logs;
@@ -24,6 +25,8 @@ use crate::table::slot::CacheSlot;
 
 /// The most records that wait for their flush.
 const MOST_PENDING: u64 = 1 << 16;
+/// So many slots of the ring are called vacant at a time. No ring has fewer.
+const SLOTS_A_PAGE: u64 = 64;
 
 /// The open that asks for a cache.
 pub struct Applicant<'a> {
@@ -43,6 +46,7 @@ pub struct NodeCache {
     pub header: Header,
     pub logs: Arc<Logs>,
     pub watch: Arc<FileWatch>,
+    pub marks: MarkSite,
     pub stats: Recorder,
     /// The limit on the size of this process's files.
     pub longest_log: u64,
@@ -59,8 +63,8 @@ impl NodeCache {
         }?;
         drop(held);
         let (logs, watch, stats) = (Logs::of(&dir), applicant.watch.clone(), applicant.options.stats.clone());
-        let longest_log = limits::longest_file();
-        Ok(Self { table: table.clone(), index, dir, journal, header, logs, watch, stats, longest_log })
+        let (longest_log, marks) = (limits::longest_file(), MarkSite::new(watch.clone()));
+        Ok(Self { table: table.clone(), index, dir, journal, header, logs, watch, marks, stats, longest_log })
     }
 
     pub fn slot(&self) -> &CacheSlot {
@@ -82,7 +86,7 @@ impl NodeCache {
         }
     }
 
-    fn close_records(&self, end: u64) {
+    pub fn close_records(&self, end: u64) {
         if self.slot().closed.get() < end {
             let _held = self.slot().lock.hold();
             self.slot().closed.raise_to(end);
@@ -102,7 +106,16 @@ impl NodeCache {
     /// Puts consecutive `records` in the ring.
     pub fn write_ring(&self, _: &Held<'_>, records: &[Record]) -> io::Result<()> {
         let (first, blocks) = (records[0].sequence, records.iter().map(|record| record.encode()).collect::<Vec<_>>());
-        let mut laps = self.laps(first..first + records.len() as u64);
+        let (end, prepared) = (first + records.len() as u64, self.slot().prepared.get());
+        // First, so that a vacant slot follows the last record at any moment.
+        if (prepared..self.header.capacity).contains(&end) {
+            let next = (end + 1).next_multiple_of(SLOTS_A_PAGE).min(self.header.capacity);
+            self.journal
+                .0
+                .write_at(slot_at(prepared, self.header.capacity), &VACANT.repeat((next - prepared) as usize))?;
+            self.slot().prepared.set(next);
+        }
+        let mut laps = self.laps(first..end);
         laps.try_for_each(|(position, part)| self.journal.0.write_at(position, &blocks.as_flattened()[part]))
     }
 
@@ -130,16 +143,25 @@ impl NodeCache {
 
     /// `state` for a time in which the global file may change anywhere.
     pub fn leased(&self, state: JournalState) -> JournalState {
-        JournalState {
-            frontier: JournalState::NO_FRONTIER,
-            ..lease::renewed(state, self.header.nodes).unwrap_or(state)
-        }
+        JournalState { frontier: JournalState::NO_FRONTIER, ..self.renewed(state).unwrap_or(state) }
+    }
+
+    fn renewed(&self, state: JournalState) -> Option<JournalState> {
+        lease::renewed(state, self.header.nodes, self.slot().server_time(), self.slot().flush_age())
+    }
+
+    /// Keeps the lease from running out under a write that takes long, or one of another node.
+    pub fn prolong_lease(&self) {
+        let slot = self.slot();
+        let is_changing = |state: &JournalState| state.lease != 0 && (slot.is_flushing.get() || slot.passing.get() > 0);
+        let prolonged = |state| (self.header.nodes > 1 || is_changing(&state)).then(|| self.renewed(state))?;
+        let _ = self.update(&slot.lock.hold(), prolonged);
     }
 
     /// Tells recovery that the job is about to change the global file.
     pub fn renew_lease(&self) {
         // Without the lease recovery asks for `--force`: that is no reason to hold data back.
-        let _ = self.update(&self.slot().lock.hold(), |state| lease::renewed(state, self.header.nodes));
+        let _ = self.update(&self.slot().lock.hold(), |state| self.renewed(state));
     }
 
     /// Trades the lease for an exact stamp, if nothing else can be changing the global file. No flush is under way.
@@ -191,9 +213,12 @@ fn create(slot: &CacheSlot, limit: u64, applicant: &Applicant<'_>) -> io::Result
     let header = Header {
         kind: JournalKind::Pending,
         // A journal takes about a sixteenth of a small cache's space.
-        capacity: (limit / 1024).clamp(64, MOST_PENDING),
+        capacity: (limit / 1024).clamp(SLOTS_A_PAGE, MOST_PENDING),
         nodes: applicant.options.place.nodes as u64,
         created: stamp::now(),
+        token: token_of(&slot.name()),
+        copied: 0,
+        boot: stamp::boot(),
         driver: applicant.driver.to_owned(),
         path: applicant.watch.path.clone(),
     };
@@ -201,11 +226,13 @@ fn create(slot: &CacheSlot, limit: u64, applicant: &Applicant<'_>) -> io::Result
     let state = JournalState::at_rest(0, stamp::Stamp::of(&applicant.watch.found));
     let mut front = header.encode().ok_or(io::ErrorKind::InvalidFilename)?;
     front.extend(state.encode());
+    front.extend(VACANT.repeat(SLOTS_A_PAGE as usize));
     let dir = Folder::create_cache(applicant.root, &slot.name(), applicant.faults)?;
     let journal = dir.create_journal().inspect_err(|_| drop(dir.remove(None)))?;
     let started = share(&journal).and_then(|()| journal.0.write_at(0, &front));
     started.and_then(|()| journal.0.resize(header.journal_len())).inspect_err(|_| drop(dir.remove(Some(&journal))))?;
     slot.state.set(state.to_words());
+    slot.prepared.set(SLOTS_A_PAGE);
     slot.limit.set(limit);
     Ok((dir, journal, header))
 }

@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
+use crate::flushing::flusher::Flusher;
 use crate::flushing::monitor::Monitor;
 use crate::storage::folder::Folder;
 use crate::storage::local_file::FaultHook;
@@ -53,6 +54,12 @@ impl Root {
             Some(running) => Ok(running.clone()),
             None => Ok(monitor.insert(Arc::new(Monitor::start(self.table.clone())?)).clone()),
         }
+    }
+
+    /// Those of all this process's members.
+    pub fn flushers() -> Vec<Arc<Flusher>> {
+        let roots: Vec<_> = OPEN.lock().values().filter_map(Weak::upgrade).collect();
+        roots.iter().filter_map(|root| root.monitor.lock().clone()).flat_map(|monitor| monitor.flushers()).collect()
     }
 
     /// Keeps the table open between files, if building it takes long.

@@ -4,7 +4,7 @@ use std::sync::Barrier;
 use std::{fs, thread};
 
 use adio_core::ErrorKind;
-use adio_engine::datatype::{MAX_NESTING, Retained};
+use adio_engine::datatype::{MAX_NESTING, Referenced};
 use adio_engine::ffi::{self, MPI_Aint};
 
 use super::host::{Type, encoded, runs};
@@ -96,7 +96,7 @@ fn decoding_leaks_neither_handles_nor_memory() {
             let inner = Type::vector(3, 1, 2, ffi::INT);
             let outer = Type::record(&[(0, inner.raw), (64, ffi::DOUBLE), (80, inner.raw)]);
             assert_eq!(outer.shape().unwrap().layout.size(), 32);
-            let retained = unsafe { Retained::new(outer.raw) }.unwrap();
+            let retained = unsafe { Referenced::new(outer.raw) }.unwrap();
             drop((inner, outer));
             let copy = Type::derived(|new| {
                 unsafe { new.write(retained.duplicate().unwrap()) };
@@ -146,7 +146,7 @@ fn null_types_and_overflowing_counts_are_errors() {
         for null in [ffi::DATATYPE_NULL, unsafe { std::mem::zeroed() }] {
             assert_eq!(Type::predefined(null).shape().unwrap_err().kind(), ErrorKind::Datatype);
             assert_eq!(Type::predefined(null).shape_in("external32").unwrap_err().kind(), ErrorKind::Datatype);
-            assert_eq!(unsafe { Retained::new(null) }.unwrap_err().kind(), ErrorKind::Datatype);
+            assert_eq!(unsafe { Referenced::new(null) }.unwrap_err().kind(), ErrorKind::Datatype);
         }
         let too_many = unsafe { Type::predefined(ffi::DOUBLE).converter("external32", &0.0, 1 << 61) };
         assert!(too_many.is_err_and(|error| error.cause().contains("overflow")));

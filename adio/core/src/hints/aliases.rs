@@ -27,6 +27,7 @@ pub(super) fn resolve<'a>(key: &'a str, value: &'a str) -> (&'a str, &'a str) {
         ("e10_cache_threads", _) => ("adio_cache_threads", value),
         ("e10_cache_flush_flag", _) if is("flush_immediate") => ("adio_cache_flush", "immediate"),
         ("e10_cache_flush_flag", _) if is("flush_onclose") => ("adio_cache_flush", "onclose"),
+        ("e10_cache_flush_flag", _) if is("flush_none") => ("adio_cache_flush", "manual"),
         ("e10_cache_flush_flag", _) => ("adio_cache_flush", value),
         ("e10_cache_discard_flag", Some(discard)) => ("adio_cache_keep", if discard { "false" } else { "true" }),
         ("e10_cache_discard_flag", None) => ("adio_cache_keep", value),

@@ -16,8 +16,8 @@ pub use paths::expand_variables;
 pub use sources::{Sources, VARIABLE_PREFIX};
 pub use table::{Hint, Hints, Scope, TABLE};
 pub use value::{
-    CacheMode, ClientCache, ClosePolicy, Count, FlushPolicy, HostList, Permissions, PrefetchPolicy, Size, SyncPolicy,
-    Toggle, parse_size, show_size,
+    CacheMode, ClientCache, ClosePolicy, Count, FlushPolicy, HostList, Permissions, PrefetchPolicy, RecoveryPolicy,
+    Size, SyncPolicy, Toggle, parse_size, show_size,
 };
 
 pub use crate::switch::parse_switch;

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::value::{
-    CacheMode, ClientCache, ClosePolicy, Count, FlushPolicy, HostList, Permissions, PrefetchPolicy, Size, SyncPolicy,
-    Toggle, Value,
+    CacheMode, ClientCache, ClosePolicy, Count, FlushPolicy, HostList, Permissions, PrefetchPolicy, RecoveryPolicy,
+    Size, SyncPolicy, Toggle, Value,
 };
 use crate::MIB;
 
@@ -69,12 +69,16 @@ hints! {
     Open adio_cache_path: Option<String> = None,
     /// The most that a node's cache holds, over all its files. By default half of the free space.
     Open adio_cache_size: Option<Size<4096, { 1 << 62 }>> = None,
-    /// When flushing starts: `immediate` or `onclose`.
+    /// When flushing starts: `immediate`, `onclose`, or `manual` to leave it to `adio cache flush`.
     Open adio_cache_flush: FlushPolicy = FlushPolicy::Immediate,
     /// Whether close waits for the flush: `wait` or `deferred`.
     Open adio_cache_close: ClosePolicy = ClosePolicy::Wait,
     /// Where `MPI_File_sync` makes cached data durable: in the `global` file, or in the nodes' `local` caches.
     Open adio_cache_sync: SyncPolicy = SyncPolicy::Global,
+    /// On how many nodes data lies that is still cached when close returns: 1 or 2.
+    Open adio_cache_copies: Count<1, 2> = Count(1),
+    /// What an open does about a file that lacks cached data: `automatic`, `refuse` or `ignore`.
+    Open adio_cache_recover: RecoveryPolicy = RecoveryPolicy::Automatic,
     /// Keep flushed data on the node, for a restart's reads.
     Open adio_cache_keep: bool = false,
     /// Reading ahead into the cache: `automatic` for small reads in step, `all` for the whole file, or `disable`.

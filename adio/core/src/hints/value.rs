@@ -203,6 +203,20 @@ choice! {
         Immediate = "immediate",
         /// When something needs it there.
         OnClose = "onclose",
+        /// The same, and a close does not: `adio cache flush` does it after the job.
+        Manual = "manual",
+    }
+}
+
+choice! {
+    /// What an open does about a file that lacks cached data.
+    RecoveryPolicy {
+        /// It recovers what its own nodes hold. Reads fail while any is missing.
+        Automatic = "automatic",
+        /// It fails.
+        Refuse = "refuse",
+        /// It warns, and takes the file as it is.
+        Ignore = "ignore",
     }
 }
 

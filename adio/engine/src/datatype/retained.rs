@@ -23,6 +23,11 @@ impl Retained {
     pub fn raw(&self) -> MPI_Datatype {
         self.0.handle().raw()
     }
+
+    /// A predefined type itself, or a committed copy for the caller to free.
+    pub fn duplicate(&self) -> Result<MPI_Datatype> {
+        self.0.handle().duplicate().map(Owned::into_raw)
+    }
 }
 
 /// The same for a type that is seldom needed again, and may be large: it is copied only then.

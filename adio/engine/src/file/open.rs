@@ -152,7 +152,7 @@ impl<'a> CollectiveOpen<'a> {
             survey.measure(self.comm, &*file);
         }
         let capabilities = survey.in_effect(hints, is_driver_asked_for, sharing.place.nodes);
-        Ok(Unlayered { file, capabilities, stripes: survey.stripes, sharing })
+        Ok(Unlayered { file, capabilities, stripes: survey.stripes, sharing, is_new: self.has_created })
     }
 
     fn open_and_survey(&mut self, hints: &Hints) -> Result<(Arc<dyn Handle>, Survey)> {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use adio_core::access::Access;
 use adio_core::driver::PendingWrites;
-use adio_core::hints::{ClosePolicy, Hints};
+use adio_core::hints::{ClosePolicy, FlushPolicy, Hints};
 use adio_core::layout::{Footprint, Layout};
 use adio_core::memory::Buffer;
 use adio_core::route::REMOTE_CALL;
@@ -29,6 +29,9 @@ impl Storage {
     /// if it fails.
     pub(super) fn flush_together(&self, is_closing: bool) -> Result<()> {
         let Some((plan, hints)) = &self.past_cache else { return Ok(()) };
+        if is_closing && hints.adio_cache_flush == FlushPolicy::Manual {
+            return Ok(());
+        }
         let defers = is_closing && hints.adio_cache_close == ClosePolicy::Deferred;
         let short_run = if defers { SHORT_DEFERRED_RUN } else { REMOTE_CALL };
         // An older write past the cache must not land on top of what another node's aggregator writes.

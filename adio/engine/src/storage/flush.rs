@@ -75,6 +75,9 @@ impl Storage {
         if self.place.is_first() || (on_every_node && self.place.node_rank == 0) {
             self.note_transfer(Direction::Write, ANYWHERE);
             changed = catch_panic(|| self.refresh().and_then(|()| change(&*self.store)));
+            if changed.is_ok() && may_cut && self.missing.is_some() && self.store.size().is_ok_and(|size| size == 0) {
+                changed = self.heed_missing(Direction::Write);
+            }
         }
         self.publish_everywhere(changed)?;
         // At once, since a client that still believed in the old size could write it back.
@@ -86,7 +89,8 @@ impl Storage {
         let drained = if self.is_outlived() { self.drain() } else { Ok(()) };
         self.withdraw_from_other_opens();
         self.await_writers();
-        drained.and(self.flush_together(true))
+        let flushed = drained.and(self.flush_together(true));
+        if self.copies_at_close && !self.copy_to_partners() { flushed.and(self.drain()) } else { flushed }
     }
 
     pub(crate) fn close(&self) -> Result<()> {

@@ -7,9 +7,11 @@
 mod client;
 mod collective_flush;
 mod flush;
+mod missing;
 mod open;
 mod other_opens;
 mod owners;
+mod partner;
 mod state;
 mod transfers;
 mod visibility;

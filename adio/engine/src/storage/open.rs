@@ -5,13 +5,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use adio_core::driver::{Capabilities, Driver, Facts, Handle, OpenOptions, ReadCache, Stripes};
-use adio_core::hints::{CacheMode, ClientCache, ClosePolicy, Hints, PrefetchPolicy, SyncPolicy, Toggle};
+use adio_core::hints::{CacheMode, ClientCache, ClosePolicy, FlushPolicy, Hints, PrefetchPolicy, SyncPolicy, Toggle};
 use adio_core::route::Placement;
 use adio_core::{Error, Result, catch_panic, log};
 
 use adio_twophase::Plan;
 
 use super::client::Client;
+use super::missing::{Inquiry, Missing};
 use super::other_opens::has_writer;
 use super::owners::Owners;
 use super::state::Storage;
@@ -29,6 +30,9 @@ pub(crate) fn settle_hints(hints: &mut Hints, comm: &FileComm, name: &Path, fact
     }
     if must_end_at_close {
         hints.adio_cache_close = ClosePolicy::Wait;
+        if hints.adio_cache_flush == FlushPolicy::Manual {
+            hints.adio_cache_flush = FlushPolicy::OnClose;
+        }
     }
     if hints.adio_cache != CacheMode::Disable && has_writer(facts) {
         log::note(format_args!("{}: no cache for this open, since an earlier one may write", name.display()));
@@ -49,6 +53,8 @@ pub(crate) struct Unlayered {
     pub(crate) capabilities: Capabilities,
     pub(crate) stripes: Option<Stripes>,
     pub(crate) sharing: Sharing,
+    /// This rank has created it.
+    pub(crate) is_new: bool,
 }
 
 impl Unlayered {
@@ -67,19 +73,24 @@ impl Unlayered {
         opened: &mut Option<Arc<dyn Handle>>,
     ) -> Result<Storage> {
         let options = OpenOptions { place: self.sharing.place, ..options };
+        let inquiry = Inquiry { comm, driver, file: &*self.file, name, hints: options.hints, sharing: &self.sharing };
+        // An open that is still caching has dealt with all marks but those of its own nodes.
+        let knows = |other: &Arc<Storage>| other.is_cached() && other.missing.as_ref().is_none_or(Missing::is_settled);
+        let is_marked = inquiry.is_needed(self.is_new) && !Storage::opens_of(self.file.facts()).iter().any(knows);
         let store = catch_panic(|| driver.layer(self.file.clone(), name, &options, self.capabilities));
         store.iter().for_each(|store| *opened = Some(store.clone()));
         let has_cache = store.as_ref().is_ok_and(|store| store.cache().is_some());
         let own = store.as_ref().map_or(self.capabilities, |store| store.capabilities());
         let has_kept = store.as_ref().is_ok_and(|store| store.read_cache().is_some_and(ReadCache::has_kept_data));
-        let mine = [has_cache, !has_cache, has_kept, !own.mappable, !own.cheap_calls].map(u64::from);
+        let mine = [has_cache, !has_cache, has_kept, !own.mappable, !own.cheap_calls, is_marked].map(u64::from);
         let outcome = store.as_ref().map(drop).map_err(Error::clone);
-        let [is_cached, lacks_a_cache, is_kept, is_unmappable, has_dear_calls] =
+        let [is_cached, lacks_a_cache, is_kept, is_unmappable, has_dear_calls, is_marked] =
             comm.together(|group| group.agree(outcome, mine))?.map(|any| any != 0);
 
         let (store, mut capabilities) = (store?, self.capabilities);
         (capabilities.mappable, capabilities.cheap_calls) = (!is_unmappable, !has_dear_calls);
         let global = store.cache().map_or_else(|| store.clone(), |cache| cache.global());
+        let missing = if is_marked { inquiry.run(&*global)? } else { None };
         let shared_refreshes = self.sharing.is_one_file.then(|| comm.clone());
         let plan_placement = match options.hints.adio_cache {
             _ if !is_cached && (options.write || !is_kept) => Placement::Uncached,
@@ -105,6 +116,8 @@ impl Unlayered {
             lacks_a_cache,
             owners: None,
             past_cache: None,
+            missing,
+            copies_at_close: false,
             syncs_locally: false,
             has_written_past: false.into(),
             owes_publish: false.into(),
@@ -122,6 +135,9 @@ impl Storage {
         if self.placement == Placement::ByWriter && self.is_one_file && hints.collective_buffering {
             self.past_cache = Some((Plan { placement: Placement::Uncached, ..plan.clone() }, hints.clone()));
         }
+        let outlasts_close =
+            hints.adio_cache_close == ClosePolicy::Deferred || hints.adio_cache_flush == FlushPolicy::Manual;
+        self.copies_at_close = self.is_cached() && outlasts_close && hints.adio_cache_copies.0 > 1;
         let sees_unflushed = matches!(self.placement, Placement::OneNode | Placement::ByOwner);
         self.syncs_locally = hints.adio_cache_sync == SyncPolicy::Local && sees_unflushed && !self.lacks_a_cache;
         // A later refresh would outdate what has been fetched. One that fails here fails again at the first read.
@@ -154,9 +170,10 @@ impl Storage {
         if let Some(cache) = self.store.cache().filter(|_| !(every_node && self.lacks_a_cache)) {
             return cache.describe(hints);
         }
-        let Hints { adio_cache, adio_cache_flush, adio_cache_close, adio_cache_keep, .. } = Hints::default();
+        let Hints { adio_cache, adio_cache_copies, adio_cache_flush, adio_cache_close, adio_cache_keep, .. } =
+            Hints::default();
         hints.adio_cache = if fetches && !self.is_writable { hints.adio_cache } else { adio_cache };
-        hints.adio_cache_flush = adio_cache_flush;
+        (hints.adio_cache_flush, hints.adio_cache_copies) = (adio_cache_flush, adio_cache_copies);
         (hints.adio_cache_close, hints.adio_cache_keep) = (adio_cache_close, adio_cache_keep);
     }
 }

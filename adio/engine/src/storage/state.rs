@@ -12,6 +12,7 @@ use adio_twophase::Plan;
 use parking_lot::{Mutex, RwLock};
 
 use super::client::Client;
+use super::missing::Missing;
 use super::owners::Owners;
 use crate::comm::CommLease;
 use crate::request::Requests;
@@ -47,6 +48,10 @@ pub(crate) struct Storage {
     /// Where each node caches its own ranks' writes to one file: the way for all to write to the global file together.
     pub(super) past_cache: Option<(Plan, Arc<Hints>)>,
     pub(super) syncs_locally: bool,
+    /// Whether a close may leave data cached only on two nodes.
+    pub(super) copies_at_close: bool,
+    /// Data that the file lacked when it was opened.
+    pub(super) missing: Option<Missing>,
     /// Whether this rank has written to the global file, past the owners, since the last sync.
     pub(super) has_written_past: AtomicBool,
     /// Whether the ranks have each written their own part of a collective write since the last change of view.

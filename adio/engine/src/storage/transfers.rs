@@ -20,9 +20,23 @@ use crate::exchange::CachingClient;
 impl Storage {
     /// Before any access to `bounds`.
     pub(crate) fn before_access(&self, direction: Direction, bounds: Range<u64>, is_atomic: bool) -> Result<()> {
+        if !bounds.is_empty() {
+            self.heed_missing(direction)?;
+        }
         // What a read finds in a hole depends on later bytes too.
         let end = if direction == Direction::Read && !bounds.is_empty() { u64::MAX } else { bounds.end };
         self.await_other_opens(bounds.start..end, is_atomic)
+    }
+
+    /// A read fails while the file lacks data, and a write gives that up.
+    pub(super) fn heed_missing(&self, direction: Direction) -> Result<()> {
+        match &self.missing {
+            Some(missing) => missing.before(direction, || {
+                self.note_stale();
+                self.global.refresh(ANYWHERE)
+            }),
+            None => Ok(()),
+        }
     }
 
     /// The store for an access that stays on this node.

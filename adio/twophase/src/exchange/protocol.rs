@@ -63,6 +63,8 @@ pub enum Tag {
     Data,
     /// Some rank cannot go on.
     Abort,
+    /// Not of an exchange: a cache's pending writes, for their second copy.
+    Partner,
 }
 
 impl Tag {

@@ -4,6 +4,7 @@ mod completion;
 mod fortran;
 mod handlers;
 mod manipulation;
+mod renaming;
 mod representation;
 mod startup;
 mod transfer;

@@ -16,6 +16,7 @@ use super::pending::Pending;
 use super::watched::WatchedFile;
 use crate::journal::format::{JournalState, Record};
 use crate::journal::lease;
+use crate::marking::holding;
 use crate::node::NodeCache;
 
 const LARGEST_BATCH: u64 = 32 * MIB;
@@ -41,7 +42,11 @@ impl BatchWriter {
     pub fn new(node: Arc<NodeCache>, global: Arc<WatchedFile>, options: CopyOptions) -> Self {
         let leaseholder = node.clone();
         let observer = Box::new(move |bytes| {
+            if leaseholder.slot().is_overtaken.get() {
+                return false;
+            }
             leaseholder.renew_lease();
+            leaseholder.slot().flush_writes.increment();
             // The nodes would do in a moment what takes very many calls here. But a broken cache must be emptied now.
             bytes >= REMOTE_CALL || leaseholder.slot().broken.get() || !leaseholder.slot().awaits_joint_flush()
         });
@@ -58,6 +63,7 @@ impl BatchWriter {
         node.renew_lease();
         if flush(&mut pending) && pending.is_exhausted() && !batch.is_empty() {
             slot.stalled.set(false);
+            slot.failing.set(0);
             node.stats.count(Event::FlushedByte, pending.bytes);
             self.retire(batch)?;
         }
@@ -70,8 +76,13 @@ impl BatchWriter {
         if slot.owes_space() {
             self.free_space();
         } else if let Some(goal) = slot.flush_goal() {
+            // Others take a holder that keeps failing for dead.
+            if slot.failing.get() > 0 {
+                let _ = holding::renew(&self.node);
+            }
             self.node.settle();
             self.retire(self.flush(slot.tail.get()..goal)?)?;
+            slot.failing.set(0);
         }
         if slot.is_dirty() && !slot.has_work() {
             self.node.settle();
@@ -95,7 +106,7 @@ impl BatchWriter {
             if node.dir.remove(Some(&node.journal)).is_err() {
                 // Recovery will refuse the journal if the file changes after its lease.
                 let state = node.state(&slot.lock.hold());
-                std::thread::sleep(lease::remainder(&state));
+                std::thread::sleep(lease::remainder(&state, slot.server_time()));
             }
         }
         // In this order, a death in between frees no record that is still pending.
@@ -112,6 +123,9 @@ impl BatchWriter {
         let _flushing = stats.span(Phase::Flush);
         let failures = self.global.failures();
         let copied = self.copier.copy(index)?;
+        if self.node.slot().is_overtaken.get() {
+            return Err(holding::overtaken());
+        }
         if syncs_every_batch(&*self.global) || self.node.slot().is_durable.get() {
             self.global.sync_since(failures).map_err(briefly)?;
         }

@@ -10,12 +10,14 @@ use std::time::{Duration, Instant};
 use adio_core::driver::PendingWrites;
 use adio_core::stats::Phase;
 use adio_core::sync::{Completer, Ticket, WorkQueue};
-use adio_core::{Result, catch_panic};
+use adio_core::{Error, ErrorKind, Result, catch_panic, log};
 use parking_lot::{Mutex, RwLock};
 
 use super::batch::BatchWriter;
 use super::copier::CopyOptions;
 use super::watched::WatchedFile;
+use crate::journal::stamp;
+use crate::marking::holding;
 use crate::node::NodeCache;
 use crate::table::cells::Counter;
 use crate::table::slot::{FlushRequest, RECHECK};
@@ -26,22 +28,27 @@ const FILES_AT_ONCE: usize = 8;
 const TURN: Duration = Duration::from_millis(20);
 
 static WORKERS: LazyLock<WorkQueue> = LazyLock::new(|| WorkQueue::new(FILES_AT_ONCE));
+/// Apart from the flushes, whose long writes would make a living holder look dead.
+static RENEWERS: LazyLock<WorkQueue> = LazyLock::new(|| WorkQueue::new(2));
 
 pub struct Flusher {
     pub node: Arc<NodeCache>,
+    /// Nothing is to be flushed at the close, nor at the end of the process.
+    pub is_manual: bool,
     /// `None` once the member is leaving: its slot may pass to another cache.
     writer: RwLock<Option<BatchWriter>>,
     is_scheduled: AtomicBool,
     /// A step is due even if no record is wanted.
     is_called: AtomicBool,
+    is_renewing: AtomicBool,
     requests: Mutex<Vec<(FlushRequest, Completer)>>,
 }
 
 impl Flusher {
-    pub fn new(node: Arc<NodeCache>, global: Arc<WatchedFile>, options: CopyOptions) -> Arc<Self> {
+    pub fn new(node: Arc<NodeCache>, global: Arc<WatchedFile>, options: CopyOptions, is_manual: bool) -> Arc<Self> {
         let writer = RwLock::new(Some(BatchWriter::new(node.clone(), global, options)));
-        let [is_scheduled, is_called] = <[AtomicBool; 2]>::default();
-        Arc::new(Self { node, writer, is_scheduled, is_called, requests: Mutex::default() })
+        let [is_scheduled, is_called, is_renewing] = <[AtomicBool; 3]>::default();
+        Arc::new(Self { node, is_manual, writer, is_scheduled, is_called, is_renewing, requests: Mutex::default() })
     }
 
     /// Has a background thread take a step, and go on while there is work.
@@ -66,6 +73,64 @@ impl Flusher {
         self.requests.lock().push((request, completer));
         self.schedule();
         ticket
+    }
+
+    /// A ticket for the records below `goal` that outlasts failed flushes. It asks for none, unless [`hurried`](Self::hurry).
+    pub fn watch(self: &Arc<Self>, goal: u64) -> Ticket {
+        let (ticket, completer) = Ticket::new();
+        if self.while_member(|| self.requests.lock().push((FlushRequest::patient(goal), completer))).is_none() {
+            return Ticket::finished(Ok(0));
+        }
+        self.schedule();
+        ticket
+    }
+
+    /// Asks now for the flush that a [`watch`](Self::watch) is for. If it `is_last_chance`, a failure ends the watch.
+    pub fn hurry(self: &Arc<Self>, is_last_chance: bool) {
+        // A member with a request has not left, so the slot is still its own.
+        for (request, _) in self.requests.lock().iter_mut().filter(|(request, _)| request.is_patient()) {
+            let urgent = self.node.slot().request(request.goal);
+            *request = if is_last_chance { urgent } else { *request };
+        }
+        self.schedule();
+    }
+
+    /// Ends a watch whose flush nobody has asked for, with a failure, after a call of `forewarn`.
+    pub fn abandon(&self, forewarn: impl Fn()) {
+        let is_unasked = |request: &FlushRequest| request.is_patient() && self.node.slot().wanted.get() < request.goal;
+        let ended: Vec<_> = self.requests.lock().extract_if(.., |(request, _)| is_unasked(request)).collect();
+        for (_, completer) in ended {
+            forewarn();
+            completer.complete(Err(Error::new(ErrorKind::Io, "nobody has asked for the flush")));
+        }
+    }
+
+    /// Whether another process has decided a request of this one.
+    pub fn has_answers(&self) -> bool {
+        let slot = self.node.slot();
+        self.requests.lock().iter().any(|(request, _)| slot.verdict(*request, &slot.tail).is_some())
+    }
+
+    /// Does `work` on the slot, unless the member has begun to leave.
+    pub fn while_member<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        // It does not queue behind a leaver, who may be waiting for a long batch.
+        self.writer.read_recursive().as_ref().map(|_| work())
+    }
+
+    /// Has a background thread renew the mark, if that is due.
+    pub fn renew_mark(self: &Arc<Self>) {
+        if !self.is_renewing.load(SeqCst) && holding::claims_renewal(&self.node) {
+            self.is_renewing.store(true, SeqCst);
+            let flusher = self.clone();
+            RENEWERS.spawn(move || {
+                let renew = || catch_panic(|| Ok(holding::renew(&flusher.node)));
+                if let Some(Ok(Err(cause))) = flusher.while_member(renew) {
+                    log::note(format_args!("{}: cannot renew the mark: {cause}", flusher.node.header.path.display()));
+                }
+                flusher.is_renewing.store(false, SeqCst);
+                Ok(0)
+            });
+        }
     }
 
     /// Waits until the records below `goal` are in the global file.
@@ -97,7 +162,7 @@ impl Flusher {
             let seen = slot.progress.listen();
             match slot.verdict(request, counter) {
                 Some(is_met) => break is_met,
-                None if self.try_step() => {}
+                None if self.try_step(false) => {}
                 None => slot.progress.wait(seen, Some(RECHECK)),
             }
         };
@@ -109,10 +174,12 @@ impl Flusher {
         if is_met { Ok(()) } else { Err(self.node.stranded()) }
     }
 
-    /// Ends this member's flushing after its batch. The caller must drain first, which decides every request.
+    /// Ends this member's flushing after its batch. The caller must drain first, which decides every request but a watch.
     pub fn stop(&self) -> Option<BatchWriter> {
         let writer = self.writer.write().take();
         self.answer_requests();
+        let watches = std::mem::take(&mut *self.requests.lock());
+        watches.into_iter().for_each(|(_, completer)| completer.complete(Err(self.node.stranded())));
         writer
     }
 
@@ -150,7 +217,7 @@ impl Flusher {
         while is_due && began.elapsed() < TURN {
             self.is_called.store(false, SeqCst);
             let seen = slot.progress.listen();
-            let has_stepped = self.try_step();
+            let has_stepped = self.try_step(true);
             let is_awaited = self.answer_requests();
             if is_awaited && !has_stepped {
                 slot.progress.wait(seen, Some(TURN));
@@ -167,16 +234,21 @@ impl Flusher {
         }
     }
 
-    /// False if somebody else is flushing.
-    fn try_step(&self) -> bool {
+    /// False if somebody else is flushing. In the background, nobody may hear of a failure for a long time.
+    fn try_step(&self, is_in_background: bool) -> bool {
         let writer = self.writer.read();
         let Some(writer) = &*writer else { return false };
         let slot = self.node.slot();
         let Some(held) = (!slot.awaits_joint_flush()).then(|| slot.flush_lock.try_hold()).flatten() else {
             return false;
         };
+        slot.flush_began.set(stamp::now());
         slot.is_flushing.set(true);
         if let Err(error) = catch_panic(|| writer.step()) {
+            if is_in_background && slot.failing.get() == 0 && !self.node.watch.is_deleted() {
+                let (path, cause) = (self.node.header.path.display(), error.cause());
+                log::warn(format_args!("{path}: {cause}; the data stays cached, and is tried again"));
+            }
             slot.fail(&error);
         }
         slot.is_flushing.set(false);
@@ -185,9 +257,10 @@ impl Flusher {
         true
     }
 
-    /// Finishes the tickets that are decided, and returns whether any are left.
+    /// Finishes the tickets that are decided, and returns whether any that are left may be soon.
     fn answer_requests(&self) -> bool {
         let slot = self.node.slot();
+        let has_work = slot.has_work();
         let mut requests = self.requests.lock();
         let decided = requests.extract_if(.., |(request, _)| slot.verdict(*request, &slot.tail).is_some());
         let outcome = |request: FlushRequest| match slot.tail.get() >= request.goal {
@@ -198,7 +271,7 @@ impl Flusher {
             }
         };
         let answers: Vec<_> = decided.map(|(request, completer)| (completer, outcome(request))).collect();
-        let any_left = !requests.is_empty();
+        let any_left = requests.iter().any(|(request, _)| has_work || !request.is_patient());
         drop(requests);
         answers.into_iter().for_each(|(completer, outcome)| completer.complete(outcome));
         any_left

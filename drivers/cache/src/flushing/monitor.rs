@@ -1,20 +1,25 @@
 //! The thread that does for a process's members what none of their own calls asks for.
 //!
-//! It starts the flushes that other processes want or whose time has come, takes over those of the dead, and renews leases.
+//! It starts the flushes that other processes want or whose time has come, takes over those of the dead, tries
+//! failed ones again, and renews leases and marks.
 
 use std::collections::HashMap;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, ThreadId};
+use std::time::Duration;
 
 use adio_core::sync::{Ticket, WorkQueue};
 use parking_lot::Mutex;
 
 use super::flusher::Flusher;
 use super::ripening;
-use crate::journal::lease;
+use crate::marking::mark;
 use crate::table::CacheTable;
+
+/// How often it looks at caches that have nothing pending.
+const IDLE_NAP: Duration = Duration::from_secs(1);
 
 pub struct Monitor {
     duties: Arc<Duties>,
@@ -48,6 +53,10 @@ impl Monitor {
         self.duties.flushers.lock().insert(Arc::as_ptr(flusher).addr(), flusher.clone());
     }
 
+    pub fn flushers(&self) -> Vec<Arc<Flusher>> {
+        self.duties.flushers.lock().values().cloned().collect()
+    }
+
     /// Once this returns, the monitor changes nothing in the flusher's slot.
     pub fn remove(&self, flusher: &Arc<Flusher>) {
         self.duties.flushers.lock().remove(&Arc::as_ptr(flusher).addr());
@@ -62,14 +71,21 @@ impl Duties {
             if self.must_stop.load(SeqCst) {
                 return;
             }
-            let (mut due, mut nap) = (Vec::new(), lease::RENEWAL);
+            let (mut due, mut nap) = (Vec::new(), IDLE_NAP);
             for flusher in self.flushers.lock().values() {
                 let (node, slot) = (&flusher.node, flusher.node.slot());
-                if node.header.nodes > 1 && slot.is_dirty() {
-                    node.renew_lease();
+                if slot.is_dirty() {
+                    node.prolong_lease();
+                }
+                if slot.has_mark.get() {
+                    nap = nap.min(mark::period(1) / 2);
+                    flusher.renew_mark();
+                }
+                if slot.end_pause() {
+                    events.notify();
                 }
                 nap = ripening::ripen(slot).map_or(nap, |rest| rest.min(nap));
-                due.extend(slot.has_work().then(|| flusher.clone()));
+                due.extend((slot.has_work() || flusher.has_answers()).then(|| flusher.clone()));
             }
             due.into_iter().for_each(|flusher| flusher.schedule());
             events.wait(seen, Some(nap));

@@ -12,15 +12,18 @@ use super::pattern::Pattern;
 use super::stamp::Stamp;
 
 const MAGIC: &[u8; 8] = b"ADIOJRNL";
-/// A journal of version 1 is one of version 2 whose records have one run each.
-pub const VERSION: u64 = 2;
+/// In version 1 each record has one run. Before version 3 there is no token, and unused slots are zeros.
+pub const VERSION: u64 = 3;
 
 const HEADER_BYTES: usize = 8064;
-const HEADER_WORDS: usize = 8;
+const HEADER_WORDS: usize = 11;
 const STATE_BYTES: usize = 128;
 pub const RECORD_BYTES: usize = 64;
 pub const STATE_AT: u64 = HEADER_BYTES as u64;
 pub const RING_AT: u64 = STATE_AT + STATE_BYTES as u64;
+
+/// What stands in the slots after the last record. Zeros there would look like a record that has been lost.
+pub const VACANT: [u8; RECORD_BYTES] = [0xFF; RECORD_BYTES];
 
 /// The most records in a ring.
 pub const MAX_CAPACITY: u64 = 1 << 18;
@@ -38,6 +41,8 @@ pub enum JournalKind {
     Pending = 0,
     /// Copies of what the global file holds.
     Kept = 1,
+    /// Copies of another node's pending writes.
+    Partner = 2,
 }
 
 /// The part of a journal that never changes.
@@ -50,6 +55,12 @@ pub struct Header {
     pub nodes: u64,
     /// Nanoseconds since 1970.
     pub created: u64,
+    /// That of the mark which vouches for the records, or 0 if times alone do.
+    pub token: u64,
+    /// For a partner copy: its original had the records below this number.
+    pub copied: u64,
+    /// The node's boot in which it was made, or 0.
+    pub boot: u64,
     pub driver: String,
     /// The global file.
     pub path: PathBuf,
@@ -73,22 +84,31 @@ impl Header {
             self.created,
             driver.len() as u64,
             path.len() as u64,
+            self.token,
+            self.copied,
+            self.boot,
         ];
         let names = [driver, path].concat();
         (8 * HEADER_WORDS + names.len() + 8 <= HEADER_BYTES).then(|| seal::<HEADER_BYTES>(&words, &names).to_vec())
     }
 
     fn decode(block: &[u8]) -> Option<Self> {
-        let ([_, _, kind, capacity, nodes, created, driver_len, path_len], names) = unseal(block)?;
+        let ([_, version, kind, capacity, nodes, created, driver_len, path_len], rest) = unseal(block)?;
+        let ([.., token, copied, boot], names) = if version < 3 { ([0; HEADER_WORDS], rest) } else { unseal(block)? };
         let (driver, rest) = names.split_at_checked(driver_len.try_into().ok()?)?;
         let path = PathBuf::from(OsStr::from_bytes(rest.get(..path_len.try_into().ok()?)?));
-        let kind = [JournalKind::Pending, JournalKind::Kept].into_iter().find(|&known| known as u64 == kind)?;
+        let kind = [JournalKind::Pending, JournalKind::Kept, JournalKind::Partner]
+            .into_iter()
+            .find(|&known| known as u64 == kind)?;
         let driver = str::from_utf8(driver).ok()?.to_owned();
         ((1..=MAX_CAPACITY).contains(&capacity) && path.is_absolute()).then_some(Self {
             kind,
             capacity,
             nodes,
             created,
+            token,
+            copied,
+            boot,
             driver,
             path,
         })
@@ -232,7 +252,11 @@ impl Journal {
             let slot = start..start + RECORD_BYTES as u64;
             let block = bytes.get(slot.start as usize..slot.end as usize);
             let is_first_lap = sequence < capacity;
-            if is_first_lap && block == Some(&[0; RECORD_BYTES]) {
+            let is_zero = block == Some(&[0; RECORD_BYTES]);
+            if is_first_lap && (is_zero || block == Some(&VACANT)) {
+                if is_zero && vacant.is_empty() && journal.header.token != 0 {
+                    damage.insert(slot.clone());
+                }
                 vacant.push(slot);
                 continue;
             }
@@ -245,10 +269,7 @@ impl Journal {
                 _ => damage.insert(slot),
             }
         }
-        // The ring gets its length after the header is written, and before the first record.
-        if bytes.len() as u64 > RING_AT || state != JournalState::at_rest(0, state.seen) {
-            journal.damage = damage.into_iter().collect();
-        }
+        journal.damage = damage.into_iter().collect();
         Ok(journal)
     }
 }

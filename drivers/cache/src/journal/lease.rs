@@ -2,30 +2,37 @@
 //!
 //! At rest the journal holds the file's exact stamp. Before the job changes the file it takes a lease: a time up to
 //! which a newer stamp is its own doing. A job on several nodes cannot know when the others write, so it keeps
-//! renewing the lease while it has pending data.
+//! renewing the lease while it has pending data, and shows it to them in its mark. Times are those of the server.
 
 use std::time::Duration;
 
 use super::format::JournalState;
-use super::stamp::{self, Stamp};
+use super::stamp::Stamp;
 
-/// How often a job on several nodes renews its lease.
-pub const RENEWAL: Duration = Duration::from_secs(1);
+/// The most by which a slow flush lengthens a lease.
+const LONGEST_EXTENSION: Duration = Duration::from_secs(60);
 
 /// One write has to land within the term. On several nodes it also covers the time that a job takes to die.
 fn term(nodes: u64) -> u64 {
     Duration::from_secs(if nodes > 1 { 5 } else { 1 }).as_nanos() as u64
 }
 
-/// The state for a change that starts now, or `None` if `state` covers it.
-pub fn renewed(state: JournalState, nodes: u64) -> Option<JournalState> {
-    let (now, term) = (stamp::now(), term(nodes));
-    (state.lease < now + term * 3 / 4).then_some(JournalState { lease: now + term, ..state })
+/// The state for a change that starts `now`, or `None` if `state` covers it. What a flush of some `age` has under way
+/// may take as long again to land.
+pub fn renewed(state: JournalState, nodes: u64, now: u64, age: Duration) -> Option<JournalState> {
+    let (start, term) = (now.saturating_add(age.min(LONGEST_EXTENSION).as_nanos() as u64), term(nodes));
+    (state.lease < start.saturating_add(term * 3 / 4))
+        .then_some(JournalState { lease: start.saturating_add(term), ..state })
+}
+
+/// The lease that a mark shows to other nodes `now`, with an `extension`.
+pub fn of_mark(now: u64, extension: Duration) -> u64 {
+    now.saturating_add(term(2) + extension.min(LONGEST_EXTENSION).as_nanos() as u64)
 }
 
 /// The time until every new stamp is sure to lie beyond the lease.
-pub fn remainder(state: &JournalState) -> Duration {
-    Duration::from_nanos(state.lease.saturating_sub(stamp::now())) + state.seen.granularity()
+pub fn remainder(state: &JournalState, now: u64) -> Duration {
+    Duration::from_nanos(state.lease.saturating_sub(now)) + state.seen.granularity()
 }
 
 /// What has become of a global file since its journal was last written.

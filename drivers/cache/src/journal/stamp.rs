@@ -9,6 +9,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use adio_core::posix::client;
 
 const SECOND: u64 = 1_000_000_000;
+/// What FUSE lists for an entry whose number it has not been told.
+const UNKNOWN_INODE: u64 = u32::MAX as u64;
 
 /// A file's identity and version. Times count nanoseconds since 1970. The device is left out: a network file system
 /// gets another number with each mount.
@@ -69,7 +71,8 @@ impl Stamp {
 }
 
 /// Where the file that was `seen` at `path` is now, if it was renamed within its folder, as checkpoints often are.
-pub fn new_name(path: &Path, seen: &Stamp) -> Option<PathBuf> {
+/// One with its inode number must prove that by its times, unless `is_known` says so.
+pub fn new_name(path: &Path, seen: &Stamp, is_known: impl Fn(&Path) -> bool) -> Option<PathBuf> {
     if Stamp::at(path).is_ok_and(|now| now.is_same_file(seen)) {
         return None;
     }
@@ -77,10 +80,12 @@ pub fn new_name(path: &Path, seen: &Stamp) -> Option<PathBuf> {
     let is_proven = |now: &Stamp| {
         (seen.born != 0 && now.born == seen.born) || (now.modified, now.size) == (seen.modified, seen.size)
     };
-    let is_it =
-        |path: &Path| path.is_file() && Stamp::at(path).is_ok_and(|now| now.is_same_file(seen) && is_proven(&now));
+    let is_it = |path: &Path| {
+        path.is_file() && Stamp::at(path).is_ok_and(|now| now.is_same_file(seen) && (is_proven(&now) || is_known(path)))
+    };
     let neighbours = path.parent()?.read_dir().ok()?.flatten();
-    neighbours.filter(|entry| entry.ino() == seen.inode).map(|entry| entry.path()).find(|path| is_it(path))
+    let candidates = neighbours.filter(|entry| [seen.inode, UNKNOWN_INODE].contains(&entry.ino()));
+    candidates.map(|entry| entry.path()).find(|path| is_it(path))
 }
 
 /// A descriptor that serves only to take stamps. It follows the file through a rename, and needs no permission.
@@ -91,6 +96,11 @@ pub fn watch(path: &Path) -> io::Result<File> {
 /// The time, as stamps count it.
 pub fn now() -> u64 {
     nanoseconds(SystemTime::now())
+}
+
+/// A number that changes when this node starts anew.
+pub fn boot() -> u64 {
+    std::fs::read("/proc/sys/kernel/random/boot_id").map_or(0, |id| crc32fast::hash(&id).into())
 }
 
 /// The inverse of [`now`].

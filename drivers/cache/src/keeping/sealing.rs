@@ -66,8 +66,13 @@ pub fn seal(node: &NodeCache, closed: Sighting) -> io::Result<()> {
     if records.is_empty() || Stamp::fresh(&global)? != seen {
         return Err(io::Error::other("the file has changed"));
     }
-    let header =
-        Header { kind: JournalKind::Kept, capacity: records.len() as u64, created: stamp::now(), ..header.clone() };
+    let header = Header {
+        kind: JournalKind::Kept,
+        capacity: records.len() as u64,
+        created: stamp::now(),
+        token: 0,
+        ..header.clone()
+    };
     if header.journal_len() > node.longest_log {
         return Err(io::ErrorKind::FileTooLarge.into());
     }

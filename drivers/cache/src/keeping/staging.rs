@@ -54,7 +54,8 @@ impl Staging<'_> {
         client::refresh(&global)?;
         let capacity = seen.size.div_ceil(MAX_RECORD_LEN).clamp(1, MAX_CAPACITY);
         let (path, created) = (self.watch.path.clone(), stamp::now());
-        let header = Header { kind: JournalKind::Kept, capacity, nodes: 1, created, driver: String::new(), path };
+        let (kind, driver) = (JournalKind::Kept, String::new());
+        let header = Header { kind, capacity, nodes: 1, created, token: 0, copied: 0, boot: 0, driver, path };
         let mut front = header.encode().ok_or(io::ErrorKind::InvalidFilename)?;
         front.extend(JournalState::at_rest(0, seen).encode());
         journal.0.write_at(0, &front)?;

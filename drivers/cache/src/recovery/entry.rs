@@ -2,10 +2,28 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::SystemTime;
 
 /// Is told how many bytes a flush has copied, and how many it has to copy.
 pub type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;
+
+/// Counts a flush's bytes for its [`Progress`].
+pub struct Tally {
+    copied: AtomicU64,
+    total: u64,
+    progress: Progress,
+}
+
+impl Tally {
+    pub fn new(total: u64, progress: Progress) -> Self {
+        Self { copied: 0.into(), total, progress }
+    }
+
+    pub fn count(&self, bytes: u64) {
+        (self.progress)(self.copied.fetch_add(bytes, SeqCst) + bytes, self.total);
+    }
+}
 
 /// What a cache holds, or what has just become of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +49,8 @@ pub enum Status {
     Discarded,
     /// A system call failed. Nothing is lost.
     Failed,
+    /// It holds a second copy of another node's data.
+    Copy,
 }
 
 impl Status {

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use adio_core::{Error, ErrorKind, Result, log};
 
+use super::marked;
 use crate::advice;
 use crate::journal::format::JournalKind;
 use crate::journal::stamp::{self, Stamp};
@@ -20,7 +21,7 @@ pub enum Intent {
     Delete,
 }
 
-/// Tells of orphaned data of the file at the absolute `path`, and removes kept data that has lost its use. Fails
+/// Tells of orphaned data without a mark of the file at the absolute `path`, and removes kept data that has lost its use. Fails
 /// while the file is being recovered: a reader would miss data, and a writer's would be overwritten.
 pub fn review(caches: &[CacheDir], path: &Path, now: &Stamp, intent: Intent) -> Result<()> {
     for dir in caches {
@@ -51,11 +52,19 @@ fn review_one(dir: &CacheDir, path: &Path, now: &Stamp, intent: Intent) -> io::R
         let is_of_use = state.seen.still_holds(now, header.path != path) && intent != Intent::Delete;
         return if is_of_use || !state.seen.is_same_file(now) { Ok(()) } else { eviction::evict(dir, &file) };
     }
-    if file.read()?.is_ok_and(|journal| journal.records.is_empty() && journal.damage.is_empty()) {
-        return if file.lock().seize()? { dir.remove(Some(&file)) } else { Ok(()) };
+    if let Ok(mut journal) = dir.read(&file)?
+        && (header.kind == JournalKind::Pending && journal.records.is_empty() && journal.damage.is_empty())
+    {
+        journal.header.path = if is_renamed { path.to_owned() } else { journal.header.path };
+        let remove = || marked::unmark_empty(&journal).and_then(|()| dir.remove(Some(&file)));
+        return if file.lock().seize()? { remove() } else { Ok(()) };
+    }
+    // Its mark speaks for it.
+    if header.token != 0 {
+        return Ok(());
     }
     // The name has passed to a successor, and the data belongs to the file that bore it.
-    if !state.seen.is_same_file(now) && stamp::new_name(&header.path, &state.seen).is_some() {
+    if !state.seen.is_same_file(now) && stamp::new_name(&header.path, &state.seen, |_| false).is_some() {
         return Ok(());
     }
     if holder.is_some() {

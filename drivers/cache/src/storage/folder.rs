@@ -23,7 +23,7 @@ use parking_lot::Mutex;
 
 use super::local_file::{FaultHook, LifeLock, LocalFile};
 use super::uninherited::Uninherited;
-use crate::journal::format::{self, Header, Journal, JournalState, MAX_LOGS, Unreadable};
+use crate::journal::format::{self, Header, Journal, JournalKind, JournalState, MAX_LOGS, Unreadable};
 
 const JOURNAL: &str = "journal";
 const NEXT_JOURNAL: &str = "journal.next";
@@ -110,12 +110,20 @@ impl Folder {
         Err(io::Error::other("the folder keeps vanishing"))
     }
 
+    pub fn faults(&self) -> &FaultHook {
+        &self.faults
+    }
+
     pub fn cache(&self, name: &str) -> CacheDir {
         CacheDir { folder: self.clone(), name: name.to_owned() }
     }
 
     pub fn caches(&self) -> io::Result<Vec<CacheDir>> {
         self.entries(|name| !name.starts_with('.'))
+    }
+
+    pub fn cache_with_token(&self, token: u64) -> Option<CacheDir> {
+        self.entries(|name| token_of(name) == token).ok()?.pop()
     }
 
     /// Removes all copies for reading ahead. Nobody uses any that the table does not list.
@@ -155,7 +163,12 @@ fn shared(folder: File) -> io::Result<Arc<File>> {
 /// A name for a new cache of the global file with that `inode` and `path`.
 pub fn new_cache_name(inode: u64, path: &Path) -> String {
     let by_name = crc32fast::hash(path.file_name().unwrap_or_default().as_bytes());
-    format!("{inode:x}-{by_name:08x}-{:012x}", RandomState::new().hash_one(std::process::id()) >> 16)
+    format!("{inode:x}-{by_name:08x}-{:012x}", RandomState::new().hash_one(std::process::id()) >> 16 | 1)
+}
+
+/// The random part of a cache's name, which is never 0.
+pub fn token_of(name: &str) -> u64 {
+    name.rsplit('-').next().and_then(|digits| u64::from_str_radix(digits, 16).ok()).unwrap_or(0)
 }
 
 /// The same for a copy for reading ahead. It has no journal, and recovery does not see it.
@@ -209,6 +222,19 @@ impl CacheDir {
     /// The space that the data files take.
     pub fn data_bytes(&self) -> u64 {
         LOGS.iter().filter_map(|name| self.status(name)).map(|status| status.st_blocks as u64 * 512).sum()
+    }
+
+    /// Reads this cache's `journal`. Before the first write it may be cut short, by a death while it was made.
+    pub fn read(&self, journal: &JournalFile) -> io::Result<Result<Journal, Unreadable>> {
+        let mut read = journal.read()?;
+        if let Ok(Journal { header, records, damage, .. }) = &mut read
+            && header.kind != JournalKind::Partner
+            && records.is_empty()
+            && self.status(LOGS[0]).is_none()
+        {
+            damage.clear();
+        }
+        Ok(read)
     }
 
     /// Notes that another writer has opened the global file since this cache was orphaned.

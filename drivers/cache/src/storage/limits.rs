@@ -1,6 +1,13 @@
 //! The cache's share of what the system allows a process.
 
+use std::time::Duration;
+
 use nix::sys::resource::{Resource, getrlimit};
+
+/// How long a failing flush is still tried once somebody waits for it.
+pub const GRACE: Duration = Duration::from_millis(if cfg!(test) { 200 } else { 10_000 });
+
+pub const MOST_BACKGROUND_CLOSES: usize = 32;
 
 /// A write beyond this place in a file would kill the process with `SIGXFSZ`.
 pub fn longest_file() -> u64 {
@@ -19,7 +26,7 @@ pub fn pooled_descriptors() -> usize {
 
 /// How many closes may be going on in the background. Each holds two descriptors.
 pub fn background_closes() -> usize {
-    (descriptors() / 32).clamp(1, 32)
+    (descriptors() / 32).clamp(1, MOST_BACKGROUND_CLOSES)
 }
 
 fn descriptors() -> usize {

@@ -51,7 +51,7 @@ impl Logs {
         Ok(data)
     }
 
-    fn read_checked(&self, record: &Record, into: &mut [u8]) -> Result<()> {
+    pub fn read_checked(&self, record: &Record, into: &mut [u8]) -> Result<()> {
         self.read(record, 0, into)?;
         if crc32fast::hash(into) == record.checksum { Ok(()) } else { Err(damaged(record, "damaged")) }
     }

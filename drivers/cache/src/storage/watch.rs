@@ -37,8 +37,20 @@ impl FileWatch {
 
     /// Opens the file for reading, whatever its name is now.
     pub fn open(&self) -> io::Result<File> {
+        self.with_link(|link| File::open(link))
+    }
+
+    /// Runs `call` on a link to the file, whatever its name is now.
+    pub fn with_link<T>(&self, call: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
         let watched = self.file()?;
-        File::open(format!("/proc/self/fd/{}", watched.as_raw_fd()))
+        call(format!("/proc/self/fd/{}", watched.as_raw_fd()).as_ref())
+    }
+
+    /// The folder that the file was in, under that folder's present name.
+    pub fn folder(&self) -> PathBuf {
+        let first = self.path.parent().unwrap_or(&self.path);
+        let present = self.with_link(Path::read_link).ok().and_then(|path| Some(path.parent()?.to_owned()));
+        present.filter(|present| present != first && !first.is_dir()).unwrap_or_else(|| first.to_owned())
     }
 
     /// Whether the file is known to have been deleted.
@@ -56,9 +68,14 @@ impl FileWatch {
 
     fn file(&self) -> io::Result<Arc<File>> {
         self.file.get_or_open(|| {
-            let file = stamp::watch(&self.path)?;
-            let is_same = Stamp::of_file(&file)?.is_same_file(&Stamp::of(&self.found));
-            if is_same { Ok(file) } else { Err(io::Error::other("the name has passed to another file")) }
+            let seen = Stamp::of(&self.found);
+            let at = |path: &Path| {
+                let file = stamp::watch(path)?;
+                let is_same = Stamp::of_file(&file)?.is_same_file(&seen);
+                if is_same { Ok(file) } else { Err(io::Error::other("the name has passed to another file")) }
+            };
+            // The file is open, so its inode number is its own.
+            at(&self.path).or_else(|cause| at(&stamp::new_name(&self.path, &seen, |_| true).ok_or(cause)?))
         })
     }
 }

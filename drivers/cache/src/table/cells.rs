@@ -24,6 +24,11 @@ impl Counter {
         self.0.fetch_add(1, SeqCst)
     }
 
+    /// Sets `value` if the present one `suits`, and returns whether it did.
+    pub fn replace_if(&self, suits: impl Fn(u64) -> bool, value: u64) -> bool {
+        self.0.fetch_update(SeqCst, SeqCst, |present| suits(present).then_some(value)).is_ok()
+    }
+
     /// Wraps around.
     pub fn add(&self, amount: u64) {
         self.0.fetch_add(amount, SeqCst);

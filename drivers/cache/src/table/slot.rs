@@ -8,9 +8,14 @@ use adio_core::sync::EventCount;
 use super::cells::{Counter, Flag, SharedBytes, SharedWords};
 use super::mutex::RobustMutex;
 use crate::journal::format::{JournalState, MAX_LOGS};
+use crate::journal::stamp;
 
 /// A process that dies wakes nobody, so whoever waits for another looks again this often.
 pub const RECHECK: Duration = Duration::from_millis(100);
+
+/// The pause after a failed flush, which doubles with each further one.
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const MOST_DOUBLINGS: u64 = 5;
 
 /// Records are numbered in the order of their writes. Always `freed <= tail <= head`.
 #[repr(C)]
@@ -50,6 +55,8 @@ pub struct CacheSlot {
     /// Guards the journal, `head`, `closed`, `promised`, `state` and the failure.
     pub lock: RobustMutex,
     pub state: SharedWords<{ JournalState::WORDS }>,
+    /// The ring's slots below hold a record or say that they are vacant.
+    pub prepared: Counter,
     /// Changes to the global file that go past the cache: those under way, and all that ever began.
     pub passing: Counter,
     pub passes: Counter,
@@ -58,6 +65,9 @@ pub struct CacheSlot {
     pub flush_lock: RobustMutex,
     /// The holder of `flush_lock` will look for more work, so a writer need not start a flush.
     pub is_flushing: Flag,
+    /// When its step began, and how many writes to the global file all steps have begun.
+    pub flush_began: Counter,
+    pub flush_writes: Counter,
     /// Held for a flush with other nodes, from before the wait for `flush_lock`. The flag tells that from a probe.
     pub joint_lock: RobustMutex,
     pub is_flushing_together: Flag,
@@ -72,8 +82,26 @@ pub struct CacheSlot {
     /// A program has heard that the deferred flush of the records below failed.
     pub reported_after_close: Counter,
     failure: SharedBytes<512>,
-    /// After a failure, nothing is flushed until somebody asks again.
+    /// After a failure, nothing is flushed until somebody asks again, or a pause has passed since `failed_at`.
     pub stalled: Flag,
+    failed_at: Counter,
+    /// How many flushes in a row have failed.
+    pub failing: Counter,
+
+    /// Guards the mark on the global file. It is taken before `lock`.
+    pub mark_lock: RobustMutex,
+    /// The file may have a mark of this cache.
+    pub has_mark: Flag,
+    /// It has one that vouches for the next record, and for all from `marked_since` on. It is cleared under `lock`.
+    pub is_marked: Flag,
+    pub marked_since: Counter,
+    /// How often the mark has been renewed, and when last.
+    pub beats: Counter,
+    pub renewed: Counter,
+    /// How far the server's clock is ahead of this node's, in nanoseconds that wrap around.
+    pub skew: Counter,
+    /// Another writer has removed the mark since the close, so nothing may be flushed.
+    pub is_overtaken: Flag,
 
     /// Ranks of collective opens that have not joined. They could not see a cached write, so there are none.
     pub absent: Counter,
@@ -132,10 +160,24 @@ pub struct FlushRequest {
     earlier_failures: u64,
 }
 
+impl FlushRequest {
+    /// One that asks for no flush, and that no failure ends.
+    pub fn patient(goal: u64) -> Self {
+        Self { goal, earlier_failures: u64::MAX }
+    }
+
+    pub fn is_patient(self) -> bool {
+        self.earlier_failures == u64::MAX
+    }
+}
+
 impl CacheSlot {
     pub(super) fn mutexes(&self) -> impl Iterator<Item = &RobustMutex> {
         let logs = self.logs.iter().map(|log| &log.lock);
-        [&self.lock, &self.flush_lock, &self.joint_lock].into_iter().chain(logs).chain(&self.copy.turns)
+        [&self.lock, &self.flush_lock, &self.joint_lock, &self.mark_lock]
+            .into_iter()
+            .chain(logs)
+            .chain(&self.copy.turns)
     }
 
     /// Forgets the slot's last cache.
@@ -145,6 +187,8 @@ impl CacheSlot {
         let failures = [&self.failures, &self.reported, &self.deferred, &self.reported_after_close];
         let others = [&self.sealed, &self.passing, &self.absent, &self.limit, &self.log_count, &self.copy.stored];
         self.copy.version.increment();
+        [&self.prepared, &self.failing, &self.beats, &self.skew].into_iter().for_each(|counter| counter.set(0));
+        [&self.has_mark, &self.is_marked, &self.is_overtaken].into_iter().for_each(|flag| _ = flag.set(false));
         let logs = self.logs.iter().flat_map(|log| [&log.end, &log.flushed, &log.freed]);
         records.into_iter().chain(offers).chain(failures).chain(others).chain(logs).for_each(|counter| counter.set(0));
         [&self.is_flushing, &self.is_flushing_together, &self.is_durable, &self.stalled, &self.broken, &self.keeps]
@@ -154,6 +198,20 @@ impl CacheSlot {
 
     pub fn name(&self) -> String {
         String::from_utf8_lossy(&self.name.get()).into_owned()
+    }
+
+    /// The time on the server's clock, as stamps count it.
+    pub fn server_time(&self) -> u64 {
+        stamp::now().wrapping_add(self.skew.get())
+    }
+
+    /// For how long a step of the flush has been under way.
+    pub fn flush_age(&self) -> Duration {
+        Duration::from_nanos(if self.is_flushing.get() {
+            stamp::now().saturating_sub(self.flush_began.get())
+        } else {
+            0
+        })
     }
 
     pub fn is_dirty(&self) -> bool {
@@ -203,9 +261,18 @@ impl CacheSlot {
         let held = self.lock.hold();
         self.failure.set(&error.to_bytes());
         self.failures.increment();
+        self.failed_at.set(stamp::now());
+        self.failing.increment();
         self.stalled.set(true);
         drop(held);
         self.progress.notify();
+    }
+
+    /// Lets a failed flush be tried again, if its pause has passed. Returns whether it had been stalled.
+    pub fn end_pause(&self) -> bool {
+        let pause = FIRST_PAUSE * (1 << self.failing.get().saturating_sub(1).min(MOST_DOUBLINGS));
+        let has_passed = || stamp::now().abs_diff(self.failed_at.get()) >= pause.as_nanos() as u64;
+        self.stalled.get() && !self.is_overtaken.get() && has_passed() && self.stalled.set(false)
     }
 
     pub fn last_failure(&self) -> Error {

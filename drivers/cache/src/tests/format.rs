@@ -13,8 +13,8 @@ const RELEASED: &[u8] = include_bytes!("version-1.journal");
 /// A ring of 8 that has wrapped: records 6 to 10 are pending.
 fn released() -> Journal {
     let (driver, path) = ("ufs".into(), "/scratch/run/checkpoint".into());
-    let header =
-        Header { kind: JournalKind::Pending, capacity: 8, nodes: 2, created: 1_700_000_000_000_000_001, driver, path };
+    let (kind, created) = (JournalKind::Pending, 1_700_000_000_000_000_001);
+    let header = Header { kind, capacity: 8, nodes: 2, created, token: 0, copied: 0, boot: 0, driver, path };
     let seen = Stamp { inode: 11, born: 12, size: 13, modified: 14, changed: 15 };
     let state = JournalState { tail: 6, lease: 21, frontier: 22, restore: 23, seen };
     let record = |n: u64| Record {
@@ -32,7 +32,7 @@ fn released() -> Journal {
 fn version_1_reads_as_released_and_its_blocks_keep_their_form() {
     let journal = released();
     assert_eq!(Journal::decode(RELEASED).unwrap(), journal);
-    assert!(RELEASED[16..].starts_with(&journal.header.encode().unwrap()[16..STATE_AT as usize - 8]));
+    assert!(RELEASED[16..].starts_with(&journal.header.encode().unwrap()[16..64]));
     assert!(RELEASED[STATE_AT as usize..].starts_with(&journal.state.encode()));
     for record in journal.records {
         assert!(RELEASED[record.position(8) as usize..].starts_with(&record.encode()));

@@ -8,6 +8,8 @@ mod fetching;
 mod flushing;
 mod format;
 mod keeping;
+mod marking;
+mod older_versions;
 mod patterns;
 mod privacy;
 mod recovering;
@@ -31,7 +33,7 @@ use adio_drivers::testing::{Call, Gate, Intercepted, Interceptor};
 use tempfile::TempDir;
 
 use crate::Cached;
-use crate::recovery::{DriverAccess, Entry, Recovery, Status};
+use crate::recovery::{DriverAccess, Entry, Recovery, Request, Status};
 use crate::storage::folder;
 use crate::storage::local_file::FaultHook;
 use crate::table::TableMemory;
@@ -138,7 +140,7 @@ impl Rig {
     }
 
     fn recover(&self, force: bool) -> Vec<Entry> {
-        self.caches().flush(force, Arc::new(|_, _| {})).unwrap()
+        self.caches().flush(&Request { force, ..Request::default() }, Arc::new(|_, _| {})).unwrap()
     }
 
     /// The space that all data files take.

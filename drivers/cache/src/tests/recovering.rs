@@ -4,9 +4,10 @@ use std::os::unix::fs::FileExt;
 use std::time::{Duration, SystemTime};
 
 use super::*;
-use crate::journal::format::{Header, Journal, RING_AT, STATE_AT};
+use crate::journal::format::{Journal, RING_AT, STATE_AT};
+use crate::marking::site::MarkSite;
 
-fn writable(rig: &Rig) -> fs::File {
+pub fn writable(rig: &Rig) -> fs::File {
     fs::File::options().write(true).open(rig.path("file")).unwrap()
 }
 
@@ -15,12 +16,17 @@ fn touch_later(rig: &Rig, seconds: u64) {
 }
 
 #[track_caller]
-fn assert_problem(entries: &[Entry], status: Status, problem: &str) {
+pub fn assert_problem(entries: &[Entry], status: Status, problem: &str) {
     assert!(statuses(entries) == [status] && entries[0].problems.concat().contains(problem), "{entries:?}");
 }
 
+fn take_over(rig: &Rig) {
+    let site = MarkSite::at(&rig.path("file")).unwrap();
+    assert!(site.remove_holders(&site.list().unwrap(), |_| true).unwrap());
+}
+
 #[test]
-fn stale_data_needs_force() {
+fn stale_data_needs_force_which_writes_to_no_other_file() {
     type Change = fn(&Rig);
     let changes: [(Change, &str); 6] = [
         (|rig| fs::write(rig.path("file"), b"a newer file").unwrap(), "was changed"),
@@ -33,7 +39,7 @@ fn stale_data_needs_force() {
             "replaced",
         ),
         (|rig| fs::remove_file(rig.path("file")).unwrap(), "cannot find"),
-        (|rig| rig.with(&[("adio_cache", "disable")]).open("file").close().unwrap(), "opened for writing"),
+        (take_over, "taken the file over"),
     ];
     for (change, problem) in changes {
         let rig = Rig::new(&[]);
@@ -44,7 +50,14 @@ fn stale_data_needs_force() {
         assert_problem(&rig.caches().list().unwrap(), Status::Stale, problem);
         assert_problem(&rig.recover(false), Status::Stale, problem);
         assert_eq!(fs::read(rig.path("file")).ok(), before);
-        assert_eq!(statuses(&rig.recover(true)), [Status::Flushed]);
+        if ["replaced", "cannot find"].contains(&problem) {
+            assert_problem(&rig.recover(true), Status::Stale, "--to");
+            assert_eq!(fs::read(rig.path("file")).ok(), before);
+            let elsewhere = Request { to: Some(rig.path("file")), ..Request::default() };
+            assert_eq!(statuses(&rig.caches().flush(&elsewhere, Arc::new(|_, _| {})).unwrap()), [Status::Flushed]);
+        } else {
+            assert_eq!(statuses(&rig.recover(true)), [Status::Flushed]);
+        }
         assert!(rig.stored("file").starts_with(b"stale"));
         rig.assert_tidy();
     }
@@ -83,22 +96,6 @@ fn within_a_lease_only_the_jobs_own_bytes_are_accepted() {
 }
 
 #[test]
-fn the_nodes_of_a_job_recover_one_after_the_other() {
-    let nodes = [Rig::new(&[]), Rig::new(&[])].map(|rig| Rig { nodes: 2, ..rig });
-    let path = nodes[0].path("file");
-    nodes[0].orphan(path.to_str().unwrap(), &[(0, b"even")]);
-    nodes[1].orphan(path.to_str().unwrap(), &[(4, b"odd")]);
-    // A third node went on flushing a little longer.
-    writable(&nodes[0]).write_all_at(b"third", 7).unwrap();
-    let crash = SystemTime::now();
-    for node in &nodes {
-        assert_eq!(statuses(&node.recover(false)), [Status::Flushed]);
-        assert!(path.metadata().unwrap().modified().unwrap() <= crash);
-    }
-    assert_eq!(nodes[0].stored("file"), b"evenoddthird");
-}
-
-#[test]
 fn a_job_on_several_nodes_has_a_lease_that_ends() {
     let rig = Rig { nodes: 2, ..Rig::new(&[]) };
     rig.orphan("file", &[(0, b"data")]);
@@ -107,13 +104,33 @@ fn a_job_on_several_nodes_has_a_lease_that_ends() {
 }
 
 #[test]
-fn two_orphans_of_one_file_are_judged_before_either_is_replayed() {
-    let (rig, elsewhere) = (Rig::new(&[]), Rig::new(&[]));
-    rig.orphan("file", &[(0, b"one")]);
-    let second = elsewhere.orphan(rig.path("file").to_str().unwrap(), &[(3, b"two")]);
-    fs::rename(&second, rig.private().join(second.file_name().unwrap())).unwrap();
-    assert_eq!(statuses(&rig.recover(false)), [Status::Flushed; 2]);
-    assert_eq!(rig.stored("file"), b"onetwo");
+fn nodes_recover_in_any_order_however_late_and_only_the_last_leaves_the_file_whole() {
+    let nodes = [(); 3].map(|()| Rig { nodes: 3, ..Rig::new(&[]) });
+    let (path, parts) = (nodes[0].path("file"), [b"aa", b"bb", b"cc"]);
+    (0..).zip(&nodes).for_each(|(n, node)| drop(node.orphan(path.to_str().unwrap(), &[(2 * n, parts[n as usize])])));
+    let site = MarkSite::at(&path).unwrap();
+    assert_eq!(statuses(&nodes[2].recover(false)), [Status::Flushed]);
+    // As if the next had come an hour later.
+    let (token, listing) =
+        (folder::token_of(&nodes[0].caches().list().unwrap()[0].folder.to_string_lossy()), site.list());
+    assert_eq!(listing.unwrap().holders().len(), 2);
+    writable(&nodes[0]).write_all_at(b"aa", 0).unwrap();
+    touch_later(&nodes[0], 3600);
+    assert_problem(&nodes[1].caches().list().unwrap(), Status::Stale, "was changed");
+    site.retire(token, u64::MAX).unwrap();
+    assert_eq!([1, 0].map(|node| nodes[node].recover(false)[0].status), [Status::Flushed; 2]);
+    assert_eq!((nodes[0].stored("file"), site.list().unwrap().marks().count()), (b"aabbcc".to_vec(), 0));
+}
+
+#[test]
+fn a_write_that_lands_after_the_lease_is_known_by_its_bytes() {
+    for (landed, status) in [(&b"da"[..], Status::Orphaned), (b"dX", Status::Stale), (b"\0", Status::Stale)] {
+        let rig = Rig { nodes: 2, ..Rig::new(&[]) };
+        rig.orphan("file", &[(0, b"data")]);
+        writable(&rig).write_all_at(landed, 0).unwrap();
+        touch_later(&rig, 100);
+        assert_eq!(statuses(&rig.caches().list().unwrap()), [status]);
+    }
 }
 
 #[test]
@@ -132,7 +149,13 @@ fn a_live_cache_is_left_alone() {
 #[test]
 fn damage_is_named_and_only_the_rest_is_copied() {
     type Damage = fn(&Path);
-    let cases: [(Damage, &str, &[u8]); 8] = [
+    fn journal(cache: &Path) -> fs::File {
+        fs::File::options().write(true).open(cache.join("journal")).unwrap()
+    }
+    let cases: [(Damage, &str, &[u8]); 11] = [
+        (|cache| journal(cache).set_len(RING_AT).unwrap(), "bytes 8192..12288 are damaged", b""),
+        (|cache| journal(cache).write_all_at(&[0; 64], RING_AT + 128).unwrap(), "bytes 8320..8384 are", b"aabbbb"),
+        (|cache| journal(cache).write_all_at(&[0; 4096], RING_AT).unwrap(), "bytes 8192..8256 are", b""),
         (|cache| flip_byte(&cache.join("data.0"), 5), "bytes 2..6 are damaged in data.0", b"aa\0\0\0\0cc"),
         (|cache| fs::write(cache.join("data.0"), b"aaaabbbbc").unwrap(), "bytes 6..8 are cut short", b"aabbbb"),
         (|cache| fs::remove_file(cache.join("data.0")).unwrap(), "bytes 0..4 are missing", b""),
@@ -162,7 +185,7 @@ fn an_unknown_version_is_refused_and_left_untouched() {
     let before = fs::read(&journal).unwrap();
     rig.open("file").close().unwrap();
     for entries in [rig.recover(true), rig.caches().discard(false).unwrap()] {
-        assert_problem(&entries, Status::Unknown, "version 18");
+        assert_problem(&entries, Status::Unknown, "version 19");
     }
     assert!(fs::read(&journal).unwrap() == before && rig.stored("file").is_empty());
     assert_eq!(statuses(&rig.caches().discard(true).unwrap()), [Status::Discarded]);
@@ -186,69 +209,11 @@ fn a_renamed_file_gets_its_data_and_its_successor_does_not() {
     successor.write_at(0, b"new").and_then(|()| successor.close()).unwrap();
     let caches_of = |name| Recovery::new(&rig.root(), &[rig.path(name)], DRIVERS).unwrap();
     assert_eq!(statuses(&caches_of("next").discard(false).unwrap()), []);
-    assert_eq!(statuses(&caches_of("done").flush(false, Arc::new(|_, _| {})).unwrap()), [Status::Flushed]);
-    assert_eq!((rig.stored("done"), rig.stored("next")), (b"data".to_vec(), b"new".to_vec()));
-}
-
-#[test]
-fn a_file_that_awaits_its_turn_cannot_be_opened_and_is_judged_again() {
-    let rig = Rig::new(&[]);
-    ["first", "second"].into_iter().for_each(|name| drop(rig.orphan(name, &[(0, b"old")])));
-    let meddler = rig.clone();
-    let meanwhile = Arc::new(move |_, _| {
-        let refusal = meddler.try_open("second", 1).err().map(|error| error.kind());
-        assert_eq!(refusal, Some(adio_core::ErrorKind::FileInUse));
-        fs::write(meddler.path("second"), b"newer").unwrap();
-    });
-    assert_eq!(statuses(&rig.caches().flush(false, meanwhile).unwrap()), [Status::Flushed, Status::Stale]);
-    assert_eq!(rig.stored("second"), b"newer");
-}
-
-#[test]
-fn a_restored_time_still_outdates_an_earlier_job() {
-    let (earlier, later) = (Rig::new(&[]), Rig { nodes: 2, ..Rig::new(&[]) });
-    fs::write(earlier.path("file"), b"...").unwrap();
-    earlier.orphan("file", &[(0, b"old")]);
-    later.orphan(earlier.path("file").to_str().unwrap(), &[(0, b"new")]);
     assert_eq!(
-        [later.recover(false), earlier.recover(false)].map(|entries| entries[0].status),
-        [Status::Flushed, Status::Stale]
+        statuses(&caches_of("done").flush(&Request::default(), Arc::new(|_, _| {})).unwrap()),
+        [Status::Flushed]
     );
-    assert_eq!(earlier.stored("file"), b"new");
-}
-
-#[test]
-fn the_stamps_of_a_plugins_file_are_not_trusted() {
-    let rig = Rig::new(&[("adio_cache_size", "64K")]);
-    let path = rig.orphan("file", &[(0, b"data")]).join("journal");
-    let mut bytes = fs::read(&path).unwrap();
-    let header = Header { driver: "stripe".into(), ..Journal::decode(&bytes).unwrap().header };
-    bytes.splice(..STATE_AT as usize, header.encode().unwrap());
-    fs::write(path, bytes).unwrap();
-    assert_problem(&rig.recover(false), Status::Stale, "a plugin");
-}
-
-/// Two ranks of the released library wrote 4 KiB from byte 8 on, each word its own offset plus one, and were killed.
-#[test]
-fn a_whole_cache_of_the_released_library_is_recovered() {
-    let rig = Rig::new(&[]);
-    let cache = folder::Folder::create_cache(&rig.root(), "98e028-8c9f3610-244c04015be4", &rig.faults).unwrap().path();
-    // Never regenerate these: caches of version 1 have to stay readable.
-    let mut bytes = include_bytes!("version-1/journal").to_vec();
-    fs::write(cache.join("data.0"), include_bytes!("version-1/data.0")).unwrap();
-    fs::write(cache.join("data.1"), b"").unwrap();
-    // Only the name and the stamp of the global file are this test's own.
-    fs::write(rig.path("file"), b"").unwrap();
-    let Journal { header, mut state, .. } = Journal::decode(&bytes).unwrap();
-    state.seen = crate::journal::stamp::Stamp::at(&rig.path("file")).unwrap();
-    let front = [Header { path: rig.path("file"), ..header }.encode().unwrap(), state.encode().to_vec()].concat();
-    bytes.splice(..RING_AT as usize, front);
-    fs::write(cache.join("journal"), bytes).unwrap();
-
-    assert_eq!(statuses(&rig.recover(false)), [Status::Flushed]);
-    let words = (8..8 + 4096_u64).step_by(8).flat_map(|at| (at + 1).to_le_bytes());
-    assert!(rig.stored("file").into_iter().eq([0; 8].into_iter().chain(words)));
-    rig.assert_tidy();
+    assert_eq!((rig.stored("done"), rig.stored("next")), (b"data".to_vec(), b"new".to_vec()));
 }
 
 #[test]

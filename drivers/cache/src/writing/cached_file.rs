@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
-use adio_core::driver::{Cache, Capabilities, Facts, Handle, OpenOptions, PendingWrites};
+use adio_core::driver::{Cache, Capabilities, Facts, Handle, OpenOptions, PartnerCopy, PendingWrites};
 use adio_core::hints::{CacheMode, ClosePolicy, FlushPolicy, Hints, Size};
 use adio_core::layout::Footprint;
 use adio_core::stats::Event;
@@ -18,16 +18,18 @@ use super::cutting::for_each_piece;
 use super::intake::Intake;
 use super::replica::{IndexReplica, overlay_pending};
 use super::streak::Streak;
-use crate::closing;
 use crate::flushing::batch::syncs_every_batch;
 use crate::flushing::flusher::Flusher;
 use crate::flushing::watched::WatchedFile;
 use crate::journal::format::MAX_OFFSET;
 use crate::journal::pattern::{Pattern, cut};
 use crate::locked::{self, holds_lock};
+use crate::marking::holding;
 use crate::member::Member;
 use crate::node::NodeCache;
+use crate::partner::Transfer;
 use crate::table::FileKey;
+use crate::{closing, renaming};
 
 /// From this size on, a write is worth a call of its own while the program computes.
 const SHORT_RUN: u64 = 64 << 10;
@@ -212,7 +214,8 @@ impl Handle for CachedFile {
         {
             flusher.node.give_up(&cause);
         }
-        drained.and(self.global.sync())
+        drained.and(self.global.sync())?;
+        holding::clear(&flusher.node).map_err(|cause| Error::system("remove the cache's mark from the file", cause))
     }
 
     fn publish(&self) -> Result<()> {
@@ -243,10 +246,12 @@ impl Handle for CachedFile {
 
     fn close(&self) -> Result<()> {
         let Some(member) = self.member.lock().take() else { return Ok(()) };
-        match self.close {
-            ClosePolicy::Deferred => closing::defer(member, &self.path, self.node_rank, self.node_ranks),
-            _ => closing::close(member),
+        if self.close == ClosePolicy::Wait && self.flush != FlushPolicy::Manual {
+            return closing::close(member);
         }
+        // Also where this node has nothing left to flush: another may.
+        renaming::guard(&member.flusher.node.watch.path);
+        closing::defer(member, &self.path, self.node_rank, self.node_ranks)
     }
 }
 
@@ -295,6 +300,12 @@ impl Cache for CachedFile {
             synced?;
         }
         Ok(true)
+    }
+
+    fn partner_copy(&self) -> Result<Box<dyn PartnerCopy>> {
+        let root = self.member.lock().as_ref().map(|member| member.root.clone());
+        let flusher = self.flusher()?;
+        Ok(Box::new(Transfer::start(flusher.node.clone(), root.expect("the file is open"))?))
     }
 
     fn global(&self) -> Arc<dyn Handle> {

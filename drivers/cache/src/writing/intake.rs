@@ -13,8 +13,8 @@ use crate::flushing::flusher::Flusher;
 use crate::flushing::ripening::{Ripeness, offer};
 use crate::journal::format::{JournalState, MAX_LOGS, MAX_RECORD_LEN, Record};
 use crate::journal::pattern::Pattern;
-use crate::journal::stamp;
 use crate::keeping::eviction::evict_oldest;
+use crate::marking::holding;
 use crate::node::NodeCache;
 use crate::table::mutex::Held;
 
@@ -28,6 +28,7 @@ enum Obstacle {
     FullRing,
     FullLog,
     Broken,
+    Unmarked,
     Failure(io::Error),
 }
 
@@ -71,8 +72,14 @@ impl Intake {
         let (node, slot, len) = (self.node(), self.node().slot(), data.len() as u64 + u64::from(slack));
         let mut records = drafts(patterns, data, slack);
         while self.takes_writes() {
+            if !slot.is_marked.get()
+                && let Err(cause) = holding::set(node, self.is_eager)
+            {
+                node.give_up(&io::Error::other(format!("{} takes no mark: {cause}", node.header.path.display())));
+                break;
+            }
             let freed = slot.freed.get();
-            if self.reserve(len) {
+            if reserve(node, node.index, len) {
                 match self.append(&mut records, data).inspect_err(|_| node.table.give_back(node.index, len)) {
                     Ok(()) => {
                         let last = records[records.len() - 1];
@@ -85,6 +92,7 @@ impl Intake {
                     }
                     Err(Obstacle::FullLog) => {}
                     Err(Obstacle::Broken) => break,
+                    Err(Obstacle::Unmarked) => continue,
                     Err(Obstacle::FullRing) => {
                         self.flusher.drain_to(slot.head.get().min(slot.tail.get() + node.header.capacity / 4))?;
                         continue;
@@ -172,16 +180,6 @@ impl Intake {
         }
     }
 
-    fn reserve(&self, len: u64) -> bool {
-        let node = self.node();
-        while !node.table.reserve(node.index, len, node.slot().limit.get()) {
-            if !copy::evict_any(&node.dir.folder, &node.table) && !evict_oldest(&node.dir.folder, &node.table) {
-                return false;
-            }
-        }
-        true
-    }
-
     /// Gives the `records` their numbers and places. The data goes first: a record in the journal always has its bytes.
     fn append(&self, records: &mut [Record], data: &[u8]) -> Result<(), Obstacle> {
         let (node, slot, slack) = (self.node(), self.node().slot(), records[records.len() - 1].slack);
@@ -202,6 +200,9 @@ impl Intake {
         let held = slot.lock.hold();
         if slot.broken.get() {
             return Err(Obstacle::Broken);
+        }
+        if !slot.is_marked.get() {
+            return Err(Obstacle::Unmarked);
         }
         self.count_promised(&held)?;
         let sequences = slot.head.get()..slot.head.get() + records.len() as u64;
@@ -241,7 +242,7 @@ impl Intake {
             return Some(node.leased(state));
         }
         let frontier = JournalState::NO_FRONTIER;
-        is_first.then(|| JournalState { lease: state.lease.max(stamp::now()), frontier, ..state })
+        is_first.then(|| JournalState { lease: state.lease.max(node.slot().server_time()), frontier, ..state })
     }
 
     /// A file takes one write at a time, so writers that come at once need several.
@@ -254,6 +255,16 @@ impl Intake {
             (log, slot.logs[log].lock.hold())
         })
     }
+}
+
+/// Charges `len` bytes to the slot `index`, within the limit of `node`. Copies of what is on the store give way.
+pub fn reserve(node: &NodeCache, index: usize, len: u64) -> bool {
+    while !node.table.reserve(index, len, node.slot().limit.get()) {
+        if !copy::evict_any(&node.dir.folder, &node.table) && !evict_oldest(&node.dir.folder, &node.table) {
+            return false;
+        }
+    }
+    true
 }
 
 /// The records for the packed `data` of `patterns`, as yet without numbers and places.

@@ -3,6 +3,6 @@
 pub mod bypass;
 pub mod cached_file;
 mod cutting;
-mod intake;
+pub mod intake;
 mod replica;
 mod streak;

@@ -1,0 +1,105 @@
+//! A file whose marks say that it lacks data: its recovery at the open, and what becomes of reads and writes if some
+//! is still missing.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use adio_core::driver::{Driver, Handle, Lost, Marks};
+use adio_core::hints::{Hints, RecoveryPolicy};
+use adio_core::{Direction, Result, catch_panic, log};
+
+use crate::comm::FileComm;
+use crate::survey::Sharing;
+
+/// An open's questions about marks.
+pub(super) struct Inquiry<'a> {
+    pub(super) comm: &'a FileComm,
+    pub(super) driver: &'a dyn Driver,
+    pub(super) file: &'a dyn Handle,
+    pub(super) name: &'a Path,
+    pub(super) hints: &'a Hints,
+    pub(super) sharing: &'a Sharing,
+}
+
+impl Inquiry<'_> {
+    /// One rank of each file looks. If it says yes, all must [`run`](Self::run) the inquiry.
+    pub(super) fn is_needed(&self, is_new: bool) -> bool {
+        let look = || {
+            let is_marked = self.sharing.place.is_first() && self.driver.is_marked(self.file, self.name);
+            if is_marked && is_new {
+                self.marks()?.clear();
+            }
+            Ok(is_marked && !is_new)
+        };
+        catch_panic(look).unwrap_or(!is_new)
+    }
+
+    /// Collective. Recovers what the nodes hold, and returns what is still missing from the `global` file.
+    pub(super) fn run(&self, global: &dyn Handle) -> Result<Option<Missing>> {
+        let marks = self.unite(catch_panic(|| self.marks()))?;
+        let policy = self.hints.adio_cache_recover;
+        let mut lost = self.step(&*marks, (policy == RecoveryPolicy::Automatic).then_some(false))?;
+        let [is_any_lost] = self.comm.together(|group| group.agree(Ok(()), [lost.len() as u64]))?;
+        if is_any_lost != 0 && policy == RecoveryPolicy::Automatic {
+            lost = self.step(&*marks, Some(true))?;
+        }
+        let speaks = self.sharing.place.is_first() && !lost.is_empty();
+        let checked =
+            if speaks && policy != RecoveryPolicy::Automatic { catch_panic(|| marks.check(&lost)) } else { Ok(()) };
+        let checked = match checked {
+            Err(error) if policy == RecoveryPolicy::Ignore => Ok(log::warn(error.at(self.name))),
+            checked => checked,
+        };
+        // Other clients have written the file since this one opened it.
+        self.unite(checked.and_then(|()| catch_panic(|| global.refresh(0..u64::MAX))))?;
+        let refuses_reads = policy != RecoveryPolicy::Ignore;
+        Ok((!lost.is_empty()).then(|| Missing { marks, lost, refuses_reads, is_settled: false.into() }))
+    }
+
+    /// Collective. Has each node recover, `from_partners` or not, and then waits for the living.
+    fn step(&self, marks: &dyn Marks, from_partners: Option<bool>) -> Result<Vec<Lost>> {
+        let from_partners = from_partners.filter(|_| self.sharing.place.node_rank == 0);
+        self.unite(catch_panic(|| Ok(from_partners.into_iter().for_each(|it| marks.recover(it)))))?;
+        match self.sharing.is_one_file {
+            true => self.comm.answer_of_first(|| marks.await_holders()),
+            false => self.unite(catch_panic(|| marks.await_holders())),
+        }
+    }
+
+    fn marks(&self) -> Result<Box<dyn Marks>> {
+        self.driver.marks(self.file, self.name, self.hints)
+    }
+
+    fn unite<T>(&self, outcome: Result<T>) -> Result<T> {
+        self.comm.together(|group| group.unite(outcome))
+    }
+}
+
+/// Data that a file lacked when it was opened, and that nobody was flushing.
+pub(super) struct Missing {
+    marks: Box<dyn Marks>,
+    lost: Vec<Lost>,
+    refuses_reads: bool,
+    /// It has been recovered or given up since.
+    is_settled: AtomicBool,
+}
+
+impl Missing {
+    pub(super) fn is_settled(&self) -> bool {
+        self.is_settled.load(SeqCst)
+    }
+
+    /// Comes before an access. Once the data is no longer missing it has the client `refresh`, since somebody may have
+    /// recovered it.
+    pub(super) fn before(&self, direction: Direction, refresh: impl FnOnce() -> Result<()>) -> Result<()> {
+        if self.is_settled() || (direction == Direction::Read && !self.refuses_reads) {
+            return Ok(());
+        }
+        match direction {
+            Direction::Read => catch_panic(|| self.marks.check(&self.lost))?,
+            // The file's new time of modification still outdates the caches.
+            Direction::Write => catch_panic(|| self.marks.take_over(&self.lost)).unwrap_or_else(log::warn),
+        }
+        catch_panic(refresh).map(|()| self.is_settled.store(true, SeqCst))
+    }
+}

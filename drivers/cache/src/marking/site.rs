@@ -1,0 +1,234 @@
+//! Where a file's marks lie: in its extended attributes or, where it takes none, in a hidden folder beside it.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use adio_core::posix::{FileSystem, client};
+
+use super::mark::{Holder, Mark, Stage};
+use crate::journal::stamp::{self, Stamp};
+use crate::storage::watch::FileWatch;
+
+const PREFIX: &str = "user.adio.";
+/// The names of all of a file's attributes must fit in 64 KiB.
+const MOST_NODES_IN_ATTRIBUTES: u64 = 64;
+
+/// A mark as it was found.
+#[derive(Clone)]
+struct Placed {
+    mark: Mark,
+    name: String,
+    is_beside: bool,
+}
+
+/// A file's marks at some moment.
+#[derive(Clone, Default)]
+pub struct Listing(Vec<Placed>);
+
+impl Listing {
+    /// A renewal adds its name before it removes the old one, so a token may have two. This gives the newer.
+    pub fn holders(&self) -> Vec<Holder> {
+        let mut holders: Vec<_> = self.marks().filter_map(Mark::holder).cloned().collect();
+        holders.sort_by_key(|holder| (holder.token, !holder.beat));
+        holders.dedup_by_key(|holder| holder.token);
+        holders
+    }
+
+    pub fn holder(&self, token: u64) -> Option<&Holder> {
+        self.marks().filter_map(Mark::holder).filter(|holder| holder.token == token).max_by_key(|holder| holder.beat)
+    }
+
+    pub fn marks(&self) -> impl Iterator<Item = &Mark> {
+        self.0.iter().map(|placed| &placed.mark)
+    }
+
+    pub fn is_wanted(&self) -> bool {
+        self.marks().any(|mark| *mark == Mark::Wanted)
+    }
+
+    /// The marks of the file with that `inode`, which `link` leads to and which lies in `folder`.
+    pub fn of(link: &Path, folder: &Path, inode: u64, is_on_nfs: bool) -> io::Result<Self> {
+        let placed = |name: &str, is_beside| Some(Placed { mark: Mark::parse(name)?, name: name.into(), is_beside });
+        // In this order, since a mark may move out of attributes that are full, but never into them.
+        let attributes: Vec<OsString> = match xattr::list_deref(link) {
+            Err(cause) if cause.raw_os_error() == Some(libc::EOPNOTSUPP) => Vec::new(),
+            listed => listed?.collect(),
+        };
+        let in_attributes = attributes.iter().filter_map(|name| placed(name.to_str()?.strip_prefix(PREFIX)?, false));
+        let mut listing = Self(in_attributes.collect());
+        if is_on_nfs {
+            // Its client would go on believing that the hidden folder is missing.
+            let _ = stamp::watch(folder).and_then(|folder| client::refresh_attributes(&folder));
+        }
+        let entries: io::Result<Vec<_>> = hidden_folder(folder, inode).read_dir().and_then(Iterator::collect);
+        match entries {
+            Err(cause) if is_gone(&cause) => {}
+            entries => listing.0.extend(entries?.iter().filter_map(|it| placed(it.file_name().to_str()?, true))),
+        }
+        Ok(listing)
+    }
+}
+
+/// Named by the inode number, it stays with its file through a rename within the folder.
+fn hidden_folder(folder: &Path, inode: u64) -> PathBuf {
+    folder.join(format!(".adio-{inode:x}"))
+}
+
+fn is_gone(cause: &io::Error) -> bool {
+    matches!(cause.raw_os_error(), Some(libc::ENOENT | libc::ENODATA | libc::ESTALE | libc::ENOTDIR))
+}
+
+/// The marks of one file. Each name has one writer, so nodes need no lock.
+#[derive(Clone)]
+pub struct MarkSite {
+    pub watch: Arc<FileWatch>,
+    is_on_nfs: Arc<OnceLock<bool>>,
+}
+
+impl MarkSite {
+    pub fn new(watch: Arc<FileWatch>) -> Self {
+        Self { watch, is_on_nfs: Arc::default() }
+    }
+
+    pub fn at(path: &Path) -> io::Result<Self> {
+        FileWatch::new(path).map(|watch| Self::new(Arc::new(watch)))
+    }
+
+    pub fn list(&self) -> io::Result<Listing> {
+        let (folder, found) = (self.watch.folder(), Stamp::of(&self.watch.found));
+        let is_on_nfs = *self.is_on_nfs.get_or_init(|| FileSystem::at(&folder) == FileSystem::Nfs);
+        let list = |link: &Path| Listing::of(link, &folder, found.inode, is_on_nfs);
+        let mut listing = match self.watch.with_link(list) {
+            // The attributes have gone with the file.
+            Err(_) if self.watch.is_deleted() => list(&folder),
+            listed => listed,
+        }?;
+        let is_of_predecessor = |placed: &mut Placed| {
+            let born = placed.mark.holder().map_or(0, |holder| holder.born);
+            placed.is_beside && !found.is_same_file(&Stamp { born, ..found })
+        };
+        listing.0.extract_if(.., is_of_predecessor).for_each(|placed| _ = self.remove(&placed));
+        Ok(listing)
+    }
+
+    /// Sets the first mark of `holder`. Returns by how many nanoseconds the server's clock is ahead of this node's,
+    /// as a number that wraps around.
+    pub fn set(&self, holder: Holder) -> io::Result<u64> {
+        let (is_beside, name) = (holder.nodes > MOST_NODES_IN_ATTRIBUTES, Mark::Held(holder).to_string());
+        let (earlier, began) = (self.watch.stamp()?, stamp::now());
+        let touched = match self.add(&name, is_beside)? {
+            Some(entry) => Stamp::of_file(&entry)?,
+            None => self.watch.fresh_stamp()?,
+        };
+        let (time, tick) = (touched.changed, touched.granularity().as_nanos() as u64);
+        // A time that has not moved may not be that of this change.
+        let is_in_step = (began.saturating_sub(tick)..=stamp::now()).contains(&time);
+        let tells_nothing = time == earlier.changed && time < began;
+        Ok(if is_in_step || tells_nothing { 0 } else { time.wrapping_add(tick).wrapping_sub(began) })
+    }
+
+    /// Puts `holder` in the place of its marks in `listing`.
+    pub fn renew(&self, listing: &Listing, holder: Holder) -> io::Result<()> {
+        let mut earlier = listing.0.iter().filter(|it| it.mark.holder().is_some_and(|it| it.token == holder.token));
+        let is_beside = holder.nodes > MOST_NODES_IN_ATTRIBUTES || earlier.clone().any(|placed| placed.is_beside);
+        let name = Mark::Held(holder.clone()).to_string();
+        self.add(&name, is_beside)?;
+        earlier.try_for_each(|placed| if placed.name == name { Ok(()) } else { self.remove(placed) })
+    }
+
+    /// Removes the mark of a holder whose data the file now has. The others will take the file's changes so far for
+    /// adio's, up to the time `vouched`.
+    pub fn retire(&self, token: u64, vouched: u64) -> io::Result<()> {
+        let listing = self.list()?;
+        if vouched != 0 && listing.holders().iter().any(|other| other.token != token) && !self.watch.is_deleted() {
+            let until = self.watch.fresh_stamp()?.modified.min(vouched);
+            self.add(&Mark::Flushed(until).to_string(), false)?;
+            let is_older = |placed: &&Placed| matches!(placed.mark, Mark::Flushed(earlier) if earlier < until);
+            listing.0.iter().filter(is_older).try_for_each(|placed| self.remove(placed))?;
+        }
+        self.remove_holders(&listing, |holder| holder.token == token).map(drop)
+    }
+
+    /// Says that nobody is at work on a holder's data, which spares later opens the wait for a sign of life. It vouches as
+    /// [`retire`](Self::retire) does.
+    pub fn leave(&self, token: u64, vouched: u64) -> io::Result<()> {
+        let listing = self.list()?;
+        let Some(last) = listing.holder(token).cloned() else { return Ok(()) };
+        let (Stamp { modified, size, .. }, beat) = (self.watch.fresh_stamp()?, last.beat.wrapping_add(1));
+        let until = if vouched == 0 { last.until } else { modified.min(vouched) };
+        self.renew(&listing, Holder { stage: Stage::Left, is_busy: false, beat, until, size, ..last })
+    }
+
+    /// Removes those holders of `listing` that are `chosen`, and with the last of them all else. Returns whether this
+    /// call has removed the first of them: of several that come at once, only one does.
+    pub fn remove_holders(&self, listing: &Listing, chosen: impl Fn(&Holder) -> bool) -> io::Result<bool> {
+        let (mut own, others): (Vec<_>, Vec<_>) =
+            listing.0.iter().partition(|placed| placed.mark.holder().is_some_and(&chosen));
+        own.sort_by_key(|placed| &placed.name);
+        let removed = own.iter().map(|placed| self.try_remove(placed)).collect::<io::Result<Vec<_>>>()?;
+        // Of holders that leave at once, at least the last finds no other.
+        let rest = if others.is_empty() { Listing::default() } else { self.list()? };
+        if rest.holders().is_empty() {
+            rest.0.iter().try_for_each(|placed| self.remove(placed))?;
+            if listing.0.iter().chain(&rest.0).any(|placed| placed.is_beside) {
+                // It stays if somebody has just put a mark in it.
+                let _ = fs::remove_dir(self.hidden_folder());
+            }
+        }
+        Ok(removed.first() == Some(&true))
+    }
+
+    /// Notes that this file, a copy, lacks what its original does.
+    pub fn inherit(&self, holder: Holder) -> io::Result<()> {
+        self.set(Holder { stage: Stage::Left, born: Stamp::of(&self.watch.found).born, ..holder }).map(drop)
+    }
+
+    /// Asks the holders to flush.
+    pub fn want(&self) -> io::Result<()> {
+        self.add(&Mark::Wanted.to_string(), false).map(drop)
+    }
+
+    /// Returns the entry in the hidden folder, if the mark has gone there.
+    fn add(&self, name: &str, is_beside: bool) -> io::Result<Option<File>> {
+        if !is_beside {
+            match self.watch.with_link(|link| xattr::set_deref(link, format!("{PREFIX}{name}"), b"")) {
+                Err(cause) if !is_gone(&cause) => {}
+                set => return set.map(|()| None),
+            }
+        }
+        let folder = self.hidden_folder();
+        // Whoever removes the last mark removes the folder, at any moment.
+        for _ in 0..100 {
+            match File::create(folder.join(name)) {
+                Err(cause) if is_gone(&cause) => {}
+                created => return created.map(Some),
+            }
+            match fs::create_dir(&folder) {
+                Err(cause) if cause.kind() != io::ErrorKind::AlreadyExists => return Err(cause),
+                _ => {}
+            }
+        }
+        Err(io::Error::other(format!("{} is no lasting folder", folder.display())))
+    }
+
+    fn remove(&self, placed: &Placed) -> io::Result<()> {
+        self.try_remove(placed).map(drop)
+    }
+
+    /// False if it was gone already.
+    fn try_remove(&self, Placed { name, is_beside, .. }: &Placed) -> io::Result<bool> {
+        let removed = match is_beside {
+            true => fs::remove_file(self.hidden_folder().join(name)),
+            false => self.watch.with_link(|link| xattr::remove_deref(link, format!("{PREFIX}{name}"))),
+        };
+        removed.map(|()| true).or_else(|cause| if is_gone(&cause) { Ok(false) } else { Err(cause) })
+    }
+
+    fn hidden_folder(&self) -> PathBuf {
+        hidden_folder(&self.watch.folder(), self.watch.found.ino())
+    }
+}
