@@ -4,6 +4,8 @@
 # make test-cluster  run the tests between nodes on GlusterFS, MooseFS and a slow store
 # make test-nfs      run them on NFS 3 and 4.2, with MPICH in an emulated machine
 # make test-scale    simulate a collective call of 100,000 ranks on 1,000 nodes
+# make test-kills    kill and restart a job on three nodes, ROUNDS=1000 times
+# make fuzz          fuzz the readers of the journal and the mark for FUZZ_SECONDS=600, with cargo-fuzz
 # make lint          check format, lints, types and the API's documentation
 # make test-host     run the conformance cases on the MPI that MPICC names
 #
@@ -37,7 +39,7 @@ AT_SCALE := a_hundred_thousand_ranks
 TOOLS := target/tools/bin
 CHECKS := $(foreach check,test test-cluster clippy,$(DEBIAN_MPIS:%=$(check)-%)) test-nfs-mpich
 
-.PHONY: build demo demo-cluster setup test test-cluster test-nfs test-scale test-host lint clean $(CHECKS)
+.PHONY: build demo demo-cluster setup test test-cluster test-nfs test-scale test-kills fuzz test-host lint clean $(CHECKS)
 .NOTPARALLEL:
 
 build:
@@ -95,6 +97,18 @@ test-nfs-mpich: setup
 test-scale:
 	$(CARGO) test --release --locked --package adio-twophase --lib -- --ignored --nocapture $(AT_SCALE)
 
+ROUNDS ?= 1000
+test-kills:
+	ADIO_TEST_ROUNDS=$(ROUNDS) $(MAKE) test-cluster MPIS=$(firstword $(MPIS)) ONLY=campaign::
+
+# The readers are safe code, so they need no sanitizer and no nightly compiler. Findings go to seeds/, which the tests read.
+FUZZ_SECONDS ?= 600
+fuzz:
+	$(CARGO) install --locked --root target/tools cargo-fuzz
+	mkdir -p target/fuzz/corpus
+	cd drivers/cache && CARGO_TARGET_DIR=$(abspath target/fuzz) $(abspath $(TOOLS))/cargo-fuzz run --sanitizer none readers \
+	    $(abspath target/fuzz/corpus) fuzz/seeds -- -max_total_time=$(FUZZ_SECONDS) -max_len=1024 -artifact_prefix=fuzz/seeds/
+
 # Not every mpicc gives its programs a path to its libraries.
 test-host: export LD_RUN_PATH = $(abspath $(dir $(shell command -v $(MPICC)))../lib)
 test-host:
@@ -102,6 +116,7 @@ test-host:
 
 lint: $(DEBIAN_MPIS:%=clippy-%) $(TOOLS)/ruff
 	$(CARGO) fmt --all --check
+	rustfmt --check drivers/cache/fuzz/src/*.rs
 	RUSTDOCFLAGS='-D warnings' $(CARGO) doc --locked --workspace --no-deps --lib
 	python3 scripts/import_cycles.py
 	$(TOOLS)/ruff check

@@ -19,6 +19,8 @@ mod driver;
 mod exiting;
 mod fetching;
 mod flushing;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod journal;
 mod keeping;
 mod locked;

@@ -99,3 +99,11 @@ fn the_reader_survives_fuzzing() {
     }
     assert!(accepted > rounds / 2);
 }
+
+#[test]
+fn the_fuzzers_seeds_and_findings_are_read_soundly() {
+    let seeds = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/fuzz/seeds")).unwrap();
+    let inputs: Vec<_> = seeds.map(|seed| std::fs::read(seed.unwrap().path()).unwrap()).collect();
+    assert!(inputs.len() >= 2);
+    inputs.iter().for_each(|input| crate::fuzzing::read(input));
+}

@@ -1,0 +1,52 @@
+//! What must hold of any journal and any mark, for `make fuzz` and for the tests that keep its findings.
+
+use crate::journal::format::{Journal, MAX_LOGS, MAX_RECORD_LEN, RECORD_BYTES, RING_AT, Record, STATE_AT};
+use crate::journal::index::Index;
+use crate::journal::lease;
+use crate::marking::mark::{self, Mark};
+
+/// Reads `input` as a mark, and as the blocks of a journal.
+///
+/// # Panics
+/// If a reader does, or accepts what later steps cannot use.
+pub fn read(input: &[u8]) {
+    if let Some(mark) = str::from_utf8(input).ok().and_then(Mark::parse) {
+        let name = mark.to_string();
+        assert!(name.len() <= 245 && !name.contains(['/', '\0']), "{name}");
+        let again = Mark::parse(&name).expect("a mark can be read back");
+        assert_eq!(
+            (again.until(), again.holder().map(|it| it.token)),
+            (mark.until(), mark.holder().map(|it| it.token))
+        );
+        assert!(mark.holder().is_none_or(|holder| mark::period(holder.nodes).as_secs() <= 4));
+    }
+    let Ok(Journal { state, records, .. }) = Journal::decode(&journal_of(input)) else { return };
+    assert!(records.is_sorted_by_key(|record| record.sequence));
+    for record @ Record { pattern, log, .. } in &records {
+        assert!(i64::try_from(pattern.bounds().end.max(record.place_after())).is_ok());
+        assert!(*log < MAX_LOGS && pattern.len() <= MAX_RECORD_LEN);
+    }
+    lease::judge(&state, &state.seen);
+    // A record of very many runs would only make each round slow.
+    let index: Index = records.iter().filter(|record| record.pattern.count <= 256).copied().collect();
+    let runs = index.windows(0, MAX_RECORD_LEN).flat_map(|window| window.runs());
+    assert_eq!(runs.map(|run| run.end - run.start).sum::<u64>(), index.bytes());
+}
+
+/// A fuzzer would never find a checksum, so each 64 bytes of `input` become a block that has the right one, unless
+/// their last says otherwise. The header and the state take two such pieces each.
+fn journal_of(input: &[u8]) -> Vec<u8> {
+    let (front, records) = input.split_at(input.len().min(4 * RECORD_BYTES));
+    let lens =
+        [STATE_AT, RING_AT - STATE_AT].map(|len| len as usize).into_iter().chain(std::iter::repeat(RECORD_BYTES));
+    let block = |(piece, len): (&[u8], usize)| {
+        let mut block = piece.to_vec();
+        if piece.last().is_some_and(|last| last % 2 == 0) {
+            block.resize(len, 0);
+            let (body, checksum) = block.split_at_mut(len - 8);
+            checksum.copy_from_slice(&u64::from(crc32fast::hash(body)).to_le_bytes());
+        }
+        block
+    };
+    front.chunks(2 * RECORD_BYTES).chain(records.chunks(RECORD_BYTES)).zip(lens).flat_map(block).collect()
+}
