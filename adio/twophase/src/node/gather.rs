@@ -47,6 +47,8 @@ impl Contribution {
 #[derive(Default)]
 pub(super) struct Gathers {
     started: u64,
+    /// Ranks that differ in this never see each other arrive.
+    pub(super) purpose: u8,
 }
 
 impl Gathers {
@@ -55,7 +57,7 @@ impl Gathers {
         self.started += 1;
         let own = self.current(&all[rank]);
         own.write(mine);
-        own.gather.store(self.started, SeqCst);
+        own.gather.store(self.stamp(), SeqCst);
         self.have_arrived(all)
     }
 
@@ -72,6 +74,10 @@ impl Gathers {
     }
 
     fn have_arrived(&self, all: &[Contributions]) -> bool {
-        all.iter().all(|theirs| self.current(theirs).gather.load(SeqCst) == self.started)
+        all.iter().all(|theirs| self.current(theirs).gather.load(SeqCst) == self.stamp())
+    }
+
+    fn stamp(&self) -> u64 {
+        self.started << u8::BITS | u64::from(self.purpose)
     }
 }

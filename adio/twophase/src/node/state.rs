@@ -32,6 +32,8 @@ pub(crate) struct Cursors {
     pub(crate) collected: AtomicU64,
     /// As a relay: the replies to its reads before this place have been put in their slots.
     pub(crate) delivered: AtomicU64,
+    /// See [`NodeEvents::step_of`]. It outlasts an exchange.
+    step: AtomicU64,
 }
 
 // SAFETY: `repr(C)` and nothing but atomic integers.
@@ -100,6 +102,13 @@ impl std::ops::Deref for NodeCounters {
 
 /// Is notified whenever a rank of the node has done something that another may be waiting for.
 pub struct NodeEvents(NodeMemory);
+
+impl NodeEvents {
+    /// A word in which a rank shows the others which collective step it has reached.
+    pub fn step_of(&self, node_rank: usize) -> &AtomicU64 {
+        &self.0.cursors(node_rank).step
+    }
+}
 
 impl std::ops::Deref for NodeEvents {
     type Target = EventCount;
@@ -170,6 +179,11 @@ impl Node {
         NodeEvents(self.memory.clone())
     }
 
+    /// Says what the next gathers are for. One never ends while the ranks differ in that.
+    pub fn set_purpose(&mut self, purpose: u8) {
+        self.gathers.purpose = purpose;
+    }
+
     /// Shows `mine`, cut to about a kilobyte, to every rank.
     pub fn start_gather(&mut self, mine: &[u8]) {
         if self.gathers.start(self.memory.contributions(), self.rank, mine) {
@@ -189,7 +203,7 @@ impl Node {
     /// Must come between the end of one exchange and the agreement that starts the next.
     pub(crate) fn begin_exchange(&mut self) {
         self.exchanges += 1;
-        let Cursors { offered, taken, floor, collected, delivered } = self.memory.cursors(self.rank);
+        let Cursors { offered, taken, floor, collected, delivered, .. } = self.memory.cursors(self.rank);
         [offered, taken, floor, collected, delivered].iter().for_each(|cursor| cursor.store(0, SeqCst));
     }
 
