@@ -55,6 +55,16 @@ impl Storage {
         self.recall_failure(synced.and(together))
     }
 
+    /// Makes this rank's data durable, and lets it see what other ranks have synced, without their help.
+    pub(crate) fn sync_alone(&self) -> Result<()> {
+        self.for_each_read_cache(|cache| cache.halt());
+        let flush = self.flush_range(ANYWHERE);
+        let published = progress::wait_for(|| flush.outcome().cloned()).and(self.publish(|_| true));
+        let synced = published.and(catch_panic(|| self.store.sync()));
+        self.note_stale();
+        self.recall_failure(synced)
+    }
+
     /// Collective. False if some node's cache cannot do without a flush.
     fn sync_locally(&self) -> Result<bool> {
         let has_written_past = self.has_written_past.swap(false, SeqCst);
