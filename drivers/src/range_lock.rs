@@ -6,6 +6,7 @@
 use std::fs::File;
 use std::ops::Range;
 use std::thread::{self, ThreadId};
+use std::time::Duration;
 
 use adio_core::{Direction, Error, Result};
 use nix::errno::Errno;
@@ -121,7 +122,7 @@ fn weaker_pieces<'a>(
 impl Arbiter for File {
     fn set_lock(&self, range: Range<u64>, intent: Option<Direction>) -> Result<()> {
         let request = describe(&range, intent);
-        uninterrupted(|| fcntl(self, FcntlArg::F_OFD_SETLKW(&request))).map(drop).map_err(|cause| {
+        despite_deadlocks(|| fcntl(self, FcntlArg::F_OFD_SETLKW(&request))).map(drop).map_err(|cause| {
             let verb = if intent.is_some() { "lock" } else { "unlock" };
             Error::system(format_args!("{verb} bytes {} to {}", range.start, range.end), cause)
         })
@@ -143,6 +144,18 @@ pub(crate) fn first_conflict(file: &File, range: Range<u64>, intent: Direction) 
 /// Locks `range` if that takes no wait.
 pub(crate) fn try_lock(file: &File, range: Range<u64>, intent: Direction) -> bool {
     uninterrupted(|| fcntl(file, FcntlArg::F_OFD_SETLK(&describe(&range, Some(intent))))).is_ok()
+}
+
+/// The lock servers of NFS and Lustre can see a deadlock where there is none. One that lasts a minute is believed.
+fn despite_deadlocks(mut call: impl FnMut() -> nix::Result<i32>) -> nix::Result<i32> {
+    let pauses = (0..7).map(|doublings| 1 << doublings).chain([100; 600]);
+    for pause in pauses.map(Duration::from_millis) {
+        match uninterrupted(&mut call) {
+            Err(Errno::EDEADLK) => thread::sleep(pause),
+            outcome => return outcome,
+        }
+    }
+    Err(Errno::EDEADLK)
 }
 
 fn uninterrupted(mut call: impl FnMut() -> nix::Result<i32>) -> nix::Result<i32> {

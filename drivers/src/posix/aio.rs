@@ -11,7 +11,8 @@ use adio_core::{Direction, Error, ErrorKind, Result};
 use parking_lot::Mutex;
 
 use super::file::PosixFile;
-use super::reader::Reader;
+use super::reader::{Reader, fill};
+use super::rewrite::store;
 
 /// glibc's queue is quadratic in its length, so it stays short.
 const DEPTH: usize = 16;
@@ -128,9 +129,40 @@ fn failure(direction: Direction, offset: u64, cause: io::Error) -> Error {
     Error::system(format_args!("{verb} at byte {offset}"), cause)
 }
 
+/// Makes the transfer on this thread.
+///
+/// # Safety
+/// The operation's memory is valid, and left alone meanwhile.
+unsafe fn transfer_now(file: &File, Operation { direction, offset, memory }: Operation) -> Result<usize> {
+    match direction {
+        // SAFETY: by the caller's word.
+        Direction::Read => fill(file, offset, unsafe { memory.as_mut_slice() }),
+        // SAFETY: by the caller's word.
+        Direction::Write => store(file, offset, unsafe { memory.as_slice() }).map(|()| memory.len()),
+    }
+}
+
+enum Slot {
+    Flying(AioRequest),
+    Landed(Result<usize>),
+}
+
+impl Slot {
+    fn flight(&self) -> Option<&AioRequest> {
+        if let Self::Flying(flight) = self { Some(flight) } else { None }
+    }
+
+    fn land(self) -> Result<usize> {
+        match self {
+            Self::Flying(flight) => flight.land(),
+            Self::Landed(outcome) => outcome,
+        }
+    }
+}
+
 struct AioQueue {
     // Dropped first: flights end before their descriptors close.
-    slots: Mutex<[Option<AioRequest>; DEPTH]>,
+    slots: Mutex<[Option<Slot>; DEPTH]>,
     file: Arc<AioFile>,
 }
 
@@ -147,8 +179,19 @@ impl Queue for AioQueue {
         let descriptor = reopened.as_ref().map_or_else(|| self.file.descriptor(slot), |file| file.as_raw_fd());
         // SAFETY: the caller keeps the memory until `poll` has answered.
         match unsafe { AioRequest::start(descriptor, operation) } {
-            Ok(flight) => slots[slot].insert(flight).reopened = reopened,
-            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => return Ok(None),
+            Ok(mut flight) => {
+                flight.reopened = reopened;
+                slots[slot] = Some(Slot::Flying(flight));
+            }
+            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {
+                if slots.iter().any(Option::is_some) {
+                    return Ok(None);
+                }
+                // No flight will make room: the C library cannot start a thread.
+                let file = reopened.as_ref().unwrap_or(&self.file.file);
+                // SAFETY: as above.
+                slots[slot] = Some(Slot::Landed(unsafe { transfer_now(file, operation) }));
+            }
             Err(cause) => return Err(failure(operation.direction, operation.offset, cause)),
         }
         Ok(Some(slot))
@@ -156,12 +199,14 @@ impl Queue for AioQueue {
 
     fn poll(&self, token: Token) -> Option<Result<usize>> {
         match self.slots.lock().get_mut(token) {
-            Some(slot @ Some(_)) => slot.take_if(|flight| !flight.is_flying()).map(AioRequest::land),
+            Some(slot @ Some(_)) => {
+                slot.take_if(|slot| !slot.flight().is_some_and(AioRequest::is_flying)).map(Slot::land)
+            }
             _ => Some(Err(Error::new(ErrorKind::Internal, format_args!("no operation has the token {token}")))),
         }
     }
 
     fn park(&self, _tokens: &[Token]) {
-        suspend(&self.slots.lock().iter().flatten().collect::<Vec<_>>());
+        suspend(&self.slots.lock().iter().flatten().filter_map(Slot::flight).collect::<Vec<_>>());
     }
 }

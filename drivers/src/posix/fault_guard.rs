@@ -7,8 +7,9 @@ use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst, compiler_fence};
+use std::thread::{self, ThreadId};
 
-use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, SigmaskHow, Signal, sigaction};
 
 struct Watch {
     is_taken: AtomicBool,
@@ -29,10 +30,14 @@ static WATCHES: [Watch; 64] = [const {
 static PREVIOUS: OnceLock<Option<SigAction>> = OnceLock::new();
 static PAGE_SIZE: AtomicUsize = AtomicUsize::new(0);
 
-pub(super) struct FaultGuard(&'static Watch);
+pub(super) struct FaultGuard {
+    watch: &'static Watch,
+    /// The thread that had the signal blocked. The kernel would kill the process rather than deliver a fault to it.
+    unblocked: Option<ThreadId>,
+}
 
 impl FaultGuard {
-    /// Watches a mapping that the caller owns. `None` if that cannot be done: too many are watched, or the
+    /// Watches a mapping that the calling thread uses. `None` if that cannot be done: too many are watched, or the
     /// program has since installed a handler of its own.
     pub(super) fn watch(addresses: Range<usize>) -> Option<Self> {
         if PREVIOUS.get_or_init(install).is_none() || !is_installed() {
@@ -42,20 +47,26 @@ impl FaultGuard {
         watch.has_faulted.store(false, SeqCst);
         watch.start.store(addresses.start & !(PAGE_SIZE.load(SeqCst) - 1), SeqCst);
         watch.end.store(addresses.end, SeqCst);
-        Some(Self(watch))
+        let mut guard = Self { watch, unblocked: None };
+        let before = SigSet::from(Signal::SIGBUS).thread_swap_mask(SigmaskHow::SIG_UNBLOCK).ok()?;
+        guard.unblocked = before.contains(Signal::SIGBUS).then(|| thread::current().id());
+        Some(guard)
     }
 
     pub(super) fn has_faulted(&self) -> bool {
         // The copies that may fault must not be moved past this question.
         compiler_fence(SeqCst);
-        self.0.has_faulted.load(SeqCst)
+        self.watch.has_faulted.load(SeqCst)
     }
 }
 
 impl Drop for FaultGuard {
     fn drop(&mut self) {
-        self.0.end.store(0, SeqCst);
-        self.0.is_taken.store(false, SeqCst);
+        if self.unblocked.is_some_and(|thread| thread == thread::current().id()) {
+            _ = SigSet::from(Signal::SIGBUS).thread_block();
+        }
+        self.watch.end.store(0, SeqCst);
+        self.watch.is_taken.store(false, SeqCst);
     }
 }
 

@@ -13,9 +13,9 @@ use adio_core::access::Access;
 use adio_core::driver::{Capabilities, Create, Facts, Handle, LockScope, Mapping, OpenOptions};
 use adio_core::posix::{FileSystem, client};
 use adio_core::{Direction, Error, Result};
-use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, fallocate};
 
+use super::allocate::allocate;
 use super::file_system::{FuseClient, fuse_client, is_exported, lock_scope};
 use super::mapping::MappedWindow;
 use super::page_gate::PageGate;
@@ -80,9 +80,6 @@ impl PosixFile {
 
     fn adopt(driver: &str, file: File, is_readable: bool, is_writable: bool) -> io::Result<Self> {
         let metadata = file.metadata()?;
-        if metadata.is_dir() {
-            return Err(Errno::EISDIR.into());
-        }
         let (is_regular, file_system) = (metadata.is_file(), FileSystem::of(&file));
         let facts = Facts {
             driver: driver.to_owned(),
@@ -256,9 +253,7 @@ impl Handle for PosixFile {
         if size == 0 {
             return Ok(());
         }
-        // glibc falls back to touching every block where the file system cannot reserve.
-        let failure = |cause| Error::system(format_args!("allocate {size} bytes"), cause);
-        self.writing(|| nix::fcntl::posix_fallocate(&*self.file, 0, size as i64).map_err(failure))
+        self.writing(|| allocate(&self.file, size, self.is_readable))
     }
 
     fn with_lock(&self, range: Range<u64>, intent: Direction, guarded: &mut dyn FnMut() -> Result<()>) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 
 use adio_core::Direction;
 use adio_core::driver::Mapping;
@@ -31,12 +32,21 @@ impl MappedWindow {
             Direction::Read => (options.map_raw_read_only(file).ok()?, Advice::PopulateRead),
             Direction::Write => (options.map_raw(file).ok()?, Advice::PopulateWrite),
         };
-        // Large pages make populating several times cheaper, where the kernel has them.
-        let _ = map.advise(Advice::HugePage);
-        map.advise_range(populate, wanted.start, wanted.len()).ok()?;
+        // Large pages make populating several times cheaper, where the kernel has them. But a write to one, or to one
+        // that was read ahead, allocates all its holes.
+        let spares_holes = intent == Direction::Write && (wanted.len() as u64) < LARGE_PAGE && is_sparse(file);
+        let _ = map.advise(if spares_holes { Advice::Random } else { Advice::HugePage });
+        // Linux before 5.14 cannot populate. The copy then faults page by page, and the guard catches what fails.
+        let populated = map.advise_range(populate, wanted.start, wanted.len());
+        populated.err().is_none_or(|cause| cause.raw_os_error() == Some(libc::EINVAL)).then_some(())?;
         let guard = FaultGuard::watch(map.as_ptr() as usize..map.as_ptr() as usize + map.len())?;
         Some(Self { guard, map, wanted })
     }
+}
+
+/// Whether holes make up more than half of the file.
+fn is_sparse(file: &File) -> bool {
+    file.metadata().is_ok_and(|metadata| metadata.blocks() * 512 < metadata.len() / 2)
 }
 
 impl Mapping for MappedWindow {
@@ -52,10 +62,23 @@ impl Mapping for MappedWindow {
 
 #[cfg(test)]
 mod tests {
+    use nix::sys::signal::{SigSet, Signal};
+
     use super::*;
 
     #[test]
     fn a_file_cut_under_its_mapping_is_noticed_and_kills_nobody() {
+        cut_under_a_mapping();
+    }
+
+    #[test]
+    fn nor_a_thread_that_blocks_all_signals() {
+        SigSet::all().thread_block().unwrap();
+        cut_under_a_mapping();
+        assert!(SigSet::thread_get_mask().unwrap().contains(Signal::SIGBUS));
+    }
+
+    fn cut_under_a_mapping() {
         let file = tempfile::tempfile().unwrap();
         file.set_len(1 << 20).unwrap();
         let window = MappedWindow::new(&file, 100..1 << 20, Direction::Write).unwrap();

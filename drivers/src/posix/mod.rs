@@ -1,6 +1,7 @@
 //! Files behind a descriptor: the `ufs` driver, and the base of every driver for a mounted file system.
 
 mod aio;
+mod allocate;
 mod fault_guard;
 mod file;
 mod file_system;

@@ -89,7 +89,7 @@ impl Independent<'_> {
 
 /// Where the data from `start` on has spread over `limit` bytes of the file, or meets a large hole. Probing at
 /// intervals of `large_hole` finds every hole of twice that size, at a cost that does not grow with the runs.
-fn cluster_end(file: &Footprint, start: u64, limit: u64, large_hole: u64) -> u64 {
+pub(super) fn cluster_end(file: &Footprint, start: u64, limit: u64, large_hole: u64) -> u64 {
     let origin = file.offset_of(start);
     // Windows on one grid: interleaved writers then wait for each other only in the same window.
     let end = if file.bounds().end - origin <= limit { origin + limit } else { (origin + 1).next_multiple_of(limit) };

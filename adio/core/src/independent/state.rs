@@ -10,6 +10,8 @@ use crate::{Direction, Result};
 
 /// A buffer of this size is still in the processor's cache when it is copied again.
 const CACHE_SIZED: u64 = 256 << 10;
+/// A hint that asks for less would only multiply the calls.
+const SMALLEST_BUFFER: u64 = 256;
 
 /// Each route is a method, which returns the data bytes that it moved.
 pub(super) struct Independent<'a> {
@@ -39,7 +41,8 @@ impl<'a> Independent<'a> {
         let allowed = match direction {
             Direction::Read => self.conditions.hints.ind_rd_buffer_size.0,
             Direction::Write => self.conditions.hints.ind_wr_buffer_size.0,
-        };
+        }
+        .max(SMALLEST_BUFFER);
         if self.conditions.store.cheap_calls { allowed.min(CACHE_SIZED) } else { allowed }
     }
 

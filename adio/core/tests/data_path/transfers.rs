@@ -143,7 +143,7 @@ fn calls(kind: Kind, direction: Direction, layout: Result<Layout>, hints: &Hints
 }
 
 #[test]
-fn windows_are_aligned_and_empty_ones_skipped() {
+fn windows_are_aligned_and_a_write_leaves_out_their_large_holes() {
     let layout = Layout::sequence([
         strided(8 * MIB - 1604, 8, 200, 16),
         strided(24 * MIB + 5, 8, 100, 16),
@@ -154,7 +154,8 @@ fn windows_are_aligned_and_empty_ones_skipped() {
     let windows = [0..8 * MIB, 8 * MIB..8 * MIB + 1588, 24 * MIB + 5..24 * MIB + 1597].map(Call::Map);
 
     let (_, made) = carry(&store, Direction::Write, &dense, &mut data, &Hints::default());
-    assert_eq!(made, [&windows[..], &[Call::Write(33 * MIB..33 * MIB + 8)]].concat());
+    let clusters = [0..159_992, 8 * MIB - 1604..8 * MIB].map(Call::Map);
+    assert_eq!(made, [&clusters[..], &windows[1..], &[Call::Write(33 * MIB..33 * MIB + 8)]].concat());
     let mut back = vec![0; data.len()];
     let (_, made) = carry(&store, Direction::Read, &dense, &mut back, &hints("disable", "4M"));
     assert_eq!(made, [&windows[..], &[Call::Read(33 * MIB..33 * MIB + 8)]].concat());
