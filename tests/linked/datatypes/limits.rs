@@ -90,6 +90,22 @@ fn nesting_works_to_the_limit_on_a_small_stack_and_is_refused_beyond() {
 }
 
 #[test]
+fn a_type_that_names_another_twice_at_each_level_stays_small() {
+    const LEVELS: u32 = 20;
+    with_mpi(|| {
+        let doubled = |old: Type, level| Type::record(&[(0, old.raw), ((4 as MPI_Aint) << level, old.raw)]);
+        let datatype = (0..LEVELS).fold(Type::predefined(ffi::INT), doubled);
+        let growth = peak_growth(|| {
+            for representation in ["native", "external32"] {
+                let layout = datatype.shape_in(representation).unwrap().layout;
+                assert!(layout.size() == 4 << LEVELS && layout.is_one_run());
+            }
+        });
+        assert!(growth < 4.0, "{growth} MiB");
+    });
+}
+
+#[test]
 fn decoding_leaks_neither_handles_nor_memory() {
     let rounds = |rounds| {
         for _ in 0..rounds {

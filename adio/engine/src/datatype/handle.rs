@@ -1,7 +1,8 @@
 //! The host's datatype queries, made safe.
 
-use std::ffi::{CStr, c_int};
-use std::mem::ManuallyDrop;
+use std::ffi::{CStr, c_int, c_void};
+use std::mem::{ManuallyDrop, transmute};
+use std::sync::LazyLock;
 
 use adio_core::{Error, ErrorKind, Result};
 
@@ -37,7 +38,9 @@ pub struct Contents {
     pub addresses: Vec<i64>,
     /// Empty unless the call was a large-count form.
     pub counts: Vec<i64>,
-    pub datatypes: Vec<Owned>,
+    /// They live as long as these contents and the type that was asked do.
+    pub datatypes: Vec<TypeHandle>,
+    pub references: Vec<Owned>,
 }
 
 /// A reference to a type that is ours to free.
@@ -127,42 +130,91 @@ impl TypeHandle {
             addresses: room(envelope.addresses)?,
             counts: room(envelope.counts)?,
             datatypes: room(envelope.datatypes)?,
+            references: Vec::new(),
         };
         if envelope.combiner == ffi::COMBINER_NAMED {
             return Ok(contents);
         }
         let Contents { integers, addresses, counts, datatypes, .. } = &mut contents;
         // SAFETY: the type is alive, and each list has room for what the envelope announced, which the host fills in.
+        let is_lent = unsafe { self.lend_contents(&envelope, integers, addresses, datatypes) };
+        // SAFETY: as above.
         unsafe {
             #[cfg(large_count)]
-            let code = ffi::PMPI_Type_get_contents_c(
-                self.0,
-                envelope.integers,
-                envelope.addresses,
-                envelope.counts,
-                envelope.datatypes,
-                integers.as_mut_ptr(),
-                addresses.as_mut_ptr().cast(),
-                counts.as_mut_ptr(),
-                datatypes.as_mut_ptr().cast(),
-            );
+            let mut get = || {
+                ffi::PMPI_Type_get_contents_c(
+                    self.0,
+                    envelope.integers,
+                    envelope.addresses,
+                    envelope.counts,
+                    envelope.datatypes,
+                    integers.as_mut_ptr(),
+                    addresses.as_mut_ptr().cast(),
+                    counts.as_mut_ptr(),
+                    datatypes.as_mut_ptr().cast(),
+                )
+            };
             #[cfg(not(large_count))]
-            let code = ffi::PMPI_Type_get_contents(
-                self.0,
-                envelope.integers as c_int,
-                envelope.addresses as c_int,
-                envelope.datatypes as c_int,
-                integers.as_mut_ptr(),
-                addresses.as_mut_ptr().cast(),
-                datatypes.as_mut_ptr().cast(),
-            );
-            check(code, "MPI_Type_get_contents")?;
+            let mut get = || {
+                ffi::PMPI_Type_get_contents(
+                    self.0,
+                    envelope.integers as c_int,
+                    envelope.addresses as c_int,
+                    envelope.datatypes as c_int,
+                    integers.as_mut_ptr(),
+                    addresses.as_mut_ptr().cast(),
+                    datatypes.as_mut_ptr().cast(),
+                )
+            };
+            if !is_lent {
+                check(get(), "MPI_Type_get_contents")?;
+            }
             integers.set_len(envelope.integers as usize);
             addresses.set_len(envelope.addresses as usize);
             counts.set_len(envelope.counts as usize);
             datatypes.set_len(envelope.datatypes as usize);
         }
+        if !is_lent {
+            contents.references = contents.datatypes.iter().copied().map(Owned).collect();
+        }
         Ok(contents)
+    }
+
+    /// Open MPI's `MPI_Type_get_contents` copies each old type, so nothing tells that two are the same, and a type that
+    /// names one twice at each level unfolds into a tree. The function behind it lends the originals.
+    ///
+    /// # Safety
+    /// Each list has room for what the type's `envelope` announces.
+    unsafe fn lend_contents(
+        self,
+        envelope: &Envelope,
+        integers: &mut Vec<c_int>,
+        addresses: &mut Vec<i64>,
+        datatypes: &mut Vec<Self>,
+    ) -> bool {
+        type Count<'a> = &'a mut c_int;
+        type GetArgs = unsafe extern "C" fn(
+            TypeHandle,
+            c_int,
+            Count,
+            *mut c_int,
+            Count,
+            *mut i64,
+            Count,
+            *mut TypeHandle,
+            Count,
+        ) -> c_int;
+        const ARGUMENTS: c_int = 1;
+        // SAFETY: that is the function's type until Open MPI gains large counts. A null pointer becomes `None`.
+        static GET_ARGS: LazyLock<Option<GetArgs>> = LazyLock::new(|| unsafe {
+            let address = libc::dlsym(libc::RTLD_DEFAULT, c"ompi_datatype_get_args".as_ptr());
+            transmute::<*mut c_void, Option<GetArgs>>(address).filter(|_| cfg!(all(openmpi, not(large_count))))
+        });
+        let [a, b, c] = &mut [envelope.integers, envelope.addresses, envelope.datatypes].map(|len| len as c_int);
+        let (integers, addresses, datatypes) = (integers.as_mut_ptr(), addresses.as_mut_ptr(), datatypes.as_mut_ptr());
+        // SAFETY: the type is alive, and the caller answers for the room.
+        GET_ARGS
+            .is_some_and(|get| unsafe { get(self, ARGUMENTS, a, integers, b, addresses, c, datatypes, &mut 0) } == 0)
     }
 
     #[cfg(large_count)]

@@ -46,7 +46,7 @@ impl Referenced {
     /// The type as `MPI_File_get_view` returns it: a predefined type itself, or a committed copy for the caller to free.
     pub fn duplicate(&self) -> Result<MPI_Datatype> {
         let held = self.0.handle();
-        let original = if held.is_predefined()? { None } else { held.contents()?.datatypes.pop() };
-        original.as_ref().map_or(held, Owned::handle).duplicate().map(Owned::into_raw)
+        let contents = if held.is_predefined()? { None } else { Some(held.contents()?) };
+        contents.as_ref().map_or(held, |contents| contents.datatypes[0]).duplicate().map(Owned::into_raw)
     }
 }

@@ -6,7 +6,7 @@ use adio_core::layout::MAX_DEPTH;
 use adio_core::{Error, ErrorKind, Result};
 
 use super::constructor::Constructor;
-use super::handle::{Contents, Owned, TypeHandle};
+use super::handle::{Contents, TypeHandle};
 use super::predefined::{self, Predefined};
 
 /// How many constructors deep a datatype may be.
@@ -17,7 +17,7 @@ type Finished<T> = HashMap<usize, (T, usize)>;
 
 /// The results for the old types of one constructor.
 pub struct OldTypes<'a, T> {
-    datatypes: &'a [Owned],
+    datatypes: &'a [TypeHandle],
     finished: &'a Finished<T>,
     /// Spares the blocks of an indexed type the look-up.
     only: Option<&'a T>,
@@ -32,7 +32,7 @@ impl<'a, T> OldTypes<'a, T> {
     /// The result for the old type of `block`.
     #[inline]
     pub fn of(&self, block: usize) -> &'a T {
-        self.only.unwrap_or_else(|| &self.finished[&self.datatypes[block].handle().id()].0)
+        self.only.unwrap_or_else(|| &self.finished[&self.datatypes[block].id()].0)
     }
 }
 
@@ -82,18 +82,18 @@ pub fn fold<T>(
             continue;
         }
         let datatypes = &top.contents.datatypes[..];
-        let only = if let [only] = datatypes { Some(&finished[&only.handle().id()].0) } else { None };
+        let only = if let [only] = datatypes { Some(&finished[&only.id()].0) } else { None };
         let old = OldTypes { datatypes, finished: &finished, only };
         let result = derive(top.datatype, Constructor::parse(&top.contents)?, old)?;
         finished.insert(top.datatype.id(), (result, top.nesting));
-        references.push(top.contents.datatypes);
+        references.push(top.contents.references);
     }
 }
 
 impl Unfinished {
     fn next_unvisited<T>(&mut self, finished: &Finished<T>) -> Option<TypeHandle> {
         loop {
-            let old = self.contents.datatypes.get(self.visited)?.handle();
+            let old = *self.contents.datatypes.get(self.visited)?;
             let Some((_, nesting)) = finished.get(&old.id()) else { return Some(old) };
             self.nesting = self.nesting.max(nesting + 1);
             self.visited += 1;
