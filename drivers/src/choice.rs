@@ -7,6 +7,7 @@ use std::path::Path;
 
 use adio_core::driver::Driver;
 use adio_core::hints::Hints;
+use adio_core::posix::prefix::nearest_driver;
 use adio_core::{Error, ErrorKind, Result};
 
 use crate::plugin::{self, is_driver_name};
@@ -106,11 +107,14 @@ fn suited_to(file_system: FileSystem) -> &'static str {
     }
 }
 
-/// The built-in driver or the plugin that is `wanted`, with its proper name.
+/// The built-in driver or the plugin that is `wanted`, or else the nearest to ROMIO's of that name, with its own name.
 pub(crate) fn find(wanted: &str) -> Result<Option<(&'static str, &'static dyn Driver)>> {
     match BUILT_IN.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted)) {
         Some(&built_in) => Ok(Some(built_in)),
-        None => Ok(plugin::find(wanted)?.map(|plugin| (plugin.name(), plugin as &dyn Driver))),
+        None => match plugin::find(wanted)? {
+            Some(plugin) => Ok(Some((plugin.name(), plugin))),
+            None => nearest_driver(wanted).map_or(Ok(None), find),
+        },
     }
 }
 

@@ -47,6 +47,22 @@ fn a_variable_outlasts_the_programs_view_and_differences_are_explained() {
 }
 
 #[test]
+fn the_hints_of_romio_and_cray_mean_what_they_do_there() {
+    let cray = "*.log:cb_buffer_size=1M,*.chk:cb_buffer_size=2M:cb_config_list=#*:1#:cb_align=2";
+    let job = Job::new(2).env("ROMIO_HINTS", "site").env("MPICH_MPIIO_HINTS", cray).env("ROMIO_FSTYPE_FORCE", "gpfs:");
+    fs::write(job.folder().join("site"), "ind_rd_buffer_size 17\nind_rd_buffer_size 4096\n").unwrap();
+    let outcome = checkpoints(&job, &["run.chk", "cb_buffer_size", "4M", "stripe_size", "65536"]);
+    let expected =
+        ["ind_rd_buffer_size=17", "cb_buffer_size=2097152", "cb_nodes=1", "striping_unit=65536", "adio_driver=ufs"];
+    for setting in expected {
+        assert!(
+            outcome.stdout.lines().any(|line| line == setting) && outcome.stderr.is_empty(),
+            "{setting}: {outcome}"
+        );
+    }
+}
+
+#[test]
 fn the_report_comes_once_and_keeps_the_name_as_text() {
     let outcome = checkpoints(&Job::new(2).env("ADIO_STATS", "1"), &[AWKWARD]);
     assert!(outcome.stderr.starts_with("adio: a\"\\\\u{1b}[2J\\né: 2 ranks"), "{outcome}");

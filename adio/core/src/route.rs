@@ -46,6 +46,8 @@ pub enum Route {
     Batch,
     /// A worker makes the blocking call.
     Worker,
+    /// This rank moves its own bytes, and meets no other.
+    Alone,
     /// Each node makes the collective call on its own.
     WithinNode,
     /// Two-phase I/O straight to the global file, once the caches are empty. One rank that asks for it is enough.
@@ -75,6 +77,7 @@ impl Route {
             Self::Queue => "store's queue",
             Self::Batch => "batch",
             Self::Worker => "worker",
+            Self::Alone => "alone",
             Self::WithinNode => "within the node",
             Self::PastCache => "two-phase, past the cache",
             Self::TwoPhase => "two-phase",
@@ -229,7 +232,7 @@ rules! { |case|
     "nonblocking" if case.conditions.nonblocking.is_some() => {
         case.may_cross_nodes(|call| call.progress == Progress::Thread) => AllWorkers "it is collective over several nodes, and every rank has a progress thread",
         case.may_cross_nodes(|call| call.progress == Progress::Hook && call.has_dear_view) => AllWorkers "the same with a hook, where calls are dear and some rank's view has short runs",
-        case.ranks(|ranks| ranks.node_ranks > 1) => NodeWorkers "it is collective, and the node has other ranks",
+        case.ranks(|ranks| ranks.node_ranks > 1) && case.two_phase_hint() != Toggle::Disable => NodeWorkers "it is collective, two-phase I/O is not off, and the node has other ranks",
         case.file.is_empty() => AtOnce "it has no bytes",
         case.is_one_run(|call| call.has_queue) => Queue "it is one run, and the store has a queue",
         case.is_small() && case.is_cheap_write() => AtOnce "it writes one run of up to 64 KiB, and calls are cheap",
@@ -237,10 +240,10 @@ rules! { |case|
         true => Worker "it is large or strided",
     }
     "collective" if case.conditions.collective.is_some() => {
+        case.two_phase_hint() == Toggle::Disable => Alone "a hint turns two-phase I/O off",
         case.is_cached(Placement::ByWriter) && case.would_flood_journal() => PastCache "it writes more short runs than a node's cache could merge or hold",
         case.is_cached(Placement::ByWriter) => WithinNode "each node's cache must hold its own ranks' writes",
         case.file.is_empty() => Independent "this rank has no bytes",
-        case.two_phase_hint() == Toggle::Disable => Independent "a hint turns two-phase I/O off",
         case.two_phase_hint() == Toggle::Enable => TwoPhase "a hint asks for it",
         case.is_cached(Placement::ByOwner) => TwoPhase "each byte is cached on its aggregator's node",
         case.ranks(|ranks| ranks.ranks == 1) => Independent "there is one rank",
@@ -295,12 +298,7 @@ impl Case<'_> {
     }
 
     fn two_phase_hint(&self) -> Toggle {
-        let hints = self.conditions.hints;
-        match if self.direction == Direction::Read { hints.romio_cb_read } else { hints.romio_cb_write } {
-            _ if !hints.collective_buffering => Toggle::Disable,
-            Toggle::Automatic if hints.romio_no_indep_rw => Toggle::Enable,
-            toggle => toggle,
-        }
+        self.conditions.hints.two_phase(self.direction)
     }
 
     fn would_flood_journal(&self) -> bool {
@@ -309,7 +307,6 @@ impl Case<'_> {
         self.direction == Direction::Write
             && self.file.run_count() >= MOST_CACHED_RUNS
             && self.mean_run() < CHEAP_RUN
-            && self.two_phase_hint() != Toggle::Disable
             && self.ranks(node_leaves_holes)
     }
 

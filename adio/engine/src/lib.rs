@@ -8,7 +8,10 @@ pub mod exchange;
 pub mod ffi;
 mod file;
 mod finalize;
+mod gpu;
 mod host;
+#[doc(hidden)]
+pub mod loader;
 mod mode;
 mod payload;
 pub mod progress;

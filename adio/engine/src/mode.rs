@@ -24,16 +24,19 @@ bitflags::bitflags! {
         const EXCL = ffi::MPI_MODE_EXCL as i32;
         /// Start the file pointers at the end.
         const APPEND = ffi::MPI_MODE_APPEND as i32;
-        /// Use the shared pointer alone.
+        /// The program means to use the shared pointer alone.
         const SEQUENTIAL = ffi::MPI_MODE_SEQUENTIAL as i32;
     }
 }
 
 impl Mode {
+    const ACCESS: Self = Self::RDONLY.union(Self::WRONLY).union(Self::RDWR);
+    const VOTES: usize = Self::all().bits().count_ones() as usize;
+
     pub(crate) fn check(self) -> Result<()> {
         let fault = if Self::from_bits(self.bits()).is_none() {
             "has unknown bits"
-        } else if (self & (Self::RDONLY | Self::WRONLY | Self::RDWR)).bits().count_ones() != 1 {
+        } else if (self & Self::ACCESS).bits().count_ones() != 1 {
             "must have exactly one of MPI_MODE_RDONLY, MPI_MODE_WRONLY and MPI_MODE_RDWR"
         } else if self.contains(Self::RDONLY) && self.intersects(Self::CREATE | Self::EXCL) {
             "cannot have MPI_MODE_CREATE or MPI_MODE_EXCL with MPI_MODE_RDONLY"
@@ -57,13 +60,16 @@ impl Mode {
         }
     }
 
-    pub(crate) fn permits_random_access(self) -> Result<()> {
-        if self.contains(Self::SEQUENTIAL) {
-            return Err(Error::new(
-                ErrorKind::Unsupported,
-                "a file opened with MPI_MODE_SEQUENTIAL allows only access through the shared pointer",
-            ));
-        }
-        Ok(())
+    /// The mode in which ranks with different modes open one file, from the maximum of [`Self::votes`] over them.
+    pub(crate) fn from_votes(votes: [u64; Self::VOTES]) -> Self {
+        let any: Self = Self::all().iter().zip(votes).filter(|&(_, vote)| vote != 0).map(|(flag, _)| flag).collect();
+        if (any & Self::ACCESS).bits().count_ones() == 1 { any } else { any.difference(Self::ACCESS) | Self::RDWR }
+    }
+
+    /// A word for each flag. Only the first rank can have the file deleted.
+    pub(crate) fn votes(self, is_first: bool) -> [u64; Self::VOTES] {
+        let own = if is_first { self } else { self.difference(Self::DELETE_ON_CLOSE) };
+        let mut flags = Self::all().iter();
+        std::array::from_fn(|_| flags.next().is_some_and(|flag| own.contains(flag)).into())
     }
 }

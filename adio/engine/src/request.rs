@@ -9,7 +9,7 @@ use adio_core::sync::{COMPLETIONS, Ticket};
 use adio_core::{Result, catch_panic};
 use parking_lot::Mutex;
 
-use crate::payload::{self, Staging};
+use crate::payload::Staging;
 use crate::progress;
 
 /// A nonblocking operation. The engine owns it: dropping the request stops nothing, and an error that
@@ -57,7 +57,7 @@ impl Request {
             // Whoever holds the lock is about to set the outcome, and notifies.
             let mut staging = staging.try_lock()?;
             outcome.get_or_init(|| {
-                catch_panic(|| payload::deliver(staging.take(), moved.clone())).map_err(|error| error.at(path))
+                catch_panic(|| Staging::deliver(staging.take(), moved.clone())).map_err(|error| error.at(path))
             });
             COMPLETIONS.notify();
         }

@@ -66,6 +66,7 @@ impl Settings {
         if !storage.is_one_file {
             let hints = Arc::make_mut(&mut self.hints);
             (hints.romio_cb_read, hints.romio_cb_write) = (Toggle::Disable, Toggle::Disable);
+            hints.romio_no_indep_rw = false;
         }
         self
     }

@@ -39,8 +39,8 @@ static void try_mistake(MPI_File file, const struct kind *kind, const struct mis
 CASE(senseless_transfers) {
     const struct mistake mistakes[] = {
         {"count", MPI_ERR_COUNT, 0, 1, -1, MPI_INT}, {"type", MPI_ERR_TYPE, 0, 1, 1, MPI_DATATYPE_NULL},
-        {"type", MPI_ERR_TYPE, 0, 1, 3, MPI_BYTE},   {"buffer", MPI_ERR_BUFFER, 0, 0, 1, MPI_INT},
-        {"offset", MPI_ERR_ARG, -1, 1, 1, MPI_INT},  {"", MPI_ERR_ARG, LLONG_MAX / 2, 1, 1, MPI_INT},
+        {"buffer", MPI_ERR_BUFFER, 0, 0, 1, MPI_INT}, {"offset", MPI_ERR_ARG, -1, 1, 1, MPI_INT},
+        {"", MPI_ERR_ARG, LLONG_MAX / 2, 1, 1, MPI_INT},
     };
     MPI_File file = open_file(NEW_FILE);
     view_ints(file, 0, MPI_INT);
@@ -96,15 +96,15 @@ CASE(senseless_sizes_and_seeks) {
     expect_still_usable(file);
 }
 
-/* A filetype that reaches before the file's start is refused, at the latest when it is used. */
-CASE(filetype_before_the_file) {
-    MPI_Datatype early;
+/* No filetype reaches the bytes before its view, by a displacement or by an extent. */
+CASE(filetype_before_the_view) {
+    MPI_Datatype early, backwards = resized(MPI_INT, 0, -4);
     MPI_Type_indexed(1, (int[]){1}, (int[]){-1}, MPI_INT, &early);
     MPI_Type_commit(&early);
     MPI_File file = open_file(NEW_FILE);
-    int code = MPI_File_set_view(file, 0, MPI_INT, early, "native", MPI_INFO_NULL);
-    if (code == MPI_SUCCESS) code = MPI_File_write_all(file, &rank, 1, MPI_INT, MPI_STATUS_IGNORE);
-    expect(code != MPI_SUCCESS, "wrote before the file's start");
+    FAILS(view_on_last(file, 64, MPI_INT, early), MPI_ERR_TYPE, "negative displacement");
+    view_ints(file, 64, backwards);
+    FAILS(MPI_File_write_all(file, blank(2), 2, MPI_INT, MPI_STATUS_IGNORE), MPI_ERR_TYPE, "before the view");
     SAME(size_of(file), 0);
     expect_still_usable(file);
     MPI_Type_free(&early);

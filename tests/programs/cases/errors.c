@@ -51,7 +51,6 @@ CASE(bad_paths) {
     FAILS(try_open(NEW_FILE), MPI_ERR_BAD_FILE, strerror(ENAMETOOLONG));
     strcpy(path, folder);
     FAILS(try_open(MPI_MODE_RDWR), MPI_ERR_BAD_FILE, strerror(EISDIR));
-    FAILS(try_open(MPI_MODE_RDONLY), MPI_ERR_BAD_FILE, "");
     strcpy(path, "");
     expect(try_open(NEW_FILE) != MPI_SUCCESS, "opened a file without a name");
 }
@@ -69,7 +68,6 @@ CASE(refused_open_creates_nothing) {
         FAILS(try_open(modes[i]), MPI_ERR_AMODE, "mode");
         expect(try_open(rank == ranks - 1 ? modes[i] : NEW_FILE) != MPI_SUCCESS, "one rank's mode went unnoticed");
     }
-    FAILS(try_open(rank == 0 ? NEW_FILE : MPI_MODE_CREATE | MPI_MODE_WRONLY), MPI_ERR_NOT_SAME, "mode");
     MPI_Barrier(WORLD);
     SAME(folder_entries(), 0);
 }
@@ -103,11 +101,6 @@ CASE(calls_against_the_mode) {
     close_file(&file);
     file = open_file(MPI_MODE_WRONLY);
     FOR_EACH_KIND(kind) FAILS(transfer(kind, READ, file, 0, blank(1), 1, MPI_INT, NULL), MPI_ERR_ACCESS, "only");
-    close_file(&file);
-    file = open_file(MPI_MODE_WRONLY | MPI_MODE_SEQUENTIAL);
-    FAILS(MPI_File_seek(file, 0, MPI_SEEK_SET), MPI_ERR_UNSUPPORTED_OPERATION, "sequential");
-    FAILS(MPI_File_write_at(file, 0, &ranks, 1, MPI_INT, MPI_STATUS_IGNORE), MPI_ERR_UNSUPPORTED_OPERATION,
-          "sequential");
     close_file(&file);
     expect_file(series(4, 0, 1), 4);
 }

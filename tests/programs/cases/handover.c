@@ -102,11 +102,12 @@ CASE(neighbours_after_reopen) {
     }
 }
 
-/* Expectation: where each rank reads for itself, it still finds what another node has written since its last read. */
+/* Expectation: where so little is read that each rank does it for itself, it still finds what another node has
+ * written since its last read. */
 CASE(unaggregated_read_all_after_a_far_write) {
     enum { EACH = 2000 };
     int *got = blank(EACH);
-    MPI_File file = open_hinted(NEW_FILE, "romio_cb_read", "disable");
+    MPI_File file = open_file(NEW_FILE);
     view_ints(file, 0, MPI_INT);
     if (!strcmp(hint_in_effect(file, "adio_cache"), "relaxed")) return close_file(&file);
     for (int round = 0; round < 3; round++) {

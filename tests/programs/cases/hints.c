@@ -96,7 +96,7 @@ CASE(hints_keep_data_right) {
     enum { COUNT = 2000 };
     const char *hints[][2] = {
         {"romio_ds_write", "enable"},  {"romio_ds_write", "disable"},     {"romio_ds_read", "enable"},
-        {"romio_ds_read", "disable"},  {"ind_rd_buffer_size", "300"},     {"ind_wr_buffer_size", "300"},
+        {"romio_ds_read", "disable"},  {"ind_rd_buffer_size", "300"},     {"ind_wr_buffer_size", "1"},
         {"romio_no_indep_rw", "true"}, {"collective_buffering", "false"}, {"cb_nodes", "1"}};
     for (int i = 0; i < LENGTH(hints); i++) {
         int *mine = dealt(2 * COUNT, 5), *got = blank(2 * COUNT);
@@ -132,4 +132,50 @@ CASE(hint_senseless_again_and_again) {
     for (int i = 0; i < 3; i++) OK(MPI_File_set_view(file, 0, MPI_INT, MPI_INT, "native", info));
     close_file(&file);
     MPI_Info_free(&info);
+}
+
+CASE(no_indep_rw_overrules_a_ban_on_two_phase) {
+    MPI_Info info = hint("romio_cb_write", "disable");
+    MPI_Info_set(info, "romio_no_indep_rw", "true");
+    MPI_Info_set(info, "cb_nodes", "1");
+    MPI_Info_set(info, "adio_cache", "disable");
+    MPI_File file = open_with(WORLD, NEW_FILE, info);
+    expect_hint(file, "romio_cb_write", "enable");
+    long before = write_calls();
+    OK(MPI_File_write_at_all(file, 4 * rank, &rank, 1, MPI_INT, MPI_STATUS_IGNORE));
+    if (rank > 0) SAME(write_calls() - before, 0);
+    close_file(&file);
+    expect_file(series(ranks, 0, 1), ranks);
+    MPI_Info_free(&info);
+}
+
+/* As HDF5 does. What adio chose for the first file is chosen anew; what the program asked for, then or since, holds. */
+CASE(info_passed_on) {
+    char prefixed[PATH_MAX + 4], elsewhere[PATH_MAX], *tmpdir = strdup(getenv("TMPDIR"));
+    MPI_File first, second;
+    MPI_Info asked = hint("adio_cache", "enable"), info;
+    snprintf(prefixed, sizeof prefixed, "aio:%s", path);
+    OK(MPI_File_open(WORLD, prefixed, NEW_FILE, asked, &first));
+    OK(MPI_File_get_info(first, &info));
+    close_file(&first);
+
+    use_name("second");
+    snprintf(elsewhere, sizeof elsewhere, "%s/elsewhere", tmpdir);
+    mkdir(elsewhere, 0700);
+    setenv("TMPDIR", elsewhere, 1);
+    second = open_with(WORLD, NEW_FILE, info);
+    setenv("TMPDIR", tmpdir, 1);
+    expect_hint(second, "adio_driver", "ufs");
+    expect_hint(second, "adio_cache", "enable");
+    const char *cache_path = hint_in_effect(second, "adio_cache_path");
+    expect(!strncmp(cache_path, elsewhere, strlen(elsewhere)), "the cache lies in %s", cache_path);
+    close_file(&second);
+
+    MPI_Info_set(info, "adio_driver", "nfs");
+    MPI_Info_delete(info, "adio_cache");
+    second = open_with(WORLD, NEW_FILE, info);
+    expect_hint(second, "adio_driver", "nfs");
+    close_file(&second);
+    MPI_Info_free(&info);
+    MPI_Info_free(&asked);
 }

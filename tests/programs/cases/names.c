@@ -91,3 +91,20 @@ CASE(name_outlives_chdir) {
     expect_file(&ranks, 1);
     SAME(folder_entries(), 1);
 }
+
+/* Expectation: the prefixes of ROMIO's other drivers are no part of the name either. */
+CASE(name_with_a_prefix_of_romio) {
+    const char *names[] = {"gpfs:data", "XFS:data", "panfs:data", "pvfs2:data", "daos:data", "testfs:data"};
+    for (int i = 0; i < LENGTH(names); i++) {
+        MPI_File file;
+        doing("%s", names[i]);
+        expect(chdir(folder) == 0, "cannot enter the folder");
+        OK(MPI_File_open(WORLD, names[i], NEW_FILE | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL, &file));
+        expect_hint(file, "adio_driver", "ufs");
+        SAME(bytes_on_disk(), 0);
+        expect(chdir("/") == 0, "cannot leave the folder");
+        close_file(&file);
+        SAME(folder_entries(), 0);
+        MPI_Barrier(WORLD);
+    }
+}

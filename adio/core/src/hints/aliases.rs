@@ -1,4 +1,4 @@
-//! Other layers' names and values for adio's hints: Exascale10's, ROMIO's and Cray's.
+//! Other layers' names and values for adio's hints: Exascale10's, ROMIO's, OMPIO's and Cray's.
 
 use super::parse_switch;
 
@@ -6,12 +6,14 @@ use super::parse_switch;
 const ROMIO_EXTENTS: &str = "romio_lustre_cb_lock_ahead_num_extents";
 const CRAY_LOCK_MODE: &str = "cray_cb_write_lock_mode";
 
-pub(super) const NAMES: [&str; 7] = [
+pub(super) const NAMES: [&str; 9] = [
     "e10_cache",
     "e10_cache_path",
     "e10_cache_threads",
     "e10_cache_flush_flag",
     "e10_cache_discard_flag",
+    "stripe_size",
+    "stripe_width",
     ROMIO_EXTENTS,
     CRAY_LOCK_MODE,
 ];
@@ -31,7 +33,9 @@ pub(super) fn resolve<'a>(key: &'a str, value: &'a str) -> (&'a str, &'a str) {
         ("e10_cache_flush_flag", _) => ("adio_cache_flush", value),
         ("e10_cache_discard_flag", Some(discard)) => ("adio_cache_keep", if discard { "false" } else { "true" }),
         ("e10_cache_discard_flag", None) => ("adio_cache_keep", value),
-        ("striping_factor", _) if is("-1") => (key, "65535"),
+        ("striping_factor" | "stripe_width", _) if is("-1") => ("striping_factor", "65535"),
+        ("stripe_size", _) => ("striping_unit", if is("0") { "automatic" } else { value }),
+        ("stripe_width", _) => ("striping_factor", if is("0") { "automatic" } else { value }),
         (ROMIO_EXTENTS, _) => ("adio_lock_ahead_extents", value),
         (CRAY_LOCK_MODE, _) if is("0") => ("romio_lustre_cb_lock_ahead_write", "false"),
         (CRAY_LOCK_MODE, _) if is("2") => ("romio_lustre_cb_lock_ahead_write", "true"),
@@ -44,7 +48,7 @@ pub(super) fn resolve<'a>(key: &'a str, value: &'a str) -> (&'a str, &'a str) {
 /// What `key` takes, where the hint that it sets `expects` that.
 pub(super) fn expectation(key: &str, expects: String) -> String {
     match key {
-        "striping_factor" => format!("{expects}, or -1 for all targets"),
+        "striping_factor" | "stripe_width" => format!("{expects}, or -1 for all targets"),
         CRAY_LOCK_MODE => "0, or 2 for lock-ahead; adio has no group locks, which are mode 1".into(),
         _ => expects,
     }

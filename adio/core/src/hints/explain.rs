@@ -81,7 +81,10 @@ fn limit(name: &str) -> &'static str {
         "adio_cache_sync" => "the file has no cache, or its nodes see each other's writes only once they are flushed",
         "adio_cache_close" => "the file has no cache, or must be whole at its close",
         "adio_cache_flush" | "adio_cache_keep" => "the file has no cache",
-        "collective_buffering" | "romio_cb_read" | "romio_cb_write" => "the ranks have opened different files",
+        "collective_buffering" | "romio_cb_read" | "romio_cb_write" => {
+            "the ranks have opened different files, or romio_no_indep_rw overrules it"
+        }
+        "romio_no_indep_rw" => "the ranks have opened different files",
         "cb_nodes" => "the ranks and cb_config_list allow no more",
         "cb_buffer_size" => "it is capped, cut into whole pages or stripes, and fixed under a cache that spans nodes",
         "cb_config_list" => "it allows no host of this job to aggregate",

@@ -2,9 +2,11 @@
 
 mod aliases;
 mod assignment;
+mod cray;
 mod explain;
 mod names;
 mod paths;
+pub mod reports;
 pub mod site;
 mod sources;
 mod syntax;
@@ -89,6 +91,16 @@ impl Hints {
         if direction == crate::Direction::Read { self.romio_ds_read } else { self.romio_ds_write }
     }
 
+    /// What the hints say of two-phase I/O, taken together.
+    pub fn two_phase(&self, direction: crate::Direction) -> Toggle {
+        match direction {
+            _ if !self.collective_buffering => Toggle::Disable,
+            _ if self.romio_no_indep_rw => Toggle::Enable,
+            crate::Direction::Read => self.romio_cb_read,
+            crate::Direction::Write => self.romio_cb_write,
+        }
+    }
+
     /// Every hint that has a value.
     pub fn settings(&self) -> Vec<Setting> {
         TABLE.iter().filter_map(|hint| Some((hint.name.to_owned(), (hint.get)(self)?))).collect()
@@ -146,8 +158,11 @@ mod tests {
     }
 
     #[test]
-    fn lustre_hints_take_the_spellings_of_romio_and_cray() {
+    fn lustre_hints_take_the_spellings_of_other_layers() {
         assert_eq!(after(&[("striping_factor", " -1")]).striping_factor, Some(Count(65535)));
+        let ompio = after(&[("stripe_size", "65536"), ("stripe_width", "4")]);
+        assert_eq!(ompio, after(&[("striping_unit", "64k"), ("striping_factor", "4")]));
+        assert_eq!(after(&[("stripe_size", "0"), ("stripe_width", "0")]), Hints::default());
         assert_eq!(after(&[("romio_lustre_cb_lock_ahead_num_extents", "9")]).adio_lock_ahead_extents, Count(9));
         let mode = |mode| ("cray_cb_write_lock_mode", mode);
         assert!(after(&[mode("2")]).romio_lustre_cb_lock_ahead_write);

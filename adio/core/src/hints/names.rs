@@ -3,19 +3,22 @@
 use super::{TABLE, aliases};
 
 /// What other tools call the same thing.
-const SYNONYMS: [(&str, &str); 5] = [
-    ("stripe_size", "striping_unit"),
+const SYNONYMS: [(&str, &str); 4] = [
     ("stripe_count", "striping_factor"),
     ("striping_size", "striping_unit"),
     ("striping_count", "striping_factor"),
     ("cache_dir", "adio_cache_path"),
 ];
 
-/// Keys of the MPI standard and of ROMIO that adio has no use for, by how they start.
-const FOREIGN: [&str; 21] = [
+/// Keys of the MPI standard, of ROMIO and of Cray that adio has no use for, by how they start.
+const FOREIGN: [&str; 25] = [
     "access_style",
+    "abort_on_rw_error",
+    "cb_align",
     "cb_block_size",
     "chunked",
+    "cray_cb_nodes_multiplier",
+    "direct_io",
     "direct_read",
     "direct_write",
     "filename",
@@ -32,7 +35,7 @@ const FOREIGN: [&str; 21] = [
     "romio_lustre_",
     "romio_min_fdomain_size",
     "romio_pvfs2_",
-    "romio_synchroniz",
+    "romio_synchronizing",
     "romio_visibility_immediate",
 ];
 
@@ -69,7 +72,7 @@ mod tests {
             ("romio_cb_wirte", "romio_cb_write"),
             ("cache", "adio_cache"),
             ("romio_cb_nodes", "cb_nodes"),
-            ("stripe_size", "striping_unit"),
+            ("stripe_count", "striping_factor"),
             ("e10_cahce", "e10_cache"),
             ("romio_lustre_cb_lockahead_write", "romio_lustre_cb_lock_ahead_write"),
         ];

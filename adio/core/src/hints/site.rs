@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use parking_lot::Mutex;
 
 use super::assignment::Assignment;
+use super::paths::Selector;
 use super::{Hint, Hints, Scope, Setting, Sources, explain};
 use crate::log;
 
@@ -27,18 +28,18 @@ pub fn at_open(path: &Path, program: &[Setting]) -> Hints {
 /// Applies what the `program` passes with a new view or in `MPI_File_set_info`.
 pub fn update(hints: &mut Hints, path: &Path, program: &[Setting]) {
     warn_of_faults(path, program);
-    for assignment in later_assignments(program) {
+    for assignment in later_assignments(path, program) {
         // Libraries pass their hints again with every view, so one that comes too late deserves no warning.
         let _ = hints.set(&assignment.key, &assignment.value, Scope::Always);
     }
 }
 
 /// The program's settings, and then the variables that override them.
-fn later_assignments(program: &[Setting]) -> Vec<Assignment> {
+fn later_assignments(path: &Path, program: &[Setting]) -> Vec<Assignment> {
     let name = |key: &str| Hint::named(key).map(|hint| hint.name);
-    let overrides =
-        SOURCES.variables.iter().filter(|assignment| program.iter().any(|(key, _)| name(key) == name(&assignment.key)));
-    Assignment::all_of(program).chain(overrides.cloned()).collect()
+    let mut overrides = SOURCES.overrides(&Selector::matcher(path));
+    overrides.retain(|assignment| program.iter().any(|(key, _)| name(key) == name(&assignment.key)));
+    Assignment::all_of(program).chain(overrides).collect()
 }
 
 /// Shows, where the user has asked for that, what was wanted at the open of `path` and what is `in_effect`.
@@ -52,7 +53,7 @@ pub fn report(path: &Path, program: &[Setting], in_effect: impl FnOnce() -> Vec<
 pub fn report_update(path: &Path, program: &[Setting], in_effect: impl FnOnce() -> Vec<Setting>) {
     static LAST: Mutex<(PathBuf, Vec<String>)> = Mutex::new((PathBuf::new(), Vec::new()));
     if *REPORTING && !program.is_empty() {
-        let this = (path.to_owned(), explain::lines(&later_assignments(program), &in_effect(), Scope::Always));
+        let this = (path.to_owned(), explain::lines(&later_assignments(path, program), &in_effect(), Scope::Always));
         if std::mem::replace(&mut *LAST.lock(), this.clone()) != this {
             print(path, "new hints", &this.1);
         }

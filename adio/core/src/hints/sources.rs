@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::assignment::{Assignment, Origin};
 use super::paths::Selector;
 use super::syntax::{self, Line};
-use super::{Hints, Scope, Setting, explain};
+use super::{Hints, Scope, Setting, cray, explain};
 
 /// A variable with this name, followed by a key in capitals, sets that hint whatever the program says.
 pub const VARIABLE_PREFIX: &str = "ADIO_HINT_";
@@ -17,7 +17,8 @@ const ROMIO_DEFAULT_FILE: &str = "/etc/romio-hints";
 #[derive(Debug, Default)]
 pub struct Sources {
     sections: Vec<(Selector, Vec<Assignment>)>,
-    pub(super) variables: Vec<Assignment>,
+    cray_sections: Vec<(Selector, Vec<Assignment>)>,
+    variables: Vec<Assignment>,
     warnings: Vec<String>,
 }
 
@@ -26,7 +27,7 @@ impl Sources {
     pub fn from_environment() -> Self {
         let named = |variable| std::env::var_os(variable).filter(|value| !value.is_empty());
         let default = || Some(PathBuf::from(ROMIO_DEFAULT_FILE)).filter(|file| file.exists());
-        let mut files = Vec::from_iter(named("ROMIO_HINTS").map(PathBuf::from).or_else(default));
+        let mut files = Vec::<PathBuf>::new();
         match named("ADIO_HINTS") {
             Some(file) if Path::new(&file).exists() => files.push(file.into()),
             Some(list) => files.extend(std::env::split_paths(&list).filter(|file| !file.as_os_str().is_empty())),
@@ -35,7 +36,11 @@ impl Sources {
         files.dedup();
 
         let mut sources = Self::default();
+        let romio_file = named("ROMIO_HINTS").map(PathBuf::from).or_else(default);
+        romio_file.iter().filter(|&file| files.first() != Some(file)).for_each(|file| sources.add_file(file));
+        sources.let_first_lines_win();
         files.iter().for_each(|file| sources.add_file(file));
+        named(cray::VARIABLE).iter().for_each(|text| sources.add_cray_hints(&text.to_string_lossy()));
         for (name, value) in std::env::vars_os() {
             sources.add_variable(&name.to_string_lossy(), &value.to_string_lossy());
         }
@@ -73,6 +78,31 @@ impl Sources {
         self.sections.extend(section);
     }
 
+    /// As ROMIO reads its own file.
+    fn let_first_lines_win(&mut self) {
+        self.sections.iter_mut().for_each(|(_, assignments)| assignments.reverse());
+    }
+
+    /// Of the patterns that match a file, the first wins.
+    fn add_cray_hints(&mut self, text: &str) {
+        let origin = Origin::Variable(cray::VARIABLE.into());
+        for (pattern, settings) in cray::parse(text) {
+            let mut assignments = Vec::new();
+            for setting in &settings {
+                match setting {
+                    Ok((key, value)) => assignments.push(self.checked(Assignment::new(key, value, origin.clone()))),
+                    Err(word) => self.warnings.push(format!("{origin}: ignoring {word}: expected KEY=VALUE")),
+                }
+            }
+            let selector =
+                if settings.is_empty() { Err("expected PATTERN:KEY=VALUE".into()) } else { Selector::parse(pattern) };
+            match selector {
+                Ok(selector) => self.cray_sections.insert(0, (selector, assignments)),
+                Err(cause) => self.warnings.push(format!("{origin}: ignoring {pattern}: {cause}")),
+            }
+        }
+    }
+
     fn add_variable(&mut self, name: &str, value: &str) {
         if let Some(key) = name.strip_prefix(VARIABLE_PREFIX).filter(|_| !value.is_empty()) {
             let assignment =
@@ -103,7 +133,8 @@ impl Sources {
             granted(general.flat_map(|(_, assignments)| assignments).chain(section).chain(&self.variables))
                 .adio_cache_path
         };
-        self.sections.iter().map(|(_, assignments)| path_with(assignments)).chain([path_with(&[])]).collect()
+        let sections = self.sections.iter().chain(&self.cray_sections);
+        sections.map(|(_, assignments)| path_with(assignments)).chain([path_with(&[])]).collect()
     }
 
     /// A line for each hint of the file called `name`: what is `in_effect`, who asked for what, and why those differ.
@@ -114,10 +145,20 @@ impl Sources {
     /// Everything that is asked of a file, the weakest first.
     fn assignments(&self, name: &Path, program: &[Setting]) -> Vec<Assignment> {
         let applies = Selector::matcher(name);
-        let files =
-            self.sections.iter().filter(|(selector, _)| applies(selector)).flat_map(|(_, assignments)| assignments);
-        files.cloned().chain(Assignment::all_of(program)).chain(self.variables.iter().cloned()).collect()
+        selected(&self.sections, &applies).chain(Assignment::all_of(program)).chain(self.overrides(&applies)).collect()
     }
+
+    /// What overrules the program, the weakest first.
+    pub(super) fn overrides(&self, applies: &impl Fn(&Selector) -> bool) -> Vec<Assignment> {
+        selected(&self.cray_sections, applies).chain(self.variables.iter().cloned()).collect()
+    }
+}
+
+fn selected(
+    sections: &[(Selector, Vec<Assignment>)],
+    applies: &impl Fn(&Selector) -> bool,
+) -> impl Iterator<Item = Assignment> {
+    sections.iter().filter(|(selector, _)| applies(selector)).flat_map(|(_, assignments)| assignments).cloned()
 }
 
 /// The hints that `assignments`, the weakest first, lead to.
@@ -168,6 +209,21 @@ mod tests {
             (hints.cb_nodes, hints.striping_factor, hints.start_iodevice),
             (Some(Count(3)), Some(Count(2)), Some(Count(1)))
         );
+    }
+
+    #[test]
+    fn crays_variable_beats_the_program() {
+        let mut sources = Sources::default();
+        sources.add_cray_hints("*.h5:cb_nodes=4:cb_config_list=#a:2,b:1#:cb_align=2, /no/out*:cb_nodes=8:oops,stray");
+        let program = [("cb_nodes".into(), "2".into())];
+        let hints = ["/no/out.h5", "/no/out.nc", "/no/in.nc"].map(|name| sources.hints(Path::new(name), &program));
+        assert_eq!(hints.each_ref().map(|hints| hints.cb_nodes.unwrap().0), [4, 8, 2]);
+        assert_eq!(hints[0].cb_config_list.as_ref().unwrap().allowance("a"), 2);
+        let expected = [
+            "MPICH_MPIIO_HINTS: ignoring oops: expected KEY=VALUE",
+            "MPICH_MPIIO_HINTS: ignoring stray: expected PATTERN:KEY=VALUE",
+        ];
+        assert_eq!(sources.warnings(), expected);
     }
 
     #[test]

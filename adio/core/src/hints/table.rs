@@ -103,11 +103,13 @@ hints! {
     /// Whether strided writes rewrite their holes. `automatic` does where write leases make it safe; `enable` makes every write take a lock instead.
     Open romio_ds_write: Toggle = Toggle::Automatic,
     /// The buffer of a strided independent read.
-    Always ind_rd_buffer_size: Size<256, { 2 * GIB }> = Size(4 * MIB),
+    Always ind_rd_buffer_size: Size<1, { 2 * GIB }> = Size(4 * MIB),
     /// The buffer of a strided independent write.
-    Always ind_wr_buffer_size: Size<256, { 2 * GIB }> = Size(4 * MIB),
-    /// The program makes only collective calls: they always use two-phase I/O, and only aggregators open the file.
+    Always ind_wr_buffer_size: Size<1, { 2 * GIB }> = Size(4 * MIB),
+    /// The program makes only collective calls: they use two-phase I/O whatever `romio_cb_read` and `romio_cb_write` say, and only aggregators open the file.
     Open romio_no_indep_rw: bool = false,
+    /// `false` makes `MPI_File_sync` a local call, which waits for no other rank to make it.
+    Always romio_synchronized_flush: bool = true,
     /// The number of storage targets of a new file. `-1`, or 65535, asks for all.
     Open striping_factor: Option<Count<1, 65535>> = None,
     /// The number of stripes of a new file on Lustre, where a target may get several. It overrules `striping_factor`.

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::Region;
 use super::copy::{address, gather, scatter};
-use crate::layout::Layout;
+use crate::layout::{Layout, Strip};
 
 /// Bytes that pass from one layout to another wait in a buffer that fits the first-level cache.
 const BOUNCE: usize = 16 << 10;
@@ -33,6 +33,11 @@ impl Buffer {
     /// anything is copied into it, they are writable and nobody else reads them.
     pub unsafe fn new(base: *mut u8, layout: Layout) -> Self {
         Self { base, data: 0..layout.size(), layout }
+    }
+
+    /// A buffer of no bytes.
+    pub fn empty() -> Self {
+        Self { base: std::ptr::null_mut(), layout: Layout::EMPTY, data: 0..0 }
     }
 
     /// The bytes of `window` that `data` of `layout` names, where `window` starts at offset `origin`.
@@ -67,6 +72,11 @@ impl Buffer {
         let (offset, adjacent) = if self.is_empty() { (0, 0) } else { self.layout.locate(self.data.start) };
         // SAFETY: the maker's promise covers every use of these bytes.
         (adjacent >= self.len()).then(|| unsafe { Region::from_raw(self.address(offset), self.len() as usize) })
+    }
+
+    /// Calls `visit` with all runs in data order, and the address of each strip's first. No byte is touched.
+    pub fn for_each_strip(&self, mut visit: impl FnMut(*mut u8, Strip)) {
+        self.layout.walk(0, self.data.clone(), &mut |strip: Strip| visit(self.address(strip.offset), strip));
     }
 
     /// Copies the data into `into`.

@@ -2,5 +2,6 @@
 
 pub mod client;
 mod file_system;
+pub mod prefix;
 
 pub use file_system::{FileSystem, folder_of, follow_links};

@@ -47,10 +47,10 @@ fn every_rule_is_reached_in_its_order() {
         rule(Write, 1, 64 << 10, "nonblocking local"),
         rule(Read, 1, 64 << 10, "nonblocking local"),
         rule(Write, 2, 64, "nonblocking queue all one_rank"),
+        rule(Write, 20_000, 64, "all by_writer romio_cb_write=disable"),
         rule(Write, 20_000, 64, "all by_writer one_rank"),
         rule(Write, 20_000, 64, "all by_writer"),
         rule(Write, 0, 64, "all by_owner romio_cb_write=enable"),
-        rule(Write, 9, 64, "all by_owner romio_cb_write=disable romio_no_indep_rw=true"),
         rule(Read, 1, 64 * MIB, "all one_rank romio_cb_read=enable"),
         rule(Write, 1, 64 * MIB, "all by_owner"),
         rule(Write, 9, 64, "all one_rank"),
@@ -68,21 +68,23 @@ fn every_rule_is_reached_in_its_order() {
 #[test]
 fn hints_overrule_the_choice_of_aggregation() {
     let route = |way, run, words: &str| rule(way, 9, run, &format!("all {words}")).route;
-    let wants = |run, words| [Read, Write].map(|way| route(way, run, words) != Route::Independent);
+    let wants =
+        |run, words| [Read, Write].map(|way| !matches!(route(way, run, words), Route::Independent | Route::Alone));
     let (short, long) = (64, 64 * MIB);
     assert_eq!([wants(short, ""), wants(long, "")], [[true; 2], [false; 2]]);
     assert_eq!(wants(short, "collective_buffering=false"), [false; 2]);
     assert_eq!(wants(short, "romio_cb_read=disable"), [false, true]);
     assert_eq!(wants(short, "romio_cb_write=disable"), [true, false]);
     assert_eq!(wants(long, "romio_cb_write=enable"), [false, true]);
-    assert_eq!(wants(long, "romio_no_indep_rw=true"), [true; 2]);
+    assert_eq!(wants(long, "romio_no_indep_rw=true romio_cb_write=disable"), [true; 2]);
 }
 
 #[test]
 fn a_nonblocking_call_stays_within_the_node_unless_crossing_is_safe_and_pays() {
-    for words in ["thread", "nodes hook", "nodes thread by_writer", "nodes thread romio_cb_write=disable"] {
+    for words in ["thread", "nodes hook", "nodes thread by_writer"] {
         assert_eq!(rule(Write, 9, 64, &format!("nonblocking all {words}")).route, Route::NodeWorkers, "{words}");
     }
+    assert_eq!(rule(Write, 9, 64, "nonblocking all nodes thread romio_cb_write=disable").route, Route::Worker);
 }
 
 #[test]

@@ -63,17 +63,22 @@ fn a_filetype_is_made_of_etypes() {
 }
 
 #[test]
-fn offsets_outside_any_file_are_errors() {
-    let early = View::new(4, 4, &shape(-8, 4, 16)).unwrap();
-    assert!(early.footprint(0, 8).unwrap_err().cause().contains("byte -4, before the start"));
-    assert_eq!(early.byte_offset(1).unwrap(), 12);
-    let backwards = View::new(32, 4, &shape(0, 4, -16)).unwrap();
-    assert!(backwards.footprint(0, 12).is_ok() && backwards.footprint(0, 16).is_err());
+fn nothing_before_a_view_can_be_reached() {
+    assert_eq!(View::new(64, 4, &shape(-8, 4, 16)).unwrap_err().kind(), ErrorKind::Datatype);
+    for displacement in [0, 64] {
+        let backwards = View::new(displacement, 4, &shape(32, 4, -16)).unwrap();
+        assert_eq!(backwards.footprint(0, 12).unwrap().bounds(), displacement..displacement + 36);
+        assert_eq!(backwards.footprint(0, 16).unwrap_err().kind(), ErrorKind::Datatype);
+    }
+}
 
+#[test]
+fn offsets_outside_any_file_are_errors() {
+    let sparse = View::new(4, 4, &shape(0, 4, 16)).unwrap();
     let failures = [
-        early.footprint(u64::MAX, 4).map(drop),
-        early.footprint(1 << 60, 4).map(drop),
-        early.footprint(1, u64::MAX).map(drop),
+        sparse.footprint(u64::MAX, 4).map(drop),
+        sparse.footprint(1 << 60, 4).map(drop),
+        sparse.footprint(1, u64::MAX).map(drop),
         View::default().footprint(i64::MAX as u64, 1).map(drop),
         View::new(u64::MAX, 1, &shape(0, 1, 1)).map(drop),
     ];

@@ -1,9 +1,12 @@
 //! The ranks that have a file open: their private communicator, their nodes, and the words that they share.
 
+mod attendance;
 mod pool;
+mod routine;
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use adio_core::driver::Place;
@@ -11,14 +14,16 @@ use adio_core::route::Progress;
 use adio_core::sync::{Cores, Waiter};
 use adio_core::{Error, ErrorKind, Result, catch_panic, log, wire};
 use adio_twophase::{Node, NodeCounters};
+use attendance::{Attendance, InStep};
 use parking_lot::Mutex;
 pub(crate) use pool::{CommLease, acquire, free_all};
+pub(crate) use routine::Routine;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::exchange::Group;
 use crate::ffi;
-use crate::host::{self, Comm, RemoteWords, Update};
+use crate::host::{self, Comm, Reduction, RemoteWords, Update};
 use crate::progress::{self, FOR_MESSAGES, FOR_NODE};
 
 /// The words that a communicator shares. The first three live on rank 0, the next in each node's shared memory, and the
@@ -46,6 +51,7 @@ pub(crate) struct FileComm {
     /// What every rank has, if there are several nodes.
     pub(crate) progress: Progress,
     node: Mutex<Node>,
+    attendance: Arc<Attendance>,
     pub(crate) counters: NodeCounters,
     /// Only a communicator of several nodes needs them.
     words: Option<Result<Box<dyn RemoteWords>>>,
@@ -90,7 +96,19 @@ impl FileComm {
         let place =
             Place { nodes: nodes.len(), node: home, node_ranks: node.size(), node_rank: node.rank(), invitation: &[] };
         let (counters, progress, is_freed) = (node.counters(), Progress::OwnCalls, AtomicBool::new(false));
-        Self { id, mpi: peers, nodes, place, progress, node: Mutex::new(node), counters, words: None, is_freed }
+        let attendance = Attendance::new(&node, nodes[home].clone(), peers.size);
+        Self {
+            id,
+            mpi: peers,
+            nodes,
+            place,
+            progress,
+            node: Mutex::new(node),
+            attendance,
+            counters,
+            words: None,
+            is_freed,
+        }
     }
 
     /// Runs a collective step of all ranks. On a worker, it can only be a transfer.
@@ -99,19 +117,33 @@ impl FileComm {
             return self.within_node(FOR_NODE, step);
         }
         let waiter = if progress::may_call_mpi() { FOR_MESSAGES } else { Waiter::WORKER };
-        step(&mut Group { node: &mut self.node.lock(), network: Some(&self.mpi), waiter })
+        self.in_step(|node, network| step(&mut Group { node, network: Some(network), waiter }))
     }
 
     /// Runs a collective step of this node's ranks. It makes no MPI call unless the `waiter` does.
     pub(crate) fn within_node<T>(&self, waiter: Waiter, step: impl FnOnce(&mut Group<'_>) -> T) -> T {
-        step(&mut Group { node: &mut self.node.lock(), network: None, waiter })
+        self.in_step(|node, _| step(&mut Group { node, network: None, waiter }))
+    }
+
+    /// The step never ends while some rank is in another routine, and the watchdog says so.
+    fn in_step<T>(&self, step: impl FnOnce(&mut Node, &Comm) -> T) -> T {
+        let (mut node, routine) = (self.node.lock(), Routine::current());
+        let _in_step = self.attendance.enter(routine);
+        node.set_purpose(routine.purpose());
+        step(&mut node, &self.mpi.for_purpose(routine.purpose()))
+    }
+
+    /// Collective. A barrier that has ended once the reduction has.
+    pub(crate) fn start_barrier(&self) -> Option<(Reduction, InStep<'_>)> {
+        let (peers, routine) = (self.others()?, Routine::current());
+        Some((peers.for_purpose(routine.purpose()).start_maximum(Vec::new()), self.attendance.enter(routine)))
     }
 
     /// Collective. Rank 0's `value`.
     pub(crate) fn broadcast<T: Serialize + DeserializeOwned>(&self, value: T) -> T {
         let Some(peers) = self.others() else { return value };
         let mut bytes = if peers.rank == 0 { wire::encode(&value) } else { Vec::new() };
-        peers.broadcast(0, &mut bytes);
+        self.in_step(|_, peers| peers.broadcast(0, &mut bytes));
         if peers.rank == 0 { value } else { wire::decode(&bytes).expect("all ranks run the same adio") }
     }
 
@@ -128,13 +160,14 @@ impl FileComm {
 
     /// Collective over the node. Its first rank's `value`, unless that takes more than about a kilobyte.
     pub(crate) fn broadcast_on_node<T: Serialize + DeserializeOwned>(&self, value: Option<T>) -> Option<T> {
-        let mut node = self.node.lock();
-        node.start_gather(&wire::encode(&value));
-        FOR_NODE.until(&node.events(), || {
-            let mut first = None;
-            let read =
-                |rank, bytes: &[u8]| first = if rank == 0 { wire::decode(bytes).flatten() } else { first.take() };
-            node.test_gather(read).map(|()| first).into()
+        self.in_step(|node, _| {
+            node.start_gather(&wire::encode(&value));
+            FOR_NODE.until(&node.events(), || {
+                let mut first = None;
+                let read =
+                    |rank, bytes: &[u8]| first = if rank == 0 { wire::decode(bytes).flatten() } else { first.take() };
+                node.test_gather(read).map(|()| first).into()
+            })
         })
     }
 

@@ -2,17 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
+use std::path::Path;
 use std::sync::Arc;
 
 use adio_core::Result;
 use parking_lot::Mutex;
 
 use super::FileComm;
+use super::attendance::Arrival;
 use crate::ffi::{self, MPI_Comm};
 use crate::host::{Attribute, Comm};
+use crate::progress;
 
 /// The ranks settle whether a communicator is kept when it forms, since closes may come in any order.
 const KEPT_PER_COMMUNICATOR: usize = 2;
+/// Beside the world's. MPICH has some 2,000 communicators, and the program may need them all.
+const MOST_KEPT: usize = 4;
 
 static KEPT: Attribute<KeptComms> = Attribute::new();
 /// For the world, and for every communicator like it.
@@ -55,12 +60,12 @@ impl Deref for CommLease {
     }
 }
 
-/// Collective over `handle`: a communicator of its ranks that no other file is using, and whether all of them have
-/// passed the same `token`.
+/// Collective over `handle`: for `file`, a communicator of its ranks that no other file is using, and whether all of
+/// them have passed the same `token`.
 ///
 /// # Safety
 /// `handle` is null or a valid communicator.
-pub(crate) unsafe fn acquire(handle: MPI_Comm, token: u64) -> Result<(CommLease, bool)> {
+pub(crate) unsafe fn acquire(handle: MPI_Comm, file: &Path, token: u64) -> Result<(CommLease, bool)> {
     // SAFETY: by the caller's word. A communicator of one never calls with it, and any other has its own duplicate.
     let program = unsafe { Comm::borrow(handle) }?;
     if program.size == 1 {
@@ -73,13 +78,21 @@ pub(crate) unsafe fn acquire(handle: MPI_Comm, token: u64) -> Result<(CommLease,
 
     // Another thread's open or close may have ended on some ranks only, so they vote.
     let idle = reserve(&kept.lock());
-    let (id, has_room) = (idle.as_ref().map_or(0, |comm| comm.id), kept.lock().len() < KEPT_PER_COMMUNICATOR);
+    let id = idle.as_ref().map_or(0, |comm| comm.id);
+    let has_room = (lasts || kept_beside_the_world() < MOST_KEPT) && kept.lock().len() < KEPT_PER_COMMUNICATOR;
     let mut votes = [id, !id, token, !token, idle.is_some().into(), has_room.into()];
+    let arrival = Arc::new(Arrival { file: file.into(), rank: program.rank, ranks: program.size });
+    progress::watch(Arc::downgrade(&arrival) as _);
     program.reduce(&mut votes, ffi::BAND);
+    drop(arrival);
+    let lease = |comm: Arc<FileComm>| {
+        file.clone_into(&mut comm.attendance.file.lock());
+        CommLease(comm)
+    };
     let [ones, zeros, token_ones, token_zeros, all_have_one, all_have_room] = votes;
     let is_same_token = token_ones == !token_zeros;
     match idle {
-        Some(comm) if all_have_one != 0 && ones == !zeros => return Ok((CommLease(comm), is_same_token)),
+        Some(comm) if all_have_one != 0 && ones == !zeros => return Ok((lease(comm), is_same_token)),
         Some(comm) => amend(comm.id, |entry| entry.is_leased = false),
         None => {}
     }
@@ -88,7 +101,12 @@ pub(crate) unsafe fn acquire(handle: MPI_Comm, token: u64) -> Result<(CommLease,
     let is_kept = all_have_room != 0 && (comm.words.is_none() || lasts);
     POOL.lock().insert(comm.id, Pooled { comm: comm.clone(), is_leased: true, is_kept });
     kept.lock().extend(is_kept.then_some(comm.id));
-    Ok((CommLease(comm), is_same_token))
+    Ok((lease(comm), is_same_token))
+}
+
+fn kept_beside_the_world() -> usize {
+    let all = POOL.lock().values().filter(|entry| entry.is_kept).count();
+    all.saturating_sub(KEPT_FOR_WORLD.0.lock().len())
 }
 
 /// Leases the idle one of `kept` that has the lowest id.

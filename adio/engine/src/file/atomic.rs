@@ -8,7 +8,7 @@ use adio_core::hints::Hints;
 use adio_core::{Result, catch_panic, independent};
 
 use super::state::File;
-use crate::comm::Word;
+use crate::comm::{Routine, Word};
 use crate::host::Update;
 use crate::progress;
 
@@ -20,7 +20,7 @@ impl File {
 
     /// Collective. Enters or leaves atomic mode.
     pub fn set_atomic(&self, atomic: bool) -> Result<()> {
-        self.call(|| {
+        self.call_as(Routine::SetAtomicity, || {
             self.insist_on_same("atomicity", Ok(atomic.into()))?;
             if atomic && !self.storage.has_locks() {
                 self.comm.words().transpose()?;
@@ -32,10 +32,15 @@ impl File {
     }
 
     pub(super) fn transfer_atomically(&self, access: &Access, hints: &Hints) -> Result<u64> {
+        self.atomically(access, |store| independent::transfer(store, access, hints))
+    }
+
+    /// Runs `transfer` while no other rank can touch the file's side of `access`.
+    pub(super) fn atomically(&self, access: &Access, transfer: impl Fn(&dyn Handle) -> Result<u64>) -> Result<u64> {
         if access.file.is_empty() {
             return Ok(0);
         }
-        let transfer = |store: &dyn Handle| catch_panic(|| independent::transfer(store, access, hints));
+        let transfer = |store: &dyn Handle| catch_panic(|| transfer(store));
         let in_turn = || self.in_turn(|| self.storage.past_caches(access, transfer));
         self.storage.under_lock(access, transfer).unwrap_or_else(in_turn)
     }

@@ -4,11 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use adio_core::{Error, Result, catch_panic, stats};
+use adio_core::{Error, ErrorKind, Result, catch_panic, stats};
 
 use super::registry;
 use super::state::{File, non_negative};
-use crate::progress::{self, FOR_NODE};
+use crate::comm::Routine;
+use crate::progress::FOR_NODE;
 use crate::request::Request;
 
 /// Waits for every open file's nonblocking calls. Their errors stay for the close.
@@ -26,8 +27,9 @@ pub(crate) fn close_forgotten() -> Vec<Error> {
     files.iter().for_each(|file| file.storage.withdraw_from_other_opens());
     let mut outcomes: Vec<_> = files.iter().map(|file| file.settle().map_err(|error| error.at(&file.name))).collect();
     let await_other_ranks = || {
-        let barriers: Vec<_> = files.iter().filter_map(|file| Some(file.comm.others()?.start_barrier())).collect();
-        barriers.into_iter().for_each(|mut barrier| _ = progress::poll_for(|| barrier.test()));
+        let barriers: Vec<_> =
+            files.iter().filter_map(|file| Routine::Finalize.run(|| file.comm.start_barrier())).collect();
+        barriers.into_iter().for_each(|(barrier, _in_step)| drop(barrier.wait()));
     };
     await_other_ranks();
     outcomes.extend(files.iter().map(|file| file.call(|| file.release())));
@@ -43,10 +45,13 @@ fn byte_range(offset: i64, length: i64) -> Result<Range<u64>> {
 
 impl File {
     /// Collective. Returns when every rank's data is durable in the global file, or with any error that the
-    /// program has not been told yet.
+    /// program has not been told yet. Under `romio_synchronized_flush=false` it is this rank's call alone.
     pub fn sync(&self) -> Result<()> {
-        self.call(|| {
+        self.call_as(Routine::Sync, || {
             let settled = self.settle();
+            if !self.settings().hints.romio_synchronized_flush {
+                return settled.and(self.storage.sync_alone());
+            }
             self.unite(settled.and(self.storage.sync()))
         })
     }
@@ -67,13 +72,13 @@ impl File {
 
     /// Collective. The file is closed even if this fails, with any error that the program has not been told yet.
     pub fn close(&self) -> Result<()> {
-        self.call(|| {
+        self.call_as(Routine::Close, || {
             let (settled, prepared) = (self.settle(), self.storage.prepare_close());
             if self.is_shared_on_node {
                 drop(self.comm.within_node(FOR_NODE, |group| group.unite(Ok(()))));
             }
             let mut outcome = self.unite(settled.and(self.release()).and(prepared));
-            if self.mode.contains(crate::Mode::DELETE_ON_CLOSE) {
+            if self.joint_mode.contains(crate::Mode::DELETE_ON_CLOSE) {
                 outcome = outcome.and(self.unite(self.delete_on_close()));
             }
             self.report_stats();
@@ -101,9 +106,14 @@ impl File {
     }
 
     fn delete_on_close(&self) -> Result<()> {
-        self.name_to_delete
-            .as_ref()
-            .map_or(Ok(()), |name| catch_panic(|| self.driver.delete(name, &self.settings().hints)))
+        let Some(name) = &self.name_to_delete else { return Ok(()) };
+        let is_gone = |error: &Error| {
+            error.kind() == ErrorKind::NoSuchFile || matches!(error.errno(), Some(libc::ENOTDIR | libc::ESTALE))
+        };
+        match catch_panic(|| self.driver.delete(name, &self.settings().hints)) {
+            Err(error) if is_gone(&error) => Ok(()),
+            deleted => deleted,
+        }
     }
 
     fn report_stats(&self) {

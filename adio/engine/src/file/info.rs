@@ -3,22 +3,25 @@
 use std::sync::Arc;
 
 use adio_core::Result;
-use adio_core::hints::{self, Count, Hint, Hints, Scope, Setting, Size, Withheld, site};
+use adio_core::hints::{self, Count, Hint, Hints, Scope, Setting, Size, Toggle, Withheld, reports, site};
 
 use super::state::File;
+use crate::comm::Routine;
 
 impl File {
     /// Every hint with the value that is in effect, and the file's name.
     pub fn info(&self) -> Vec<Setting> {
         let mut info = self.hints_in_effect().settings();
+        reports::mark(&mut info, &self.given);
         info.push(("filename".into(), self.name.to_string_lossy().into_owned()));
         info
     }
 
     /// Collective. Rank 0's hints count.
     pub fn set_info(&self, hints: &[Setting]) -> Result<()> {
-        self.call(|| {
-            self.await_collectives();
+        self.call_as(Routine::SetInfo, || {
+            // A broadcast alone would let rank 0 pass, whatever the others are doing.
+            self.unite(Ok(()))?;
             self.update_hints(hints);
             Ok(())
         })
@@ -49,6 +52,11 @@ impl File {
         let (settings, stripes) = (self.settings(), self.storage.facts.stripes);
         let mut hints = Hints::clone(&settings.hints);
         hints.cb_buffer_size = Some(Size(settings.plan.rounds.buffer_size()));
+        for toggle in [&mut hints.romio_cb_read, &mut hints.romio_cb_write] {
+            if settings.hints.romio_no_indep_rw && *toggle == Toggle::Disable {
+                *toggle = Toggle::Enable;
+            }
+        }
         hints.cb_nodes = Some(Count(settings.plan.aggregators.ranks.len() as u64));
         // File domains follow a unit that is made of whole chunks, or of which a chunk is made.
         let chunk = settings.plan.rounds.chunk;

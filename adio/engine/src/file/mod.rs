@@ -8,6 +8,7 @@ mod deferred;
 mod info;
 mod nonblocking;
 mod open;
+mod pieces;
 mod pointers;
 mod registry;
 mod size;

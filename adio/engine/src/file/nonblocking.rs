@@ -12,6 +12,7 @@ use adio_core::{Direction, Error, ErrorKind, Result, independent};
 use super::call::Call;
 use super::collective::{CollectiveTransfer, bounds_of, route_of};
 use super::state::File;
+use crate::comm::Routine;
 use crate::progress::{FOR_NODE, MessagesDue};
 use crate::request::Request;
 use crate::settings::Settings;
@@ -24,10 +25,12 @@ impl File {
     /// The datatype is null or valid. The buffer is valid for `count` items of it, and left alone until the
     /// request has an outcome or the file has been synced or closed.
     pub unsafe fn start(&self, call: Call) -> Result<Request> {
-        self.call(|| {
+        self.call_as(call.routine(false), || {
             // SAFETY: by the caller's word; the file keeps the staging until the ticket has finished.
-            let (access, staging) = unsafe { self.prepare(call, false) };
+            let prepared = unsafe { self.prepare(call, false) };
             let (direction, settings) = (call.direction, self.settings());
+            // Workers may not call a conversion function, and the program may not come back before it needs the data.
+            let (access, staging) = self.move_pieces_alone(prepared, &settings.hints);
             let route = self.nonblocking_route(call, access.as_ref().ok(), &settings);
             if route == Route::AllWorkers {
                 // A rank whose call is faulty still takes part, so that the others are not left waiting.
@@ -64,6 +67,8 @@ impl File {
             return Err(Error::new(ErrorKind::Io, "another split collective is active").at(&self.name));
         }
         let overlaps = match self.comm.place.nodes {
+            // Only a blocking call can aggregate piece by piece.
+            _ if self.typed_view().any_stages => false,
             1 => !self.is_atomic(),
             // Exchanging across nodes gains more than overlapping would.
             _ => self.nonblocking_route(call, None, &self.settings()) == Route::AllWorkers,
@@ -133,7 +138,8 @@ impl File {
     ) -> Ticket {
         let (comm, storage) = (self.comm.clone(), self.storage.clone());
         let due = (route == Route::AllWorkers && comm.progress == Progress::Hook).then(MessagesDue::new);
-        let ticket = self.collective_workers.spawn(move || {
+        let routine = Routine::current();
+        let work = move || {
             let (_due, storage, settings) = (due, &storage, &*settings);
             let transfer = CollectiveTransfer { comm: &comm, storage, settings, direction, access };
             if route == Route::NodeWorkers {
@@ -141,7 +147,8 @@ impl File {
             }
             let route = transfer.route(false);
             transfer.by_all_ranks(route)
-        });
+        };
+        let ticket = self.collective_workers.spawn(move || routine.run(work));
         *self.last_collective.lock() = Some(ticket.clone());
         ticket
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use adio_core::driver::{Create, Driver, Handle, OpenOptions, Place};
-use adio_core::hints::{CacheMode, Count, Hints, Setting, site};
+use adio_core::hints::{CacheMode, Count, Hints, Setting, reports, site};
 use adio_core::queue::Pump;
 use adio_core::stats::{Phase, Recorder};
 use adio_core::sync::WorkQueue;
@@ -13,14 +13,14 @@ use parking_lot::Mutex;
 
 use super::deferred::Alias;
 use super::registry;
-use super::state::{File, same_everywhere};
-use crate::comm::{self, CommLease};
+use super::state::{File, TypedView};
+use crate::comm::{self, CommLease, Routine};
 use crate::ffi::MPI_Comm;
 use crate::host::{self, RankGroup};
 use crate::settings::Settings;
 use crate::storage::{self, Storage, Unlayered};
 use crate::survey::{Sharing, Survey, anchored};
-use crate::{Mode, finalize};
+use crate::{Mode, finalize, gpu};
 
 /// How many of a file's nonblocking independent transfers run at once.
 const WORKERS_PER_FILE: usize = 4;
@@ -37,15 +37,18 @@ impl File {
         hints: &[Setting],
         driver: Arc<dyn Driver>,
     ) -> Result<Arc<Self>> {
+        let hints = &reports::as_asked(hints);
         let open = || {
             finalize::attach()?;
+            gpu::look();
             // SAFETY: by the caller's word.
-            let (comm, has_one_mode) = unsafe { comm::acquire(handle, mode.bits() as u64) }?;
+            let (comm, has_one_mode) = unsafe { comm::acquire(handle, name, mode.bits() as u64) }?;
             let stats = Recorder::for_file(comm.mpi.rank);
             let _blocked = stats.span(Phase::Call);
             let mut opening = CollectiveOpen {
                 comm: &comm,
                 name,
+                own_mode: mode,
                 mode,
                 driver: &driver,
                 stats: &stats,
@@ -54,18 +57,18 @@ impl File {
                 is_shared_on_node: false,
             };
             let file = opening.run(hints, has_one_mode).inspect_err(|_| opening.undo())?;
-            if mode.contains(Mode::APPEND) {
+            if file.joint_mode.contains(Mode::APPEND) {
                 file.seek_both_to_end().inspect_err(|_| drop(file.close()))?;
             }
             file.report_hints(hints);
             Ok(file)
         };
-        open().map_err(|error: Error| error.at(name))
+        Routine::Open.run(open).map_err(|error: Error| error.at(name))
     }
 
     /// Removes a file. Not collective.
     pub fn delete(name: &Path, hints: &[Setting], driver: &dyn Driver) -> Result<()> {
-        let hints = site::at_open(name, hints);
+        let hints = site::at_open(name, &reports::as_asked(hints));
         with_fresh_name(driver, name, &hints, || driver.delete(name, &hints)).map_err(|error| error.at(name))
     }
 }
@@ -73,6 +76,8 @@ impl File {
 struct CollectiveOpen<'a> {
     comm: &'a CommLease,
     name: &'a Path,
+    own_mode: Mode,
+    /// Of all ranks together, once they have met.
     mode: Mode,
     driver: &'a Arc<dyn Driver>,
     stats: &'a Recorder,
@@ -88,17 +93,23 @@ struct Opened {
     is_driver_asked_for: bool,
     /// Whether it wants statistics.
     reports: bool,
+    uses_gpu: bool,
 }
 
 impl<'a> CollectiveOpen<'a> {
     fn run(&mut self, program: &[Setting], has_one_mode: bool) -> Result<Arc<File>> {
         let comm = self.comm;
-        let mode = self.mode.check().map(|()| self.mode.bits() as u64);
-        if has_one_mode { mode } else { comm.together(|group| same_everywhere(group, "the access mode", mode)) }?;
+        if has_one_mode {
+            self.mode.check()?;
+        } else {
+            let votes = self.mode.votes(comm.place.is_first());
+            self.mode = Mode::from_votes(comm.together(|group| group.agree(self.mode.check(), votes))?);
+        }
         comm.reset_words();
 
         let asked = if comm.place.is_first() { site::at_open(self.name, program) } else { Hints::default() };
-        let Opened { mut hints, is_driver_asked_for, reports } = comm.answer_of_first(|| self.open_first(&asked))?;
+        let Opened { mut hints, is_driver_asked_for, reports, uses_gpu } =
+            comm.answer_of_first(|| self.open_first(&asked))?;
 
         let unlayered = self.open_all(&hints, is_driver_asked_for)?;
         unlayered.restrict(&mut hints, comm, self.name);
@@ -109,7 +120,11 @@ impl<'a> CollectiveOpen<'a> {
 
         let settings = Settings::new(comm, self.name, hints, &storage);
         let storage = storage.start(&settings.plan, &settings.hints)?;
-        Ok(self.assemble(storage, settings, asked, reports))
+        let file = self.assemble(storage, settings, (asked, program.to_vec()), reports);
+        if uses_gpu {
+            *file.view.lock() = Arc::new(TypedView { any_stages: true, ..TypedView::default() });
+        }
+        Ok(file)
     }
 
     /// Rank 0 creates the file, chooses the driver and settles the hints.
@@ -132,7 +147,12 @@ impl<'a> CollectiveOpen<'a> {
         hints.adio_driver = Some(file.facts().driver.clone());
         hints.start_iodevice = file.facts().first_target.map(|target| Count(target.into()));
         (self.store, self.has_created) = (Some(file), has_created);
-        Ok(Opened { hints, is_driver_asked_for: asked.adio_driver.is_some(), reports: self.stats.is_on() })
+        Ok(Opened {
+            hints,
+            is_driver_asked_for: asked.adio_driver.is_some(),
+            reports: self.stats.is_on(),
+            uses_gpu: gpu::is_in_use(),
+        })
     }
 
     /// Collective. The other ranks open too, and all compare what they have found.
@@ -187,15 +207,23 @@ impl<'a> CollectiveOpen<'a> {
         OpenOptions { read, write, create, hints, place: self.comm.place, stats: self.stats }
     }
 
-    fn assemble(&self, storage: Arc<Storage>, settings: Settings, asked: Hints, reports: bool) -> Arc<File> {
+    fn assemble(
+        &self,
+        storage: Arc<Storage>,
+        settings: Settings,
+        (asked, given): (Hints, Vec<Setting>),
+        reports: bool,
+    ) -> Arc<File> {
         let comm = self.comm;
-        let deletes = self.mode.contains(Mode::DELETE_ON_CLOSE) && storage.place.is_first();
+        let deletes = (self.mode & self.own_mode).contains(Mode::DELETE_ON_CLOSE) && storage.place.is_first();
         let file = Arc::new(File {
             name: self.name.into(),
-            mode: self.mode,
+            mode: self.own_mode,
+            joint_mode: self.mode,
             comm: comm.clone(),
             driver: self.driver.clone(),
             asked,
+            given,
             name_to_delete: deletes.then(|| anchored(self.name, &storage.facts.driver)),
             stats: self.stats.clone(),
             reports,

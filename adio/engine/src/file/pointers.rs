@@ -1,4 +1,5 @@
-//! The individual and the shared file pointer. Both count etypes of the view.
+//! The individual and the shared file pointer. The program counts them in etypes. They hold data bytes of the view,
+//! since programs also move parts of an etype.
 
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -7,7 +8,8 @@ use adio_core::view::View;
 use adio_core::{Error, ErrorKind, Result};
 
 use super::state::{File, non_negative};
-use crate::comm::Word;
+use crate::Mode;
+use crate::comm::{Routine, Word};
 use crate::host::Update;
 
 /// Where in the view a transfer starts.
@@ -38,7 +40,6 @@ impl File {
     /// Moves the individual pointer. A binding passes on its failure to read `whence`.
     pub fn seek(&self, offset: i64, whence: Result<Whence>) -> Result<()> {
         self.call(|| {
-            self.mode.permits_random_access()?;
             let mut position = self.position.lock();
             *position = self.seek_target(offset, whence?, || Ok(*position))?;
             Ok(())
@@ -47,13 +48,12 @@ impl File {
 
     /// The individual pointer.
     pub fn position(&self) -> Result<u64> {
-        self.call(|| self.mode.permits_random_access().map(|()| *self.position.lock()))
+        self.call(|| Ok(self.in_etypes(*self.position.lock())))
     }
 
     /// Collective. Moves the shared pointer.
     pub fn seek_shared(&self, offset: i64, whence: Result<Whence>) -> Result<()> {
-        self.call(|| {
-            let whence = self.mode.permits_random_access().and(whence);
+        self.call_as(Routine::SeekShared, || {
             self.insist_on_same("whence", whence.clone().map(|whence| whence as u64))?;
             self.insist_on_same("the offset", Ok(offset as u64))?;
             let target = || self.seek_target(offset, whence?, || self.comm.update(Word::SharedPointer, Update::Read));
@@ -63,7 +63,11 @@ impl File {
 
     /// The shared pointer.
     pub fn shared_position(&self) -> Result<u64> {
-        self.call(|| self.comm.update(Word::SharedPointer, Update::Read))
+        self.call(|| Ok(self.in_etypes(self.comm.update(Word::SharedPointer, Update::Read)?)))
+    }
+
+    fn in_etypes(&self, pointer: u64) -> u64 {
+        pointer / self.typed_view().view.etype_size()
     }
 
     /// Collective.
@@ -74,41 +78,42 @@ impl File {
             drop(self.move_shared(Update::Set(size)));
             Ok(size)
         })?;
-        *self.position.lock() = if self.storage.is_one_file { first_end } else { self.unite(self.size())? };
+        let end = if self.storage.is_one_file { first_end } else { self.unite(self.size())? };
+        *self.position.lock() = if self.mode.contains(Mode::APPEND) { end } else { 0 };
         Ok(())
     }
 
     /// Finds the file's bytes for a transfer of `bytes`, and moves the pointer past them. With
     /// [`Position::Ordered`] it is collective, even if `bytes` is an error.
     pub(super) fn locate(&self, view: &View, position: Position, bytes: Result<u64>) -> Result<Footprint> {
-        let etypes = bytes.and_then(|bytes| whole_etypes(view, bytes));
-        let footprint = |start: u64, etypes: u64| view.footprint(start, etypes * view.etype_size());
         match position {
-            Position::At(start) => {
-                self.mode.permits_random_access()?;
-                footprint(non_negative("offset", start)?, etypes?)
-            }
+            Position::At(start) => match bytes? {
+                // A rank that has nothing to move may pass any offset.
+                0 => Ok(Footprint::default()),
+                bytes => view.footprint(non_negative("offset", start)?, bytes),
+            },
             Position::Individual => {
-                self.mode.permits_random_access()?;
-                let (etypes, mut position) = (etypes?, self.position.lock());
-                footprint(*position, etypes).inspect(|_| *position += etypes)
+                let (bytes, mut position) = (bytes?, self.position.lock());
+                view.footprint_after(*position, bytes).inspect(|_| *position += bytes)
             }
-            Position::Shared => etypes.and_then(|etypes| footprint(self.move_shared(Update::Add(etypes))?, etypes)),
+            Position::Shared => {
+                bytes.and_then(|bytes| view.footprint_after(self.move_shared(Update::Add(bytes))?, bytes))
+            }
             Position::Ordered => {
-                let etypes = self.unite(etypes)?;
-                footprint(self.take_turn(etypes)?, etypes)
+                let bytes = self.unite(bytes)?;
+                view.footprint_after(self.take_turn(bytes)?, bytes)
             }
         }
     }
 
     /// Collective. The last rank knows the sum, so it moves the pointer for all.
-    fn take_turn(&self, etypes: u64) -> Result<u64> {
-        let through_mine = self.comm.others().map_or(etypes, |peers| peers.running_sum(etypes));
+    fn take_turn(&self, bytes: u64) -> Result<u64> {
+        let through_mine = self.comm.others().map_or(bytes, |peers| peers.running_sum(bytes));
         let is_last = self.comm.mpi.rank + 1 == self.comm.mpi.size;
         let start = if is_last { self.move_shared(Update::Add(through_mine)) } else { Ok(0) };
         let mine = *start.as_ref().unwrap_or(&0);
         let [start] = self.together(|group| group.agree(start.map(drop), [mine]))?;
-        Ok(start + through_mine - etypes)
+        Ok(start + through_mine - bytes)
     }
 
     fn move_shared(&self, update: Update) -> Result<u64> {
@@ -116,25 +121,17 @@ impl File {
     }
 
     fn seek_target(&self, offset: i64, whence: Whence, current: impl FnOnce() -> Result<u64>) -> Result<u64> {
+        let view = &self.typed_view().view;
+        let etype = i128::from(view.etype_size());
         let origin = match whence {
             Whence::Start => 0,
-            Whence::Current => current()?,
-            Whence::End => self.typed_view().view.end_position(self.storage.size(self.is_atomic())?),
+            Whence::Current => current()?.into(),
+            Whence::End => i128::from(view.end_position(self.storage.size(self.is_atomic())?)) * etype,
         };
-        let target = origin.checked_add_signed(offset).filter(|&target| i64::try_from(target).is_ok());
-        target.ok_or_else(|| {
-            Error::new(ErrorKind::Argument, format_args!("seeking by {offset} from position {origin} leaves the view"))
+        let target = i64::try_from(origin + i128::from(offset) * etype).ok();
+        target.and_then(|target| u64::try_from(target).ok()).ok_or_else(|| {
+            let cause = format!("seeking by {offset} from position {} leaves the view", origin / etype);
+            Error::new(ErrorKind::Argument, cause)
         })
     }
-}
-
-fn whole_etypes(view: &View, bytes: u64) -> Result<u64> {
-    let etype = view.etype_size();
-    if !bytes.is_multiple_of(etype) {
-        return Err(Error::new(
-            ErrorKind::Datatype,
-            format_args!("{bytes} bytes are not a whole number of the view's {etype}-byte etypes"),
-        ));
-    }
-    Ok(bytes.checked_div(etype).unwrap_or(0))
 }

@@ -4,6 +4,7 @@ use adio_core::driver::Handle;
 use adio_core::{Direction, Result};
 
 use super::state::{File, non_negative};
+use crate::comm::Routine;
 
 impl File {
     /// The size in bytes, cached writes included.
@@ -13,19 +14,24 @@ impl File {
 
     /// Collective. Cuts the file, or extends it with zeros.
     pub fn set_size(&self, size: i64) -> Result<()> {
-        self.change_size(size, true, |store, size| store.resize(size))
+        self.change_size(Routine::SetSize, size, |store, size| store.resize(size))
     }
 
     /// Collective. Reserves storage for the first `size` bytes.
     pub fn preallocate(&self, size: i64) -> Result<()> {
-        self.change_size(size, false, |store, size| store.allocate(size))
+        self.change_size(Routine::Preallocate, size, |store, size| store.allocate(size))
     }
 
-    fn change_size(&self, size: i64, may_cut: bool, change: impl FnOnce(&dyn Handle, u64) -> Result<()>) -> Result<()> {
-        self.call(|| {
-            let permitted = self.mode.permits(Direction::Write).and(self.mode.permits_random_access());
+    fn change_size(
+        &self,
+        routine: Routine,
+        size: i64,
+        change: impl FnOnce(&dyn Handle, u64) -> Result<()>,
+    ) -> Result<()> {
+        self.call_as(routine, || {
+            let permitted = self.joint_mode.permits(Direction::Write);
             let size = self.insist_on_same("the size", permitted.and(non_negative("size", size)))?;
-            self.storage.change_size(may_cut, |store| change(store, size))
+            self.storage.change_size(routine == Routine::SetSize, |store| change(store, size))
         })
     }
 }

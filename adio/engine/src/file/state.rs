@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use adio_core::driver::Driver;
-use adio_core::hints::Hints;
+use adio_core::hints::{Hints, Setting};
 use adio_core::independent::Batcher;
 use adio_core::queue::Pump;
 use adio_core::stats::{Phase, Recorder};
@@ -14,7 +14,7 @@ use adio_core::view::View;
 use adio_core::{Direction, Error, ErrorKind, Result};
 use parking_lot::Mutex;
 
-use crate::comm::CommLease;
+use crate::comm::{CommLease, Routine};
 use crate::datatype::Referenced;
 use crate::exchange::Group;
 use crate::ffi::MPI_Group;
@@ -36,19 +36,25 @@ pub(super) struct TypedView {
     pub(super) types: Option<[Referenced; 2]>,
     /// Of all ranks' views.
     pub(super) any_has_short_runs: bool,
+    /// Whether some rank converts its data, or uses a GPU.
+    pub(super) any_stages: bool,
 }
 
 /// A file that the ranks of a communicator have opened together. Its calls follow the MPI calls of the same
 /// meaning, check their arguments as those do, and are collective where those are. A collective call that fails
-/// on one rank fails on all.
+/// on one rank fails on all, unless a hint has made it local.
 pub struct File {
     pub(super) name: Arc<Path>,
     pub(super) mode: Mode,
+    /// All that any rank's mode asks for.
+    pub(super) joint_mode: Mode,
     pub(super) comm: CommLease,
     pub(super) driver: Arc<dyn Driver>,
     pub(super) storage: Arc<Storage>,
     /// The hints as they were asked for at the open.
     pub(super) asked: Hints,
+    /// The program's own among them.
+    pub(super) given: Vec<Setting>,
     /// On the first rank of a file that is deleted on close: a name that survives a change of folder.
     pub(super) name_to_delete: Option<PathBuf>,
     pub(super) stats: Recorder,
@@ -59,7 +65,7 @@ pub struct File {
 
     pub(super) settings: Mutex<Arc<Settings>>,
     pub(super) view: Mutex<Arc<TypedView>>,
-    /// The individual pointer.
+    /// The individual pointer, in data bytes of the view.
     pub(super) position: Mutex<u64>,
     /// Whether this rank may have moved the shared pointer off zero.
     pub(super) has_moved_shared: AtomicBool,
@@ -109,6 +115,18 @@ impl File {
         outcome.map_err(|error| error.at(&self.name))
     }
 
+    /// The same for a call that is collective, if it has a `routine`.
+    pub(super) fn call_as<T>(
+        &self,
+        routine: impl Into<Option<Routine>>,
+        body: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        match routine.into() {
+            Some(routine) => routine.run(|| self.call(body)),
+            None => self.call(body),
+        }
+    }
+
     /// Runs a collective step of all ranks, after the nonblocking collectives that came before it.
     pub(super) fn together<T>(&self, step: impl FnOnce(&mut Group<'_>) -> T) -> T {
         self.await_collectives();
@@ -143,7 +161,7 @@ impl File {
     }
 }
 
-pub(super) fn same_everywhere(group: &mut Group<'_>, what: &str, value: Result<u64>) -> Result<u64> {
+fn same_everywhere(group: &mut Group<'_>, what: &str, value: Result<u64>) -> Result<u64> {
     let mine = *value.as_ref().unwrap_or(&0);
     let [greatest, inverted_least] = group.agree(value.map(drop), [mine, !mine])?;
     if greatest != !inverted_least {

@@ -1,14 +1,14 @@
 //! Takes a blocking read or write along its route.
 
 use adio_core::access::Access;
-use adio_core::hints::Hints;
+use adio_core::hints::{Hints, Toggle};
 use adio_core::route::{Conditions, Route};
 use adio_core::{Direction, Error, Result};
 
 use super::call::Call;
 use super::collective::{CollectiveTransfer, bounds_of, route_of};
 use super::state::File;
-use crate::payload;
+use crate::payload::Staging;
 use crate::progress::FOR_NODE;
 use crate::settings::Settings;
 use crate::storage::ANYWHERE;
@@ -19,15 +19,21 @@ impl File {
     /// # Safety
     /// The datatype is null or valid. The buffer is valid for `count` items of it, and left alone meanwhile.
     pub unsafe fn transfer(&self, call: Call) -> Result<u64> {
-        self.call(|| {
+        self.call_as(call.routine(true), || {
             // SAFETY: by the caller's word.
-            let (access, staging) = unsafe { self.prepare(call, true) };
-            let settings = self.settings();
+            let prepared = unsafe { self.prepare(call, true) };
+            let (direction, settings) = (call.direction, self.settings());
+            let together = |access| self.transfer_together(direction, access, &settings);
+            let may_aggregate = || !self.is_atomic() && settings.hints.two_phase(direction) != Toggle::Disable;
+            if prepared.any_stages && call.is_collective() && may_aggregate() {
+                return self.move_pieces_together(direction, prepared, together);
+            }
+            let (access, staging) = self.move_pieces_alone(prepared, &settings.hints);
             let moved = match call.is_collective() {
-                true => self.transfer_together(call.direction, access, &settings),
+                true => together(access),
                 false => self.transfer_alone(&access?, &settings.hints),
             };
-            payload::deliver(staging, moved)
+            Staging::deliver(staging, moved)
         })
     }
 
@@ -45,6 +51,15 @@ impl File {
         let mut transfer = CollectiveTransfer { comm: &self.comm, storage, settings, direction, access };
         self.await_collectives();
         match transfer.route(self.is_atomic()) {
+            Route::Locked if settings.hints.two_phase(direction) == Toggle::Disable => {
+                self.transfer_alone(&transfer.access?, &settings.hints)
+            }
+            Route::Alone => {
+                if direction == Direction::Write {
+                    storage.after_exchange(None);
+                }
+                self.transfer_alone(&transfer.access?, &settings.hints)
+            }
             Route::Locked => {
                 self.unite(transfer.access).and_then(|access| self.unite(self.transfer_alone(&access, &settings.hints)))
             }

@@ -9,12 +9,12 @@ use adio_core::view::View;
 use adio_core::{Error, ErrorKind, Result, catch_panic};
 
 use super::state::{File, TypedView, non_negative};
-use crate::Mode;
-use crate::comm::Word;
+use crate::comm::{Routine, Word};
 use crate::datatype::Referenced;
 use crate::ffi::{self, MPI_Datatype};
 use crate::host::Update;
 use crate::representation::Representation;
+use crate::{Mode, gpu};
 
 /// Where a view starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +49,7 @@ impl File {
                 )?;
                 Ok(TypedView {
                     any_has_short_runs: has_short_runs(&view),
+                    any_stages: representation.converts() | gpu::is_in_use(),
                     view,
                     representation,
                     displacement,
@@ -56,16 +57,17 @@ impl File {
                 })
             })
         };
-        self.call(|| {
+        self.call_as(Routine::SetView, || {
             let mut typed = self.check_displacement(displacement).and_then(build);
             let published = self.storage.publish_collective_writes();
             let has_published = matches!(published, Ok(true));
             let outcome = published.and(typed.as_ref().map(drop).map_err(Error::clone));
             let has_hints = self.comm.place.is_first() && !hints.is_empty();
             let has_short_runs = typed.as_ref().is_ok_and(|typed| typed.any_has_short_runs);
-            let mine = [self.has_moved_shared.load(SeqCst), has_hints, has_short_runs, has_published].map(u64::from);
-            let [has_moved_shared, has_hints, has_short_runs, has_published] =
-                self.together(|group| group.agree(outcome, mine))?;
+            let stages = typed.as_ref().is_ok_and(|typed| typed.any_stages);
+            let mine = [self.has_moved_shared.load(SeqCst), has_hints, has_short_runs, has_published, stages];
+            let [has_moved_shared, has_hints, has_short_runs, has_published, stages] =
+                self.together(|group| group.agree(outcome, mine.map(u64::from)))?;
             if has_published != 0 {
                 self.storage.note_stale();
             }
@@ -73,10 +75,14 @@ impl File {
                 0 => 0,
                 _ => self.on_first_rank(|| self.comm.update(Word::SharedPointer, Update::Set(0)))?,
             };
-            if self.mode.contains(Mode::SEQUENTIAL) {
-                typed = self.unite(self.typed_view().view.byte_offset(shared_position).and_then(build));
+            if self.joint_mode.contains(Mode::SEQUENTIAL) {
+                if displacement == Displacement::Current {
+                    typed = self.typed_view().view.offset_after(shared_position).and_then(build);
+                }
+                typed = self.unite(typed);
             }
-            *self.view.lock() = Arc::new(TypedView { any_has_short_runs: has_short_runs != 0, ..typed? });
+            *self.view.lock() =
+                Arc::new(TypedView { any_has_short_runs: has_short_runs != 0, any_stages: stages != 0, ..typed? });
             *self.position.lock() = 0;
             self.has_moved_shared.store(false, SeqCst);
             if has_hints != 0 {
@@ -119,12 +125,11 @@ impl File {
     /// The displacement in bytes; for `Current`, a stand-in until the ranks have met.
     fn check_displacement(&self, displacement: Displacement) -> Result<u64> {
         match (displacement, self.mode.contains(Mode::SEQUENTIAL)) {
-            (Displacement::Bytes(bytes), false) => non_negative("displacement", bytes),
+            (Displacement::Bytes(bytes), _) => non_negative("displacement", bytes),
             (Displacement::Current, true) => Ok(0),
-            _ => Err(Error::new(
-                ErrorKind::Argument,
-                "the displacement must be MPI_DISPLACEMENT_CURRENT if, and only if, the mode has MPI_MODE_SEQUENTIAL",
-            )),
+            (Displacement::Current, false) => {
+                Err(Error::new(ErrorKind::Argument, "MPI_DISPLACEMENT_CURRENT needs a file with MPI_MODE_SEQUENTIAL"))
+            }
         }
     }
 }

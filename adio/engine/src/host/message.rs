@@ -10,12 +10,16 @@ use adio_twophase::Tag;
 use crate::ffi::{self, MPI_Comm, MPI_Op, MPI_Request, MPI_Status};
 use crate::{progress, runtime};
 
+/// No routine's first maximum has more. The host would abort on ranks that reduce different numbers of words.
+const FIRST_STEP_WORDS: usize = 14;
+
 /// A valid intracommunicator. Those that the engine makes abort on an error, so their calls return none.
 #[derive(Clone, Copy)]
 pub struct Comm {
     raw: MPI_Comm,
     pub(crate) rank: usize,
     pub(crate) size: usize,
+    purpose: u8,
 }
 
 // SAFETY: a handle belongs to no thread; the program's thread level governs who calls with it.
@@ -40,7 +44,12 @@ impl Comm {
         if is_inter != 0 {
             return Err(Error::new(ErrorKind::Communicator, "a file cannot be opened on an intercommunicator"));
         }
-        Ok(Self { raw, rank: rank as usize, size: size as usize })
+        Ok(Self { raw, rank: rank as usize, size: size as usize, purpose: 0 })
+    }
+
+    /// The same, for maxima that never end while the ranks differ in their `purpose`.
+    pub(crate) fn for_purpose(self, purpose: u8) -> Self {
+        Self { purpose, ..self }
     }
 
     pub(crate) fn raw(self) -> MPI_Comm {
@@ -61,11 +70,15 @@ impl Comm {
         Self::make("MPI_Comm_dup", |made| unsafe { ffi::PMPI_Comm_dup(self.raw, made) })
     }
 
-    /// A private communicator of the ranks on this node, in their order here.
+    /// A private communicator of the ranks on this node, in their order here. `self` is private too.
     pub(crate) fn on_this_node(self) -> Result<Self> {
         // SAFETY: `self` is valid, and `made` is writable.
         Self::make("MPI_Comm_split_type", |made| unsafe {
-            ffi::PMPI_Comm_split_type(self.raw, ffi::COMM_TYPE_SHARED, 0, ffi::INFO_NULL, made)
+            // The host may have run out of communicators.
+            ffi::PMPI_Comm_set_errhandler(self.raw, ffi::ERRORS_RETURN);
+            let code = ffi::PMPI_Comm_split_type(self.raw, ffi::COMM_TYPE_SHARED, 0, ffi::INFO_NULL, made);
+            ffi::PMPI_Comm_set_errhandler(self.raw, ffi::ERRORS_ARE_FATAL);
+            code
         })
     }
 
@@ -158,20 +171,18 @@ impl Comm {
         }
     }
 
-    pub(crate) fn start_barrier(self) -> Message {
-        // SAFETY: `self` is valid.
-        Message::start(|request| unsafe { ffi::PMPI_Ibarrier(self.raw, request) })
-    }
-
     /// Replaces each word by its maximum over all ranks.
     pub(crate) fn maximum(self, words: &mut [u64]) {
         words.copy_from_slice(&self.start_maximum(words.to_vec()).wait());
     }
 
-    pub(crate) fn start_maximum(self, words: Vec<u64>) -> Reduction {
+    pub(crate) fn start_maximum(self, mut words: Vec<u64>) -> Reduction {
+        let len = words.len();
+        words.resize(len.max(FIRST_STEP_WORDS), 0);
+        words.extend([u64::from(self.purpose), !u64::from(self.purpose)]);
         let mut words = ManuallyDrop::new(flip_signs(words));
         // SAFETY: the reduction keeps the words, untouched, until it has ended.
-        Reduction { message: unsafe { self.start_reduce(&mut words, ffi::MAX) }, words }
+        Reduction { message: unsafe { self.start_reduce(&mut words, ffi::MAX) }, words, len }
     }
 
     /// # Safety
@@ -228,12 +239,18 @@ pub(crate) struct Reduction {
     message: Message,
     /// Leaked if the reduction is dropped before its end.
     words: ManuallyDrop<Vec<u64>>,
+    /// How many of them are the caller's.
+    len: usize,
 }
 
 impl Reduction {
     /// Answers once.
     pub(crate) fn test(&mut self) -> Option<Vec<u64>> {
-        self.message.test().map(|_| flip_signs(std::mem::take(&mut self.words)))
+        self.message.test()?;
+        let mut words = flip_signs(std::mem::take(&mut self.words));
+        let has_one_purpose = matches!(words[..], [.., greatest, inverted_least] if greatest == !inverted_least);
+        words.truncate(self.len);
+        has_one_purpose.then_some(words)
     }
 
     pub(crate) fn wait(mut self) -> Vec<u64> {

@@ -3,6 +3,7 @@
 mod agent;
 mod tasks;
 mod waits;
+mod watchdog;
 
 #[doc(hidden)]
 pub use agent::{allow_async_hook, is_thread_asked_for};
@@ -11,3 +12,4 @@ pub use tasks::poll;
 pub(crate) use tasks::{may_call_mpi, polled, repeat};
 pub use waits::wait_for;
 pub(crate) use waits::{FOR_MESSAGES, FOR_NODE, MessagesDue, poll_for};
+pub(crate) use watchdog::{Watched, watch};

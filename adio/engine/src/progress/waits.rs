@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use adio_core::sync::{COMPLETIONS, Step, Waiter};
 
-use super::tasks;
+use super::{tasks, watchdog};
 use crate::runtime;
 
 /// For work of this process or its node, whose end wakes it: the workers need the core more than this thread.
@@ -34,6 +34,7 @@ impl Drop for MessagesDue {
 }
 
 fn drive() {
+    watchdog::look();
     if tasks::may_call_mpi() {
         tasks::poll();
         runtime::drive();

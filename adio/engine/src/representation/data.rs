@@ -1,13 +1,18 @@
 //! The data of one read or write, as basic elements with a size in memory and another in the file.
 
+use std::ops::Range;
+
 use adio_core::memory::Buffer;
 use adio_core::{Error, ErrorKind, Result};
 
 use crate::datatype::{self, Basic, Signature, TypeHandle};
 use crate::ffi::MPI_Datatype;
+use crate::gpu::{self, Device};
 
 pub struct Data {
-    pub memory: Buffer,
+    memory: Buffer,
+    /// The GPU that the memory belongs to.
+    device: Option<Device>,
     pub file_len: u64,
     signature: Signature,
     file_sizes: Vec<(Basic, u64)>,
@@ -22,6 +27,22 @@ pub struct ScalarRun<'a> {
     pub file_size: u64,
 }
 
+/// A place between two of the data's elements.
+pub struct Cursor<'a> {
+    runs: Box<dyn Iterator<Item = ScalarRun<'a>> + 'a>,
+    /// What is left of a run that has been begun.
+    rest: Option<ScalarRun<'a>>,
+    done: Amount,
+}
+
+/// Some elements, and their bytes on both sides.
+#[derive(Clone, Copy, Default)]
+pub struct Amount {
+    pub elements: u64,
+    pub memory: u64,
+    pub file: u64,
+}
+
 impl Data {
     /// # Safety
     /// As for [`Representation::converter`](super::Representation::converter).
@@ -32,9 +53,10 @@ impl Data {
         file_size_of: impl Fn(&Basic) -> Result<u64>,
     ) -> Result<Self> {
         // SAFETY: the caller's promise.
-        let (handle, memory) = unsafe {
+        let (handle, device, memory) = unsafe {
             let shape = datatype::shape_of(datatype)?;
-            (TypeHandle::new(datatype)?, Buffer::new(base, shape.layout.repeated(count, shape.extent)?))
+            let layout = shape.layout.repeated(count, shape.extent)?;
+            (TypeHandle::new(datatype)?, gpu::holding(base, &layout), Buffer::new(base, layout))
         };
         let signature = Signature::of(handle)?.repeated(count)?;
         let (mut file_sizes, mut file_len) = (Vec::new(), 0);
@@ -45,45 +67,63 @@ impl Data {
         }
         let file_len = i64::try_from(file_len)
             .map_err(|_| Error::new(ErrorKind::Count, "the data's size in the file overflows 63 bits"))?;
-        Ok(Self { memory, file_len: file_len as u64, signature, file_sizes })
+        Ok(Self { memory, device, file_len: file_len as u64, signature, file_sizes })
     }
 
-    /// The whole elements in the first `file_len` bytes, in runs of at most `longest`.
-    pub fn runs(&self, mut file_len: u64, longest: u64) -> impl Iterator<Item = ScalarRun<'_>> {
-        let pieces = self.signature.runs().flat_map(move |(basic, count)| {
+    pub fn start(&self) -> Cursor<'_> {
+        let runs = self.signature.runs().map(|(basic, count)| {
             let known = self.file_sizes.iter().find(|(known, _)| known.datatype.id() == basic.datatype.id());
-            let file_size = known.expect("the census names every basic type").1;
-            let mut left = count;
-            std::iter::from_fn(move || {
-                let count = left.min(longest);
-                left -= count;
-                (count > 0).then_some(ScalarRun { basic, count, file_size })
-            })
+            ScalarRun { basic, count, file_size: known.expect("the census names every basic type").1 }
         });
-        pieces.map_while(move |mut run| {
-            if run.file_len() > file_len {
-                run.count = file_len / run.file_size;
-                file_len = 0;
-            } else {
-                file_len -= run.file_len();
-            }
-            (run.count > 0).then_some(run)
-        })
+        Cursor { runs: Box::new(runs), rest: None, done: Amount::default() }
     }
 
-    /// Writes without conversion.
-    pub fn copy_out(&self, into: &mut [u8]) -> Result<()> {
-        self.require_native_sizes()?;
-        self.memory.pack(into);
+    /// The most bytes that an element takes in the file.
+    pub fn largest_element(&self) -> u64 {
+        self.file_sizes.iter().map(|&(_, size)| size).max().unwrap_or(0)
+    }
+
+    pub fn memory_len(&self) -> u64 {
+        self.memory.len()
+    }
+
+    /// Fills `into` with the program's bytes from `start` on.
+    pub fn pack(&self, start: u64, into: &mut [u8]) -> Result<()> {
+        let part = self.memory.part(start..start + into.len() as u64);
+        match &self.device {
+            Some(device) => device.pack(&part, into)?,
+            None => part.pack(into),
+        }
         Ok(())
     }
 
-    /// Reads without conversion, and returns the bytes delivered.
-    pub fn copy_in(&self, from: &[u8]) -> Result<u64> {
+    /// The reverse.
+    pub fn unpack(&self, start: u64, from: &[u8]) -> Result<()> {
+        let part = self.memory.part(start..start + from.len() as u64);
+        match &self.device {
+            Some(device) => device.unpack(&part, from)?,
+            None => part.unpack(from),
+        }
+        Ok(())
+    }
+
+    /// Writes without conversion.
+    pub fn copy_out(&self, cursor: &mut Cursor<'_>, into: &mut [u8]) -> Result<()> {
+        let passed = self.pass_unconverted(cursor, into.len())?;
+        self.pack(passed.start, &mut into[..(passed.end - passed.start) as usize])
+    }
+
+    /// Reads without conversion.
+    pub fn copy_in(&self, cursor: &mut Cursor<'_>, from: &[u8]) -> Result<()> {
+        let passed = self.pass_unconverted(cursor, from.len())?;
+        self.unpack(passed.start, &from[..(passed.end - passed.start) as usize])
+    }
+
+    fn pass_unconverted(&self, cursor: &mut Cursor<'_>, room: usize) -> Result<Range<u64>> {
         self.require_native_sizes()?;
-        let len = self.runs(from.len() as u64, u64::MAX).map(|run| run.file_len()).sum();
-        self.memory.part(0..len).unpack(&from[..len as usize]);
-        Ok(len)
+        let start = cursor.done.memory;
+        cursor.runs_within(room as u64, u64::MAX).for_each(drop);
+        Ok(start..cursor.done.memory)
     }
 
     fn require_native_sizes(&self) -> Result<()> {
@@ -104,5 +144,28 @@ impl ScalarRun<'_> {
 
     pub fn file_len(&self) -> u64 {
         self.count * self.file_size
+    }
+}
+
+impl<'a> Cursor<'a> {
+    pub fn done(&self) -> Amount {
+        self.done
+    }
+
+    /// Passes the whole elements in the next `room` bytes of the file, in runs of at most `longest`.
+    pub fn runs_within(&mut self, mut room: u64, longest: u64) -> impl Iterator<Item = ScalarRun<'a>> {
+        std::iter::from_fn(move || {
+            let rest = self.rest.take().or_else(|| self.runs.next())?;
+            let mut run = ScalarRun { count: rest.count.min(longest), ..rest };
+            if run.file_len() > room {
+                run.count = room / run.file_size;
+            }
+            self.rest = (run.count < rest.count).then_some(ScalarRun { count: rest.count - run.count, ..rest });
+            room -= run.file_len();
+            self.done.elements += run.count;
+            self.done.memory += run.memory_len();
+            self.done.file += run.file_len();
+            (run.count > 0).then_some(run)
+        })
     }
 }

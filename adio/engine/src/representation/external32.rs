@@ -2,7 +2,7 @@
 
 use adio_core::{Error, ErrorKind, Result};
 
-use super::data::{Data, ScalarRun};
+use super::data::{Cursor, Data, ScalarRun};
 use super::scalar::Scalar;
 use crate::datatype::Basic;
 
@@ -16,42 +16,38 @@ pub fn size_of(basic: &Basic) -> Result<u64> {
     Ok((external.parts * external.file_width).into())
 }
 
-pub fn encode(data: &Data, mut into: &mut [u8]) -> Result<()> {
-    let mut stage = vec![0; STAGE_LEN.min(data.memory.len()) as usize];
-    let (mut staged, mut done): (&[u8], u64) = (&[], 0);
-    for run in data.runs(data.file_len, LONGEST_RUN) {
+pub fn encode(data: &Data, cursor: &mut Cursor<'_>, mut into: &mut [u8]) -> Result<()> {
+    let mut stage = vec![0; STAGE_LEN.min(data.memory_len()) as usize];
+    let (mut staged, mut done): (&[u8], u64) = (&[], cursor.done().memory);
+    for run in cursor.runs_within(into.len() as u64, LONGEST_RUN) {
         if (staged.len() as u64) < run.memory_len() {
-            let len = STAGE_LEN.min(data.memory.len() - done);
-            data.memory.part(done..done + len).pack(&mut stage[..len as usize]);
+            let len = STAGE_LEN.min(data.memory_len() - done);
+            data.pack(done, &mut stage[..len as usize])?;
             staged = &stage[..len as usize];
         }
         let memory = staged.split_off(..run.memory_len() as usize).expect("the stage holds a run");
-        let file = into.split_off_mut(..run.file_len() as usize).expect("the runs add up to the file length");
+        let file = into.split_off_mut(..run.file_len() as usize).expect("the runs lie within the room");
         scalar_of(run.basic)?.encode(memory, file).ok_or_else(|| out_of_range(&run, "in external32", run.file_size))?;
         done += run.memory_len();
     }
     Ok(())
 }
 
-pub fn decode(data: &Data, mut from: &[u8]) -> Result<u64> {
-    let mut stage = vec![0; STAGE_LEN.min(data.memory.len()) as usize];
-    let (mut staged, mut done) = (0, 0);
-    let mut deliver = |staged: &[u8]| {
-        data.memory.part(done..done + staged.len() as u64).unpack(staged);
-        done += staged.len() as u64;
-    };
-    for run in data.runs(from.len() as u64, LONGEST_RUN) {
+pub fn decode(data: &Data, cursor: &mut Cursor<'_>, mut from: &[u8]) -> Result<()> {
+    let mut stage = vec![0; STAGE_LEN.min(data.memory_len()) as usize];
+    let (mut staged, mut done) = (0, cursor.done().memory);
+    let mut deliver = |staged: &[u8]| data.unpack(done, staged).map(|()| done += staged.len() as u64);
+    for run in cursor.runs_within(from.len() as u64, LONGEST_RUN) {
         let len = run.memory_len() as usize;
         if staged + len > stage.len() {
-            deliver(&stage[..std::mem::take(&mut staged)]);
+            deliver(&stage[..std::mem::take(&mut staged)])?;
         }
         let file = from.split_off(..run.file_len() as usize).expect("the runs lie within the bytes read");
         let memory = &mut stage[staged..staged + len];
         scalar_of(run.basic)?.decode(file, memory).ok_or_else(|| out_of_range(&run, "in memory", run.basic.size))?;
         staged += len;
     }
-    deliver(&stage[..staged]);
-    Ok(done)
+    deliver(&stage[..staged])
 }
 
 fn scalar_of(basic: &Basic) -> Result<Scalar> {

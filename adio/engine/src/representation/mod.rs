@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use adio_core::layout::Shape;
 use adio_core::{Error, ErrorKind, Result};
+pub(crate) use data::Cursor;
 use data::Data;
 use parking_lot::RwLock;
 pub use registered::{Conversion, Conversions};
@@ -150,19 +151,38 @@ impl Converter {
     /// Fills `into`, which has [`file_len`](Self::file_len) bytes, from the program's memory.
     pub fn encode(&self, into: &mut [u8]) -> Result<()> {
         assert_eq!(into.len() as u64, self.data.file_len, "the room for converted data has the wrong size");
-        match &self.method {
-            Method::Copy => self.data.copy_out(into),
-            Method::External32 => external32::encode(&self.data, into),
-            Method::User(user) => user.encode(&self.data, into),
-        }
+        self.encode_next(&mut self.start(), into)
     }
 
     /// Delivers the whole basic elements in `from`, which may be short, and returns their bytes in memory.
     pub fn decode(&self, from: &[u8]) -> Result<u64> {
+        let mut cursor = self.start();
+        self.decode_next(&mut cursor, from).map(|()| cursor.done().memory)
+    }
+
+    pub(crate) fn start(&self) -> Cursor<'_> {
+        self.data.start()
+    }
+
+    pub(crate) fn largest_element(&self) -> u64 {
+        self.data.largest_element()
+    }
+
+    /// Moves `cursor` over as many elements as fit `into`.
+    pub(crate) fn encode_next(&self, cursor: &mut Cursor<'_>, into: &mut [u8]) -> Result<()> {
         match &self.method {
-            Method::Copy => self.data.copy_in(from),
-            Method::External32 => external32::decode(&self.data, from),
-            Method::User(user) => user.decode(&self.data, from),
+            Method::Copy => self.data.copy_out(cursor, into),
+            Method::External32 => external32::encode(&self.data, cursor, into),
+            Method::User(user) => user.encode(&self.data, cursor, into),
+        }
+    }
+
+    /// Moves `cursor` over the whole elements in `from`.
+    pub(crate) fn decode_next(&self, cursor: &mut Cursor<'_>, from: &[u8]) -> Result<()> {
+        match &self.method {
+            Method::Copy => self.data.copy_in(cursor, from),
+            Method::External32 => external32::decode(&self.data, cursor, from),
+            Method::User(user) => user.decode(&self.data, cursor, from),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use adio_core::{Error, ErrorKind, Result};
 
-use super::data::Data;
+use super::data::{Cursor, Data};
 use crate::datatype::{Basic, Retained};
 use crate::ffi::{MPI_Aint, MPI_Count, MPI_Datarep_extent_function, MPI_Datatype, MPI_Offset, MPI_SUCCESS};
 
@@ -93,7 +93,6 @@ pub struct UserConverter {
 unsafe impl Send for UserConverter {}
 
 /// What one call of a conversion function covers.
-#[derive(Default)]
 struct Batch {
     elements: Range<u64>,
     file: Range<u64>,
@@ -107,19 +106,19 @@ impl UserConverter {
         Ok(Self { registered: registered.clone(), base, datatype: unsafe { Retained::new(datatype) }? })
     }
 
-    pub fn encode(&self, data: &Data, into: &mut [u8]) -> Result<()> {
-        let Some(write) = self.registered.write else { return data.copy_out(into) };
-        self.convert("write", write, data, into).map(drop)
+    pub fn encode(&self, data: &Data, cursor: &mut Cursor<'_>, into: &mut [u8]) -> Result<()> {
+        let Some(write) = self.registered.write else { return data.copy_out(cursor, into) };
+        self.convert("write", write, cursor, into)
     }
 
-    pub fn decode(&self, data: &Data, from: &[u8]) -> Result<u64> {
-        let Some(read) = self.registered.read else { return data.copy_in(from) };
+    pub fn decode(&self, data: &Data, cursor: &mut Cursor<'_>, from: &[u8]) -> Result<()> {
+        let Some(read) = self.registered.read else { return data.copy_in(cursor, from) };
         // A read function has no leave to change the file's bytes, though its prototype does not say so.
-        self.convert("read", read, data, std::ptr::from_ref(from).cast_mut())
+        self.convert("read", read, cursor, std::ptr::from_ref(from).cast_mut())
     }
 
-    /// Converts the whole elements in `file`, in one call if their number allows, and returns their bytes in memory.
-    fn convert(&self, role: &str, conversion: Conversion, data: &Data, file: *mut [u8]) -> Result<u64> {
+    /// Converts the whole elements in `file`, in one call if their number allows.
+    fn convert(&self, role: &str, conversion: Conversion, cursor: &mut Cursor<'_>, file: *mut [u8]) -> Result<()> {
         let most = match conversion {
             Conversion::Int(_) => c_int::MAX as u64,
             Conversion::Count(_) => MPI_Count::MAX as u64,
@@ -136,19 +135,18 @@ impl UserConverter {
                 }
             })
         };
-        let (mut batch, mut memory_len) = (Batch::default(), 0);
-        for run in data.runs(file.len() as u64, most) {
+        let mut batch = Batch { elements: cursor.done().elements..cursor.done().elements, file: 0..0 };
+        for run in cursor.runs_within(file.len() as u64, most) {
             if batch.elements.end - batch.elements.start + run.count > most {
                 call(&batch)?;
                 (batch.elements.start, batch.file.start) = (batch.elements.end, batch.file.end);
             }
             batch.elements.end += run.count;
             batch.file.end += run.file_len();
-            memory_len += run.memory_len();
         }
         if !batch.elements.is_empty() {
             call(&batch)?;
         }
-        Ok(memory_len)
+        Ok(())
     }
 }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use adio_core::driver::{Facts, Place};
+use adio_core::posix::prefix::nearest_driver;
 
 use crate::comm::FileComm;
 use crate::progress::FOR_NODE;
@@ -88,9 +89,11 @@ pub(crate) fn hash(value: impl Hash) -> u64 {
 
 /// `name` with an absolute path after the driver's prefix, if it has one.
 pub(crate) fn anchored(name: &Path, driver: &str) -> PathBuf {
-    let (name, prefix) = (name.as_os_str().as_bytes(), format!("{driver}:"));
-    let has_prefix = name.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes()));
-    let (prefix, path) = name.split_at(if has_prefix { prefix.len() } else { 0 });
+    let name = name.as_os_str().as_bytes();
+    let names_driver = |word: &str| word.eq_ignore_ascii_case(driver) || nearest_driver(word) == Some(driver);
+    let colon = name.iter().position(|&byte| byte == b':');
+    let colon = colon.filter(|&colon| str::from_utf8(&name[..colon]).is_ok_and(names_driver));
+    let (prefix, path) = name.split_at(colon.map_or(0, |colon| colon + 1));
     let path = PathBuf::from(OsString::from_vec(path.to_vec()));
     let path = std::path::absolute(&path).unwrap_or(path);
     OsString::from_vec([prefix, path.as_os_str().as_bytes()].concat()).into()
