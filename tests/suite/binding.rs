@@ -76,6 +76,15 @@ fn a_handler_in_cpp_may_throw() {
 }
 
 #[test]
+fn changed_codes_and_the_cpp_bindings_handlers_are_as_under_the_host() {
+    let binding = if cfg!(mpich) { "-lmpichcxx" } else { "-lmpi_cxx" };
+    let program = Program::c("binding/handlers_in_cpp.cpp").flags([binding, "-lstdc++"]).build();
+    let [ours, hosts] = [Job::new(1), Job::new(1).without_preload()].map(|job| job.run(&program, &[]).success());
+    assert_eq!(ours.stdout, hosts.stdout);
+    assert_eq!(ours.stdout.matches(": 1 calls").count(), 5, "{ours}");
+}
+
+#[test]
 fn a_fatal_handler_says_why_the_job_ends() {
     let outcome = Job::new(1).run(program("handlers"), &["fatal"]).failure();
     let line = outcome.stderr.lines().find(|line| line.starts_with("adio: fatal error in MPI_File_open: "));
@@ -175,12 +184,34 @@ fn fortran_with_use_mpi_f08() {
 }
 
 #[test]
-fn a_profiler_in_front_sees_each_call_once() {
-    let job = Job::new(1).preload(Program::c("binding/profiler.c").shared().build());
-    let outcome = job.run(program("writer"), &[]).success();
-    let seen: Vec<_> = outcome.stdout.lines().filter_map(|line| line.strip_prefix("saw MPI_")).collect();
-    assert_eq!(seen, ["Init", "File_open", "File_iwrite_at", "Wait", "File_write_all", "File_close"]);
-    assert!(outcome.stdout.contains("driver ufs"), "{outcome}");
+fn a_profiler_sees_each_call_once_whether_it_is_preloaded_or_linked() {
+    for source in ["binding/profiler.c", "binding/wrapping_profiler.c"] {
+        let profiler = Program::c(source).shared().build();
+        let linked =
+            Program::c("binding/writer.c").flags(["-Wl,--no-as-needed".as_ref(), profiler.as_os_str()]).build();
+        // The tripwire would stand between adio and a profiler behind it.
+        let behind = Job::new(1).without_preload().preload(library()).run(linked, &[]);
+        for outcome in [Job::new(1).preload(&profiler).run(program("writer"), &[]), behind].map(Outcome::success) {
+            let seen: Vec<_> = outcome.stdout.lines().filter_map(|line| line.strip_prefix("saw MPI_")).collect();
+            assert_eq!(
+                seen,
+                ["Init", "File_open", "File_iwrite_at", "Wait", "File_write_all", "File_close"],
+                "{outcome}"
+            );
+            assert!(outcome.stdout.contains("driver ufs"), "{outcome}");
+        }
+    }
+}
+
+#[test]
+fn loaded_by_a_private_module_it_leaves_the_hosts_files_alone() {
+    let module = || Program::c("binding/writer.c").shared();
+    let modules = [module().flags(linking_adio()).build(), module().build()];
+    let loader = Program::plain_c("binding/private_loader.c").flags(["-ldl"]).build();
+    let job = Job::new(1).without_preload();
+    let outcome = job.run(loader, &modules.each_ref().map(|module| module.to_str().unwrap())).success();
+    assert_eq!(outcome.stdout, "driver none\n");
+    assert_eq!(fs::read(job.folder().join("data")).unwrap(), b"ab");
 }
 
 #[test]

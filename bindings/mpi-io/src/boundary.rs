@@ -25,12 +25,47 @@ macro_rules! export_as {
     };
 }
 
-/// Exports MPI functions under their own names and their profiling names.
+/// Exports MPI functions under their own names and their profiling names. A profiler behind this library gets each
+/// call first.
 macro_rules! export {
     ($($(#[$condition:meta])* fn $name:ident $signature:tt -> $result:ty $body:block)*) => {$(
         $(#[$condition])*
-        $crate::boundary::export_as!([stringify!($name), concat!("P", stringify!($name))] $signature -> $result $body);
+        $crate::boundary::export!(@named stringify!($name), $signature -> $result $body);
     )*};
+    (@named $name:expr, ($($parameter:ident: $type:ty),* $(,)?) -> $result:ty $body:block) => {
+        const _: () = {
+            type Function = unsafe extern "C-unwind" fn($($type),*) -> $result;
+            static PROFILER: $crate::host::Profiler = $crate::host::Profiler::new($name);
+
+            unsafe extern "C-unwind" fn serve($($parameter: $type),*) -> $result $body
+
+            #[inline]
+            fn first(is_shifted: bool) -> Function {
+                // SAFETY: a profiler's function has the type of the one that it is named after.
+                let function = |entry| unsafe { std::mem::transmute::<*const (), Function>(entry) };
+                PROFILER.entry(is_shifted, Some(serve as *const ())).map_or(serve, function)
+            }
+
+            $crate::boundary::export_as!([$name] ($($parameter: $type),*) -> $result {
+                // SAFETY: these are the program's own arguments.
+                unsafe { first(false)($($parameter),*) }
+            });
+            $crate::boundary::export_as!([concat!("P", $name)] ($($parameter: $type),*) -> $result {
+                // SAFETY: as above.
+                unsafe { first(true)($($parameter),*) }
+            });
+        };
+    };
+}
+
+/// Returns what the host's function of this name does, if the `handle` is that of one of the host's own files.
+macro_rules! leave_to_host {
+    ($name:expr, $handle:expr, $($argument:expr),*) => {
+        if $crate::files::is_the_hosts($handle) && $crate::host::Next::new(concat!("P", $name, "\0")).exists() {
+            // SAFETY: these are the caller's own arguments.
+            return unsafe { $crate::host::next!(concat!("P", $name), $($argument),*) };
+        }
+    };
 }
 
 /// Exports MPI functions whose first parameter is an open file, as in `fn MPI_File_sync(entry)`. A body gets the
@@ -41,16 +76,16 @@ macro_rules! export_on_file {
         $crate::boundary::export_on_file!(@named stringify!($name), ($entry $(, $parameter: $type)*) $body);
     )*};
     (@named $name:expr, ($entry:ident $(, $parameter:ident: $type:ty)*) $body:block) => {
-        $crate::boundary::export_as!(
-            [$name, concat!("P", $name)]
+        $crate::boundary::export!(@named $name,
             (handle: adio_engine::ffi::MPI_File $(, $parameter: $type)*) -> std::ffi::c_int {
+                $crate::boundary::leave_to_host!($name, handle, handle $(, $parameter)*);
                 $crate::boundary::on_file($name, handle, |$entry| $body)
             }
         );
     };
 }
 
-pub(crate) use {export, export_as, export_on_file};
+pub(crate) use {export, export_as, export_on_file, leave_to_host};
 
 /// Runs the body of a `call` on a file. Its error goes to that file's handler.
 pub fn on_file(call: &'static str, handle: MPI_File, body: impl FnOnce(&Arc<FileEntry>) -> Result<()>) -> c_int {

@@ -5,15 +5,17 @@
 
 use std::ffi::c_int;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 use std::{mem, ptr};
 
-use adio_core::{Error, ErrorKind, Result};
+use adio_core::{Error, ErrorKind, Result, log};
 use adio_engine::File;
 use adio_engine::ffi::{self, MPI_File};
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::errors::{self, Handler};
+use crate::host;
 
 const NULL_NUMBER: c_int = 0;
 const INVALID_NUMBER: c_int = -1;
@@ -25,6 +27,8 @@ struct FileTable {
 
 static TABLE: RwLock<FileTable> =
     RwLock::new(FileTable { open: FxHashMap::with_hasher(FxBuildHasher), last_number: 0 });
+
+static HIGHEST_NUMBER: AtomicI32 = AtomicI32::new(0);
 
 /// The handler of `MPI_FILE_NULL`. It hears errors that have no file, and new files inherit it.
 pub static DEFAULT_HANDLER: Mutex<Handler> = Mutex::new(Handler::Return);
@@ -42,8 +46,7 @@ impl FileEntry {
     pub fn raise(&self, call: &'static str, error: Error) -> c_int {
         let code = errors::code_of(call, &error.at(self.file.name()));
         let handler = *self.handler.lock();
-        handler.invoke(handle_of(self.number), self.number, call, code);
-        code
+        handler.invoke(handle_of(self.number), self.number, call, code)
     }
 }
 
@@ -52,8 +55,7 @@ impl FileEntry {
 pub fn raise_without_file(call: &'static str, error: &Error) -> c_int {
     let code = errors::code_of(call, error);
     let handler = *DEFAULT_HANDLER.lock();
-    handler.invoke(ffi::FILE_NULL, NULL_NUMBER, call, code);
-    code
+    handler.invoke(ffi::FILE_NULL, NULL_NUMBER, call, code)
 }
 
 /// Gives `file` a handle.
@@ -66,6 +68,7 @@ pub fn insert(file: Arc<File>) -> MPI_File {
             break table.last_number;
         }
     };
+    HIGHEST_NUMBER.fetch_max(number, SeqCst);
     table.open.insert(number, Arc::new(FileEntry { number, file, handler }));
     handle_of(number)
 }
@@ -82,6 +85,25 @@ pub fn find(handle: MPI_File) -> Result<Arc<FileEntry>> {
         let cause = if number == NULL_NUMBER { "is MPI_FILE_NULL" } else { "is not that of an open file" };
         Error::new(ErrorKind::Handle, format_args!("the file handle {cause}"))
     })
+}
+
+/// Whether `handle` is none of adio's, in a process where the host opens files too. The host calls its own functions by
+/// their public names, so those calls may end up here.
+#[inline]
+pub fn is_the_hosts(handle: MPI_File) -> bool {
+    !(NULL_NUMBER..=HIGHEST_NUMBER.load(SeqCst)).contains(&number_of(handle)) && host_may_have_files()
+}
+
+#[cold]
+fn host_may_have_files() -> bool {
+    let profiler = host::standard_profiler("MPI_File_open");
+    if let Some(profiler) = &profiler {
+        log::warn_once(
+            profiler,
+            "this profiler seems to call the host's MPI-IO past adio; preload it in front of adio",
+        );
+    }
+    profiler.is_some() || host::is_private()
 }
 
 /// A handle as Fortran has it.

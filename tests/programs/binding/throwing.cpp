@@ -1,15 +1,21 @@
-// Error handlers that throw: the exception passes through adio to the program.
+// Error handlers that throw: each runs once, and its exception passes through adio to the program.
 #define MPICH_SKIP_MPICXX
 #define OMPI_SKIP_MPICXX
 #include <mpi.h>
 
-template <class Handle> static void throw_code(Handle *, int *code, ...) { throw *code; }
+static int calls;
+
+template <class Handle> static void throw_code(Handle *, int *code, ...) {
+    calls++;
+    throw *code;
+}
 
 template <class Call> static bool throws(Call call) {
+    calls = 0;
     try {
         call();
     } catch (int) {
-        return true;
+        return calls == 1;
     }
     return false;
 }
@@ -27,7 +33,9 @@ int main(int argc, char **argv) {
                throws([&] { MPI_File_seek(file, 0, 12345); }) &&
                throws([&] { MPI_File_call_errhandler(file, MPI_ERR_IO); }) &&
                throws([&] { MPI_File_delete("missing", MPI_INFO_NULL); });
-    MPI_File_close(&file);
+    MPI_File_iwrite(file, "x", 1, MPI_CHAR, &request);
+    MPI_Request_free(&request);
+    all = all && throws([&] { MPI_File_close(&file); }) && file == MPI_FILE_NULL;
     MPI_Finalize();
     return !all;
 }

@@ -2,7 +2,7 @@
 //!
 //! While the program holds no file request, each is one atomic load and a jump to the next function of its name.
 //! While it holds some, a call that names none of them costs one more load for each of its requests.
-//! A call that names one goes straight to the host, so only a profiler in front of this library sees it.
+//! A profiler behind this library gets every call, and comes back by the name with a `P`.
 
 use std::ffi::c_int;
 use std::slice;
@@ -12,7 +12,7 @@ use adio_engine::ffi::{self, MPI_Request, MPI_Status};
 
 use crate::SUCCESS;
 use crate::boundary::export_as;
-use crate::host::next;
+use crate::host::{Profiler, next};
 use crate::requests::{self, Failure, sleep_until_all, sleep_until_any};
 
 const IN_STATUS: c_int = ffi::MPI_ERR_IN_STATUS as c_int;
@@ -30,10 +30,15 @@ macro_rules! wrappers {
         export_as!([$symbol] ($($parameter: $type),+) -> c_int {
             #[inline(never)]
             unsafe extern "C-unwind" fn with_file_requests($($parameter: $type),+) -> c_int {
+                static PROFILER: Profiler = Profiler::new(stringify!($name));
+                let report = $report;
+                // The profiler is to see the time that a wait takes.
+                let is_profiled = PROFILER.entry($symbol.starts_with('P'), None).is_some();
+                let prepare = if is_profiled && !matches!(report, Report::Nothing) { look } else { $prepare };
                 // SAFETY: these are the program's own arguments.
                 unsafe {
-                    let host_call = || next!(concat!("P", stringify!($name)), $($parameter),+);
-                    complete(stringify!($name), $handles, $count, $prepare, host_call, $report)
+                    let host_call = || next!($symbol, $($parameter),+);
+                    complete(stringify!($name), $handles, $count, prepare, host_call, report)
                 }
             }
             // SAFETY: these are the program's own arguments.

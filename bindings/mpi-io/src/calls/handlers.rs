@@ -7,7 +7,9 @@ use adio_engine::ffi::{self, MPI_Errhandler, MPI_File};
 use parking_lot::Mutex;
 
 use crate::arguments::{Out, null_pointer};
-use crate::boundary::{export, on_file, without_file};
+use crate::boundary::{export, leave_to_host, on_file, without_file};
+#[cfg(mpich)]
+use crate::errors::cxx;
 use crate::errors::{CFunction, Handler, HandlerFunction};
 use crate::files;
 
@@ -29,12 +31,14 @@ export! {
     }
 
     fn MPI_File_set_errhandler(file: MPI_File, handle: MPI_Errhandler) -> c_int {
+        leave_to_host!("MPI_File_set_errhandler", file, file, handle);
         on_handler("MPI_File_set_errhandler", file, |handler| {
             Handler::from_handle(handle).map(|new| *handler.lock() = new)
         })
     }
 
     fn MPI_File_get_errhandler(file: MPI_File, handle: Out<MPI_Errhandler>) -> c_int {
+        leave_to_host!("MPI_File_get_errhandler", file, file, handle);
         on_handler("MPI_File_get_errhandler", file, |handler| {
             let handler = *handler.lock();
             handle.fill("error handler", || handler.new_handle())
@@ -43,6 +47,7 @@ export! {
 
     fn MPI_File_call_errhandler(file: MPI_File, code: c_int) -> c_int {
         const CALL: &str = "MPI_File_call_errhandler";
+        leave_to_host!("MPI_File_call_errhandler", file, file, code);
         let mut found = Handler::Return;
         let outcome = on_handler(CALL, file, |handler| {
             found = *handler.lock();
@@ -52,6 +57,16 @@ export! {
         outcome
     }
 }
+
+// MPICH's C++ binding makes a handler as C does, and then says with this how to call it.
+#[cfg(mpich)]
+crate::boundary::export_as!(["MPII_Errhandler_set_cxx"] (handle: MPI_Errhandler, caller: cxx::Caller) -> () {
+    if let Ok(Handler::Call(HandlerFunction::C(function))) = Handler::from_handle(handle) {
+        return cxx::note(function, caller);
+    }
+    // SAFETY: these are the binding's own arguments. The function returns nothing, and nothing is used.
+    _ = unsafe { crate::host::next!("MPII_Errhandler_set_cxx", handle, caller) };
+});
 
 pub(super) const CREATE: &str = "MPI_File_create_errhandler";
 

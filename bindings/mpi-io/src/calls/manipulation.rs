@@ -11,7 +11,7 @@ use adio_engine::{File, Mode};
 
 use super::taking_part;
 use crate::arguments::{InOut, Out, Text, null_pointer};
-use crate::boundary::{export, export_on_file, on_file, without_file};
+use crate::boundary::{export, export_on_file, leave_to_host, on_file, without_file};
 use crate::files;
 use crate::info::{self, Info};
 
@@ -24,6 +24,7 @@ export! {
     }
 
     fn MPI_File_close(handle: InOut<MPI_File>) -> c_int {
+        leave_to_host!("MPI_File_close", handle.get().unwrap_or(ffi::FILE_NULL), handle);
         close(handle)
     }
 
@@ -32,6 +33,7 @@ export! {
     }
 
     fn MPI_File_c2f(handle: MPI_File) -> MPI_Fint {
+        leave_to_host!("MPI_File_c2f", handle, handle);
         files::number_of(handle)
     }
 
@@ -41,6 +43,7 @@ export! {
 
     #[cfg(host_has = "MPI_File_toint")]
     fn MPI_File_toint(handle: MPI_File) -> c_int {
+        leave_to_host!("MPI_File_toint", handle, handle);
         files::number_of(handle)
     }
 
@@ -109,11 +112,19 @@ unsafe fn open(comm: MPI_Comm, name: &Text, mode: c_int, info: &Info, handle: Ou
 fn close(place: InOut<MPI_File>) -> c_int {
     const CALL: &str = "MPI_File_close";
     let Some(handle) = place.get() else { return without_file(CALL, || Err(null_pointer("file handle"))) };
-    let code = on_file(CALL, handle, |entry| entry.file.close());
-    // The error handler has seen a valid handle. A close that reports lost data has closed the file all the same.
-    if let Some(entry) = files::find(handle).ok().filter(|entry| !entry.file.is_open()) {
-        files::remove(&entry);
-        place.set(ffi::FILE_NULL);
+    let _release = HandleRelease(handle, place);
+    on_file(CALL, handle, |entry| entry.file.close())
+}
+
+/// Takes a handle back once the error handler has seen it, also if that throws. A close that reports lost data has
+/// closed the file all the same.
+struct HandleRelease(MPI_File, InOut<MPI_File>);
+
+impl Drop for HandleRelease {
+    fn drop(&mut self) {
+        if let Some(entry) = files::find(self.0).ok().filter(|entry| !entry.file.is_open()) {
+            files::remove(&entry);
+            self.1.set(ffi::FILE_NULL);
+        }
     }
-    code
 }

@@ -1,6 +1,8 @@
 //! The exported functions. The MPI standard documents them, and says what their callers vouch for.
 
 mod completion;
+#[cfg(openmpi)]
+mod error_string;
 mod fortran;
 mod handlers;
 mod manipulation;

@@ -48,8 +48,8 @@ fn class_of(kind: ErrorKind) -> u32 {
     }
 }
 
-/// What both hosts keep of a text.
-const LONGEST_TEXT: usize = 239;
+/// What MPICH keeps of a text. On Open MPI it may have to follow the host's own.
+const LONGEST_TEXT: usize = if cfg!(mpich) { 239 } else { 200 };
 
 /// `MPI_Add_error_code` garbles texts on MPICH, and fails after some 2,000 codes. Its own ring of messages does not.
 #[cfg(mpich)]
@@ -67,26 +67,8 @@ fn with_text(class: c_int, call: &CString, text: CString) -> Option<c_int> {
     })
 }
 
-/// Codes cannot be removed, so each class has a few, and the one least recently given out gets the next text.
 #[cfg(openmpi)]
 fn with_text(class: c_int, _call: &CString, text: CString) -> Option<c_int> {
-    use std::collections::{BTreeMap, VecDeque};
-    const CODES_PER_CLASS: usize = 128;
-    type Pool = VecDeque<(c_int, CString)>;
-    static POOLS: parking_lot::Mutex<BTreeMap<c_int, Pool>> = parking_lot::Mutex::new(BTreeMap::new());
-
-    let mut pools = POOLS.lock();
-    let pool = pools.entry(class).or_default();
-    let same_text = pool.iter().position(|(_, known)| *known == text);
-    let reused = same_text.or((pool.len() == CODES_PER_CLASS).then_some(0));
-    let mut code = 0;
-    match reused.and_then(|index| pool.remove(index)) {
-        Some((old, _)) => code = old,
-        // SAFETY: the pointer is to a local.
-        None => check(unsafe { PMPI_Add_error_code(class, &mut code) }, "MPI_Add_error_code").ok()?,
-    }
-    // SAFETY: the code is one of ours, and the host copies the text.
-    check(unsafe { PMPI_Add_error_string(code, text.as_ptr()) }, "MPI_Add_error_string").ok()?;
-    pool.push_back((code, text));
-    Some(code)
+    super::texts::keep(class, text);
+    Some(class)
 }

@@ -10,6 +10,7 @@ use adio_core::{Error, ErrorKind, Result};
 use adio_engine::ffi::{self, MPI_Comm, MPI_Errhandler, MPI_File, RSMPI_Fint as MPI_Fint, check};
 use parking_lot::Mutex;
 
+use super::cxx;
 use super::fatal::abort;
 use crate::host;
 
@@ -45,7 +46,12 @@ pub enum Handler {
     Fatal,
     Abort,
     Call(HandlerFunction),
+    /// One that the host's C++ binding has made without adio. It is never freed.
+    Hosts(MPI_Errhandler),
 }
+
+// SAFETY: MPI's handles belong to the process, not to a thread.
+unsafe impl Send for Handler {}
 
 impl Handler {
     /// The handler that the program's `handle` stands for.
@@ -59,8 +65,8 @@ impl Handler {
             _ => {
                 let registry = REGISTRY.lock();
                 let known = registry.functions.iter().find(|(_, known)| *known == handle);
-                let function = known.ok_or_else(|| refusal("was not made by MPI_File_create_errhandler"))?.0;
-                Ok(Self::Call(function))
+                let handler = known.map(|known| Self::Call(known.0)).or_else(|| cxx::retain(handle).map(Self::Hosts));
+                handler.ok_or_else(|| refusal("was not made by MPI_File_create_errhandler"))
             }
         }
     }
@@ -73,18 +79,24 @@ impl Handler {
             Self::Fatal => ffi::ERRORS_ARE_FATAL,
             Self::Abort => ffi::ERRORS_ABORT,
             Self::Call(function) => registry.handle_of(function)?,
+            Self::Hosts(handle) => return Ok(cxx::retain(handle).unwrap_or(handle)),
         };
         // Only Open MPI counts references to predefined handlers.
         if cfg!(openmpi) || matches!(self, Self::Call(_)) { registry.add_reference(handle) } else { Ok(handle) }
     }
 
-    /// Handles an error `code` of `call`, on a file that is `handle` in C and `number` in Fortran.
-    pub fn invoke(self, mut handle: MPI_File, mut number: MPI_Fint, call: &str, mut code: c_int) {
+    /// Handles an error `code` of `call`, on a file that is `handle` in C and `number` in Fortran. Returns the
+    /// call's code: on MPICH as the handler has left it, and on Open MPI as it was.
+    pub fn invoke(self, mut handle: MPI_File, mut number: MPI_Fint, call: &str, original: c_int) -> c_int {
+        let mut code = original;
         // SAFETY: the program gave each function as one of that type.
         unsafe {
             match self {
                 Self::Return => {}
                 Self::Fatal | Self::Abort => abort(call, code),
+                Self::Hosts(handler) => cxx::invoke(handler, handle, call, code),
+                #[cfg(mpich)]
+                Self::Call(HandlerFunction::C(function)) if cxx::call(function, handle, code) => code = crate::SUCCESS,
                 Self::Call(HandlerFunction::C(function)) => function(&mut handle, &mut code),
                 Self::Call(HandlerFunction::Fortran(function)) => function(&mut number, &mut code),
                 #[cfg(host_has = "MPIX_File_create_errhandler_x")]
@@ -93,6 +105,7 @@ impl Handler {
                 }
             }
         }
+        if cfg!(mpich) { code } else { original }
     }
 }
 

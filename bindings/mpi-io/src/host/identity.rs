@@ -1,10 +1,11 @@
 //! Stops a program whose MPI is not the one of this build. Handles differ between them, so it would only crash.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::mem;
 use std::sync::{LazyLock, Once};
 
 use adio_core::log;
+use adio_engine::loader::loaded_objects;
 
 use super::symbols::lookup;
 
@@ -32,20 +33,6 @@ pub fn verify() {
             unsafe { libc::_exit(1) }
         }
     });
-}
-
-fn loaded_objects() -> Vec<CString> {
-    unsafe extern "C" fn note(object: *mut libc::dl_phdr_info, _size: usize, names: *mut c_void) -> c_int {
-        // SAFETY: the loader describes an object, and `names` is the vector below.
-        unsafe { (*names.cast::<Vec<CString>>()).push(CStr::from_ptr((*object).dlpi_name).to_owned()) };
-        0
-    }
-    let mut names = Vec::<CString>::new();
-    // SAFETY: `note` expects this vector.
-    unsafe { libc::dl_iterate_phdr(Some(note), (&raw mut names).cast()) };
-    // The program itself has no name, and a search from it would cover every object.
-    names.retain(|name| !name.is_empty());
-    names
 }
 
 /// The name of the MPI that `object` is or depends on, if this build cannot work with it.

@@ -28,6 +28,11 @@ impl Next {
         if address.is_null() { self.resolve() } else { address }
     }
 
+    /// Whether there is one.
+    pub fn exists(&self) -> bool {
+        find_next(self.name).is_some()
+    }
+
     #[cold]
     fn resolve(&self) -> *mut c_void {
         verify();

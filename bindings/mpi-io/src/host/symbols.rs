@@ -31,8 +31,25 @@ pub(super) unsafe fn lookup(scope: *mut c_void, name: &CStr) -> Option<NonNull<c
 }
 
 pub(super) fn is_ours(address: *const c_void) -> bool {
+    share_an_object(address, is_ours as *const c_void)
+}
+
+pub(super) fn share_an_object(one: *const c_void, other: *const c_void) -> bool {
     let object = |address| describe(address).map(|place| place.dli_fbase);
-    object(address) == object(is_ours as *const c_void)
+    object(one) == object(other)
+}
+
+/// The path of the object that holds `address`.
+pub(super) fn path_of(address: *const c_void) -> Option<String> {
+    let place = describe(address).filter(|place| !place.dli_fname.is_null())?;
+    // SAFETY: the loader keeps the name as long as the object.
+    Some(unsafe { CStr::from_ptr(place.dli_fname) }.to_string_lossy().into_owned())
+}
+
+/// Whether only a module has loaded this library, with `RTLD_LOCAL`, so that the rest of the program does not see it.
+pub fn is_private() -> bool {
+    // SAFETY: without a name, this opens the scope that all objects share, which is never unloaded.
+    unsafe { lookup(libc::dlopen(ptr::null(), libc::RTLD_LAZY), c"adio_host_mpi") }.is_none()
 }
 
 fn describe(address: *const c_void) -> Option<libc::Dl_info> {
