@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use adio_tests::{Job, Outcome, Program, pkg_config};
+use adio_tests::{Job, Outcome, Program, host, pkg_config};
 use tempfile::TempDir;
 
 use crate::cases::{cached, lazily_cached};
@@ -37,17 +37,24 @@ fn crosses(program: &Path, script: &[&str]) {
     }
 }
 
-fn in_c(source: &str, flags: Vec<String>) -> PathBuf {
+/// The prefix of an MPI that has its own clients.
+fn prefix() -> Option<&'static Path> {
+    cfg!(feature = "clients-beside-mpi").then(|| host().mpicc.ancestors().nth(2).expect("MPICC is PREFIX/bin/mpicc"))
+}
+
+/// The MPI's wrapper finds a `library` in its own prefix. Debian's takes the flags of its package.
+fn in_c(source: &str, library: &str, debians: impl FnOnce() -> Vec<String>) -> PathBuf {
+    let flags = prefix().map_or_else(debians, |_| vec![format!("-l{library}")]);
     Program::c(Path::new("clients").join(source)).flags(flags).build()
 }
 
 pub fn hdf5_client() -> PathBuf {
-    in_c("hdf5.c", pkg_config(if cfg!(mpich) { "hdf5-mpich" } else { "hdf5-openmpi" }))
+    in_c("hdf5.c", "hdf5", || pkg_config(if cfg!(mpich) { "hdf5-mpich" } else { "hdf5-openmpi" }))
 }
 
-#[cfg(openmpi)]
+#[cfg(any(openmpi, feature = "clients-beside-mpi"))]
 pub fn pnetcdf_client() -> PathBuf {
-    in_c("pnetcdf.c", pkg_config("pnetcdf"))
+    in_c("pnetcdf.c", "pnetcdf", || pkg_config("pnetcdf"))
 }
 
 #[test]
@@ -55,7 +62,7 @@ fn hdf5() {
     crosses(&hdf5_client(), &[]);
 }
 
-#[cfg(openmpi)]
+#[cfg(any(openmpi, feature = "clients-beside-mpi"))]
 mod built_for_open_mpi {
     use std::process::Command;
 
@@ -64,7 +71,7 @@ mod built_for_open_mpi {
     fn in_python(script: &str) {
         let script = adio_tests::repository().join("tests/programs/clients").join(script);
         // Debian's modules belong to Debian's Python. With `-m mpi4py` an exception ends all ranks.
-        crosses(Path::new("/usr/bin/python3"), &["-m", "mpi4py", script.to_str().unwrap()]);
+        crosses(&prefix().unwrap_or("/usr".as_ref()).join("bin/python3"), &["-m", "mpi4py", script.to_str().unwrap()]);
     }
 
     #[test]
@@ -75,9 +82,12 @@ mod built_for_open_mpi {
     #[test]
     fn netcdf4() {
         // Debian's pkg-config file names the wrong folder for the headers.
-        let prefix = Outcome::of(Command::new("pkg-config").args(["--variable=prefix", "netcdf-mpi"])).success().stdout;
-        let flags = [vec![format!("-I{}/include", prefix.trim())], pkg_config("netcdf-mpi")].concat();
-        crosses(&in_c("netcdf4.c", flags), &[]);
+        let debians = || {
+            let prefix =
+                Outcome::of(Command::new("pkg-config").args(["--variable=prefix", "netcdf-mpi"])).success().stdout;
+            [vec![format!("-I{}/include", prefix.trim())], pkg_config("netcdf-mpi")].concat()
+        };
+        crosses(&in_c("netcdf4.c", "netcdf", debians), &[]);
     }
 
     #[test]
