@@ -30,7 +30,13 @@ pub fn pass_in(folder: &Path, job: &Job, topic: &str) -> Outcome {
 /// The same for one case of the topic.
 #[track_caller]
 pub fn pass_one(job: &Job, topic: &str, case: &str) -> Outcome {
-    job.run(&*PROGRAM, &[job.folder().to_str().unwrap(), topic, case]).success()
+    pass_one_in(&job.folder(), job, topic, case)
+}
+
+/// The same, with the case's folder in `folder`.
+#[track_caller]
+pub fn pass_one_in(folder: &Path, job: &Job, topic: &str, case: &str) -> Outcome {
+    job.run(&*PROGRAM, &[folder.to_str().unwrap(), topic, case]).success()
 }
 
 /// Turns on the coherent cache.

@@ -13,6 +13,7 @@ mod coll_perf;
 mod conformance;
 mod datatypes;
 mod drivers;
+mod habits;
 mod harness;
 mod install;
 mod model;
