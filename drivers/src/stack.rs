@@ -67,8 +67,9 @@ impl Driver for Stack {
         Ok(stats::timed(file, options.stats))
     }
 
-    fn is_marked(&self, file: &dyn Handle, name: &Path) -> bool {
-        Choice::of_driver(name, &file.facts().driver).is_ok_and(|choice| is_marked(file, choice.path))
+    fn is_marked(&self, file: &dyn Handle, name: &Path, is_open_elsewhere: bool) -> bool {
+        Choice::of_driver(name, &file.facts().driver)
+            .is_ok_and(|choice| is_marked(file, choice.path, is_open_elsewhere))
     }
 
     fn marks(&self, file: &dyn Handle, name: &Path, hints: &Hints) -> Result<Box<dyn Marks>> {

@@ -116,7 +116,8 @@ fn lost_data_can_be_ignored_or_given_up() {
     (0..2).for_each(|node| drop(adio_cache(&job, node, store, "discard file").success()));
     let ignoring = take(&uncached().hint("adio_cache_recover", "ignore"), store, "load @/file").success();
     assert!(ignoring.stdout == "generation 1\n" && ignoring.warnings().len() == 1, "{ignoring}");
-    for arguments in ["status file", "flush file", "flush typo", "discard typo", "status typo"] {
+    for arguments in ["status file", "flush file", "flush typo", "flush typo --to file", "discard typo", "status typo"]
+    {
         adio_cache(&job, 0, store, arguments).failure();
     }
     adio_cache(&job, 0, store, "discard --force file").success();
@@ -229,12 +230,14 @@ fn with_two_copies_either_node_may_be_lost() {
         let job = cached().hint("adio_cache", mode).hint("adio_cache_copies", 2).hint("adio_cache_flush", "manual");
         let store = SlowFs::mount(1000, 0);
         take(&job, &store.path(), "open @/a write 1 close open @/b write 2 close").success();
+        take(&job, &store.path(), "open @/c write 3 close").success();
+        assert_eq!(take(&job, &store.path(), "load @/c").success().stdout, "generation 3\n");
         wipe(&job, lost);
         assert!(adio_cache(&job, 1 - lost, &store.path(), "list").success().stdout.contains(" copy "));
         adio_cache(&job, 1 - lost, &store.path(), "flush a").success();
         assert_eq!(generation(store.backing().join("a")), Some(1));
         assert_eq!(take(&uncached(), &store.path(), "load @/b").success().stdout, "generation 2\n");
-        assert_tidy(&job, &store.path(), &["a", "b"]);
+        assert_tidy(&job, &store.path(), &["a", "b", "c"]);
     }
 }
 
@@ -249,6 +252,15 @@ fn second_copies_go_when_the_file_is_whole_and_without_room_for_them_close_waits
     let outcome = take(&job, &store.path(), "open @/b write 2 close kill").failure();
     assert!(matches!(outcome.warnings()[..], [warning] if warning.contains("no room")), "{outcome}");
     assert_eq!(["a", "b"].map(|name| generation(store.backing().join(name))), [Some(1), Some(2)]);
+}
+
+#[test]
+fn a_file_that_is_made_read_only_before_its_flush_becomes_whole_and_stays_so() {
+    let job = cached().hint("adio_cache_flush", "manual").unprivileged();
+    let outcome = take(&job, &job.folder(), "open file write 1 close protect file pause 400 load file").success();
+    assert!(outcome.stdout == "generation 1\n" && outcome.warnings().is_empty(), "{outcome}");
+    assert!(job.folder().join("file").metadata().unwrap().permissions().readonly());
+    assert_tidy(&job, &job.folder(), &["file"]);
 }
 
 #[test]

@@ -39,9 +39,10 @@ pub trait Driver: Send + Sync {
         Ok(file)
     }
 
-    /// Whether `file`, which is open at `path`, says that some cache holds data of it.
+    /// Whether `file`, which is open at `path`, says that some cache holds data of it. If this process
+    /// `is_open_elsewhere` with a cache, only those count whose job has closed the file.
     #[doc(hidden)]
-    fn is_marked(&self, _file: &dyn Handle, _path: &Path) -> bool {
+    fn is_marked(&self, _file: &dyn Handle, _path: &Path, _is_open_elsewhere: bool) -> bool {
         false
     }
 
@@ -264,7 +265,7 @@ pub trait Marks: Send + Sync {
     /// Gives that data up for good. Of all who do, one warns.
     fn take_over(&self, lost: &[Lost]) -> Result<()>;
 
-    /// For a file that has just been created: any marks are those of an earlier one with its number.
+    /// For a file that has just been created: the marks of the dead are those of an earlier one with its number.
     fn clear(&self);
 }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use adio_core::driver::{Capabilities, Driver, Handle, OpenOptions};
-use adio_core::hints::{CacheMode, Hints};
+use adio_core::hints::{CacheMode, ClosePolicy, FlushPolicy, Hints};
 use adio_core::stats::Recorder;
 use adio_core::{Result, log};
 
@@ -20,12 +20,12 @@ use crate::recovery::incomplete;
 use crate::recovery::leftovers::{self, Intent};
 use crate::root::Root;
 use crate::storage::folder::{self, CacheDir, Folder};
-use crate::storage::local_file::{FaultHook, Hold};
+use crate::storage::local_file::FaultHook;
 use crate::storage::watch::{FileWatch, device_and_inode};
 use crate::table::FileKey;
 use crate::writing::bypass::Bypass;
 use crate::writing::cached_file::CachedFile;
-use crate::{advice, closing, partner};
+use crate::{advice, closing, partner, renaming};
 
 /// A driver whose files get the cache that their hints ask for. Cached or not, an open or a delete first waits for
 /// a deferred close of its file, and tells of orphaned data.
@@ -80,6 +80,14 @@ impl<D: Deref<Target: Driver> + Send + Sync> Driver for Cached<D> {
     ) -> Result<Arc<dyn Handle>> {
         closing::await_close(path, options.stats)?;
         let is_wanted = options.hints.adio_cache != CacheMode::Disable;
+        let Hints { adio_cache_close, adio_cache_flush, .. } = *options.hints;
+        // Whether or not this node gets a cache: another may.
+        if is_wanted
+            && options.write
+            && (adio_cache_close == ClosePolicy::Deferred || adio_cache_flush == FlushPolicy::Manual)
+        {
+            renaming::guard();
+        }
         match CacheSite::find(path, options.hints, is_wanted, &self.faults) {
             Ok(Some(site)) => return site.layer(global, path, options, &self.faults),
             Ok(None) if is_wanted && options.write => {
@@ -224,14 +232,6 @@ impl CacheSite {
         let caches = review(listed.iter().map(|(_, name)| folder.cache(name)).collect());
         let removed = listed.iter().filter(|(_, name)| !folder.cache(name).exists());
         removed.for_each(|(index, name)| root.table.forget(*index, name));
-        if caches.is_ok() && intent == Some(Intent::Write) {
-            // A cache whose close is failing just now is no leftover yet, and must not be replayed over this open.
-            let is_held = |dir: &CacheDir| {
-                dir.open_journal().and_then(|it| it.lock().holder()).is_ok_and(|it| it == Some(Hold::Shared))
-            };
-            let stranded = root.table.stranded(key).into_iter().map(|name| folder.cache(&name));
-            stranded.filter(is_held).for_each(|dir| _ = dir.mark_superseded());
-        }
         caches
     }
 }

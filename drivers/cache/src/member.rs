@@ -89,7 +89,9 @@ impl Member {
                 // A member that has died, or whose close has failed, wrote them.
                 Departure::Needed => {
                     flusher.resume(writer);
+                    self.monitor.add(flusher);
                     outcome = flusher.report(flusher.drain());
+                    self.monitor.remove(flusher);
                 }
             }
         };
@@ -121,6 +123,8 @@ impl Member {
             // The job has made its last change to the global file.
             node.renew_lease();
             node.settle();
+            // Unsynced, it would need `--force` after the node's next boot.
+            let _ = node.sync();
             let _ = node.marks.leave(node.header.token, u64::MAX);
             if slot.failing.get() == 0 {
                 let (path, command) = (node.header.path.display(), advice::command("flush", &node.dir.folder.root));

@@ -86,7 +86,7 @@ impl NodeCache {
         }
     }
 
-    pub fn close_records(&self, end: u64) {
+    fn close_records(&self, end: u64) {
         if self.slot().closed.get() < end {
             let _held = self.slot().lock.hold();
             self.slot().closed.raise_to(end);
@@ -179,11 +179,22 @@ impl NodeCache {
         }
     }
 
+    /// Returns the number after the last record, for a copy of them all. A later write must first renew the mark, which
+    /// then shows that copy to be incomplete.
+    pub fn vouch_for_all(&self) -> u64 {
+        let slot = self.slot();
+        let (_marking, _held) = (slot.mark_lock.hold(), slot.lock.hold());
+        slot.is_marked.set(false);
+        slot.closed.raise_to(slot.head.get());
+        slot.head.get()
+    }
+
     /// Makes the pending writes outlast a loss of power: their data, their records, and the names that lead there.
     pub fn sync(&self) -> io::Result<()> {
-        self.close_records(self.slot().head.get());
+        let end = self.vouch_for_all();
         (0..self.slot().log_count.get() as usize).try_for_each(|log| self.logs.get(log)?.sync())?;
         self.journal.0.sync()?;
+        self.dir.note_synced(end)?;
         self.dir.path().ancestors().take(3).try_for_each(|folder| std::fs::File::open(folder)?.sync_all())
     }
 

@@ -8,6 +8,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::sync::{Arc, Weak};
 
+use adio_core::posix::Uninherited;
 use adio_core::{Direction, Result};
 use parking_lot::Mutex;
 
@@ -15,7 +16,7 @@ use crate::range_lock::{LAST_BYTE, RangeLocks};
 
 /// One descriptor serves all files of the process, each with two bytes of its own.
 struct LockFile {
-    file: File,
+    file: Uninherited,
     locks: RangeLocks,
 }
 
@@ -33,11 +34,11 @@ impl LockFile {
         options.read(true).write(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW);
         let file = options.open(format!("/dev/shm/adio-pages-{user}")).ok()?;
         let is_private = file.metadata().is_ok_and(|metadata| metadata.uid() == user && metadata.mode() & 0o077 == 0);
-        is_private.then(|| Self { file, locks: RangeLocks::default() })
+        is_private.then(|| Self { file: file.into(), locks: RangeLocks::default() })
     }
 
     fn holding(&self, byte: u64, intent: Direction, guarded: &mut dyn FnMut() -> Result<()>) -> Result<()> {
-        self.locks.with_lock(&self.file, byte..byte + 1, intent, guarded)
+        self.locks.with_lock(&*self.file, byte..byte + 1, intent, guarded)
     }
 }
 

@@ -4,7 +4,7 @@
  *   write N          write generation N: $KIB kibibytes dealt to the ranks, each word N and its own place
  *   read             read all, and print `generation N`, or `refused: ` and the error. Wrong bytes end the job
  *   load FILE        open it for reading, read and close. A missing file prints `missing`
- *   sync, close, empty, delete FILE, rename OLD NEW
+ *   sync, close, empty, delete FILE, protect FILE, rename OLD NEW
  *   put FILE TEXT    rank 0 replaces a file's text
  *   pause MS, alarm MS, kill, exit
  *
@@ -13,6 +13,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdint.h>
+#include <sys/stat.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -118,6 +119,7 @@ int main(int argc, char **argv) {
         else if (!strcmp(step, "delete")) delete_on_first(*++argv);
         else if (!strcmp(step, "rename")) rename_on_first(argv[1], argv[2]), argv += 2;
         else if (!strcmp(step, "put")) (rank == 0 ? put(argv[1], argv[2]) : (void)0), argv += 2;
+        else if (!strcmp(step, "protect")) CHECK(chmod(*++argv, 0444) == 0);
         else if (!strcmp(step, "pause")) usleep(1000 * atoi(*++argv));
         else if (!strcmp(step, "kill")) raise(SIGKILL);
         else if (!strcmp(step, "exit")) exit(0);

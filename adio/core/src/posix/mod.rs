@@ -3,5 +3,7 @@
 pub mod client;
 mod file_system;
 pub mod prefix;
+mod uninherited;
 
 pub use file_system::{FileSystem, folder_of, follow_links};
+pub use uninherited::Uninherited;

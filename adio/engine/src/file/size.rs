@@ -31,7 +31,7 @@ impl File {
         self.call_as(routine, || {
             let permitted = self.joint_mode.permits(Direction::Write);
             let size = self.insist_on_same("the size", permitted.and(non_negative("size", size)))?;
-            self.storage.change_size(routine == Routine::SetSize, |store| change(store, size))
+            self.storage.change_size((routine == Routine::SetSize).then_some(size), |store| change(store, size))
         })
     }
 }

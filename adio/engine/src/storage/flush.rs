@@ -75,19 +75,19 @@ impl Storage {
         Ok(agreed? == [0])
     }
 
-    /// Collective. The first rank makes the `change`, to a file that holds all earlier writes.
-    pub(crate) fn change_size(&self, may_cut: bool, change: impl FnOnce(&dyn Handle) -> Result<()>) -> Result<()> {
-        self.unite(self.await_other_opens(ANYWHERE, false))?;
+    /// Collective. The first rank makes the `change`, which may be a `cut` to some size, to a file that holds all earlier
+    /// writes.
+    pub(crate) fn change_size(&self, cut: Option<u64>, change: impl FnOnce(&dyn Handle) -> Result<()>) -> Result<()> {
+        let taken_over =
+            if cut == Some(0) && self.place.is_first() { self.heed_missing(Direction::Write) } else { Ok(()) };
+        self.unite(taken_over.and_then(|()| self.await_other_opens(ANYWHERE, false)))?;
         self.drain()?;
         let mut changed = Ok(());
         // A client that has the file open may never learn of a cut that it has not made itself.
-        let on_every_node = may_cut && self.client.is_some();
+        let on_every_node = cut.is_some() && self.client.is_some();
         if self.place.is_first() || (on_every_node && self.place.node_rank == 0) {
             self.note_transfer(Direction::Write, ANYWHERE);
             changed = catch_panic(|| self.refresh().and_then(|()| change(&*self.store)));
-            if changed.is_ok() && may_cut && self.missing.is_some() && self.store.size().is_ok_and(|size| size == 0) {
-                changed = self.heed_missing(Direction::Write);
-            }
         }
         self.publish_everywhere(changed)?;
         // At once, since a client that still believed in the old size could write it back.

@@ -23,9 +23,10 @@ pub(super) struct Inquiry<'a> {
 
 impl Inquiry<'_> {
     /// One rank of each file looks. If it says yes, all must [`run`](Self::run) the inquiry.
-    pub(super) fn is_needed(&self, is_new: bool) -> bool {
+    pub(super) fn is_needed(&self, is_new: bool, is_open_elsewhere: bool) -> bool {
         let look = || {
-            let is_marked = self.sharing.place.is_first() && self.driver.is_marked(self.file, self.name);
+            let is_marked =
+                self.sharing.place.is_first() && self.driver.is_marked(self.file, self.name, is_open_elsewhere);
             if is_marked && is_new {
                 self.marks()?.clear();
             }
@@ -38,28 +39,33 @@ impl Inquiry<'_> {
     pub(super) fn run(&self, global: &dyn Handle) -> Result<Option<Missing>> {
         let marks = self.unite(catch_panic(|| self.marks()))?;
         let policy = self.hints.adio_cache_recover;
-        let mut lost = self.step(&*marks, (policy == RecoveryPolicy::Automatic).then_some(false))?;
-        let [is_any_lost] = self.comm.together(|group| group.agree(Ok(()), [lost.len() as u64]))?;
-        if is_any_lost != 0 && policy == RecoveryPolicy::Automatic {
-            lost = self.step(&*marks, Some(true))?;
+        let recovers = policy == RecoveryPolicy::Automatic;
+        self.recover(&*marks, recovers, false)?;
+        let mut lost = self.await_holders(&*marks)?;
+        // Also where nothing is lost: the second copies have then served.
+        self.recover(&*marks, recovers, true)?;
+        if recovers && self.comm.together(|group| group.agree(Ok(()), [lost.len() as u64]))? != [0] {
+            lost = self.await_holders(&*marks)?;
         }
-        let speaks = self.sharing.place.is_first() && !lost.is_empty();
-        let checked =
-            if speaks && policy != RecoveryPolicy::Automatic { catch_panic(|| marks.check(&lost)) } else { Ok(()) };
-        let checked = match checked {
-            Err(error) if policy == RecoveryPolicy::Ignore => Ok(log::warn(error.at(self.name))),
-            checked => checked,
-        };
+        let speaks = self.sharing.place.is_first() && !recovers;
+        let mut checked = if speaks { catch_panic(|| marks.check(&lost)) } else { Ok(()) };
+        if policy == RecoveryPolicy::Ignore {
+            std::mem::replace(&mut checked, Ok(())).unwrap_or_else(|error| log::warn(error.at(self.name)));
+        }
         // Other clients have written the file since this one opened it.
         self.unite(checked.and_then(|()| catch_panic(|| global.refresh(0..u64::MAX))))?;
         let refuses_reads = policy != RecoveryPolicy::Ignore;
         Ok((!lost.is_empty()).then(|| Missing { marks, lost, refuses_reads, is_settled: false.into() }))
     }
 
-    /// Collective. Has each node recover, `from_partners` or not, and then waits for the living.
-    fn step(&self, marks: &dyn Marks, from_partners: Option<bool>) -> Result<Vec<Lost>> {
-        let from_partners = from_partners.filter(|_| self.sharing.place.node_rank == 0);
-        self.unite(catch_panic(|| Ok(from_partners.into_iter().for_each(|it| marks.recover(it)))))?;
+    /// Collective. Each node `recovers` what it holds, or does not.
+    fn recover(&self, marks: &dyn Marks, recovers: bool, from_partners: bool) -> Result<()> {
+        let is_own_task = recovers && self.sharing.place.node_rank == 0;
+        self.unite(catch_panic(|| Ok(is_own_task.then(|| marks.recover(from_partners))))).map(drop)
+    }
+
+    /// Collective.
+    fn await_holders(&self, marks: &dyn Marks) -> Result<Vec<Lost>> {
         match self.sharing.is_one_file {
             true => self.comm.answer_of_first(|| marks.await_holders()),
             false => self.unite(catch_panic(|| marks.await_holders())),

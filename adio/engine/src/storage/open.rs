@@ -76,7 +76,7 @@ impl Unlayered {
         let inquiry = Inquiry { comm, driver, file: &*self.file, name, hints: options.hints, sharing: &self.sharing };
         // An open that is still caching has dealt with all marks but those of its own nodes.
         let knows = |other: &Arc<Storage>| other.is_cached() && other.missing.as_ref().is_none_or(Missing::is_settled);
-        let is_marked = inquiry.is_needed(self.is_new) && !Storage::opens_of(self.file.facts()).iter().any(knows);
+        let is_marked = inquiry.is_needed(self.is_new, Storage::opens_of(self.file.facts()).iter().any(knows));
         let store = catch_panic(|| driver.layer(self.file.clone(), name, &options, self.capabilities));
         store.iter().for_each(|store| *opened = Some(store.clone()));
         let has_cache = store.as_ref().is_ok_and(|store| store.cache().is_some());

@@ -159,10 +159,11 @@ fn flush(selection: &Selection, force: bool, wait: bool, to: Option<&Path>) -> R
         entries.extend(selection.in_each(flush)?);
     }
     // This node has nothing of such a file. That is as it should be only if the others leave it whole.
-    let is_whole = |file: &Path| match FileMarks::at(file) {
-        _ if to.is_some_and(Path::exists) => Ok(()),
-        Ok(marks) => marks.await_flushes().and_then(|()| marks.check_whole()).map_err(|error| error.at(file)),
-        Err(_) => no_match(file),
+    let is_whole = |name: &Path| match FileMarks::at(to.unwrap_or(name)) {
+        Ok(marks) if name.exists() => {
+            marks.await_flushes().and_then(|()| marks.check_whole()).map_err(|error| error.at(name))
+        }
+        _ => no_match(name),
     };
     Ok(conclude(selection, &entries)? & all_succeed(unmatched.into_iter().map(is_whole)))
 }

@@ -46,8 +46,8 @@ wrap! {
 unsafe fn refusal(folder: c_int, name: *const c_char) -> Option<c_int> {
     let source = || {
         // SAFETY: by the caller's word.
-        let name =
-            Path::new(OsStr::from_bytes(if name.is_null() { b"" } else { unsafe { CStr::from_ptr(name) }.to_bytes() }));
+        let name = if name.is_null() { c"" } else { unsafe { CStr::from_ptr(name) } };
+        let name = Path::new(OsStr::from_bytes(name.to_bytes()));
         if folder == AT_FDCWD { name.to_owned() } else { PathBuf::from(format!("/proc/self/fd/{folder}")).join(name) }
     };
     let error = catch_panic(|| before_rename(source)).err()?;

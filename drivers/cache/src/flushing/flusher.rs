@@ -29,7 +29,7 @@ const TURN: Duration = Duration::from_millis(20);
 
 static WORKERS: LazyLock<WorkQueue> = LazyLock::new(|| WorkQueue::new(FILES_AT_ONCE));
 /// Apart from the flushes, whose long writes would make a living holder look dead.
-static RENEWERS: LazyLock<WorkQueue> = LazyLock::new(|| WorkQueue::new(2));
+static RENEWERS: LazyLock<WorkQueue> = LazyLock::new(|| WorkQueue::new(FILES_AT_ONCE + 1));
 
 pub struct Flusher {
     pub node: Arc<NodeCache>,

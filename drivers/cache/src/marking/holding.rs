@@ -19,7 +19,10 @@ pub fn set(node: &NodeCache, is_eager: bool) -> io::Result<()> {
     }
     slot.marked_since.set(slot.head.get());
     let holder = |seen| Holder { is_busy: is_eager, ..holder(node, Stage::Open, &seen) };
-    let renew = || node.marks.renew(&node.marks.list()?, holder(node.watch.stamp()?));
+    let renew = || {
+        let holder = holder(node.watch.stamp()?);
+        if node.marks.renew(&node.marks.list()?, holder.clone())? { Ok(()) } else { node.marks.set(holder).map(drop) }
+    };
     let set_first = || {
         let (assumed, skew) = (slot.skew.get(), node.marks.set(holder(Stamp::of(&node.watch.found)))?);
         slot.skew.set(skew);
@@ -70,18 +73,22 @@ pub fn renew(node: &NodeCache) -> io::Result<()> {
         return Ok(());
     }
     let (listing, stage) = (node.marks.list()?, stage(node));
-    // Somebody has taken this holder for dead. While it has the file open, it has as much right to write.
-    if listing.holder(node.header.token).is_none() && stage != Stage::Open {
-        if !slot.is_overtaken.set(true) {
-            slot.fail(&overtaken());
-        }
-        return Ok(());
-    }
     if listing.is_wanted() && stage == Stage::Parked {
         slot.wanted.raise_to(slot.deferred.get());
         node.table.events().notify();
     }
-    node.marks.renew(&listing, holder(node, stage, &node.watch.stamp()?))
+    let holder = holder(node, stage, &node.watch.stamp()?);
+    if listing.holder(holder.token).is_some() && node.marks.renew(&listing, holder.clone())? {
+        return Ok(());
+    }
+    // Somebody has taken this holder for dead. While it has the file open, it has as much right to write.
+    if stage == Stage::Open && !slot.is_overtaken.get() {
+        return node.marks.set(holder).map(drop);
+    }
+    if !slot.is_overtaken.set(true) {
+        slot.fail(&overtaken());
+    }
+    Ok(())
 }
 
 /// Why a closed file's data is flushed no further.

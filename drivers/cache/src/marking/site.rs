@@ -1,9 +1,9 @@
 //! Where a file's marks lie: in its extended attributes or, where it takes none, in a hidden folder beside it.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -16,6 +16,9 @@ use crate::storage::watch::FileWatch;
 const PREFIX: &str = "user.adio.";
 /// The names of all of a file's attributes must fit in 64 KiB.
 const MOST_NODES_IN_ATTRIBUTES: u64 = 64;
+
+/// The ways in which a store says that it has no attributes to list.
+const NO_ATTRIBUTES: [i32; 5] = [libc::EOPNOTSUPP, libc::ENOSYS, libc::EINVAL, libc::EPERM, libc::EACCES];
 
 /// A mark as it was found.
 #[derive(Clone)]
@@ -46,6 +49,11 @@ impl Listing {
         self.0.iter().map(|placed| &placed.mark)
     }
 
+    /// Those holders that the file's inode number alone ties to it.
+    pub fn holders_beside(&self) -> Vec<Holder> {
+        Self(self.0.iter().filter(|placed| placed.is_beside).cloned().collect()).holders()
+    }
+
     pub fn is_wanted(&self) -> bool {
         self.marks().any(|mark| *mark == Mark::Wanted)
     }
@@ -55,7 +63,7 @@ impl Listing {
         let placed = |name: &str, is_beside| Some(Placed { mark: Mark::parse(name)?, name: name.into(), is_beside });
         // In this order, since a mark may move out of attributes that are full, but never into them.
         let attributes: Vec<OsString> = match xattr::list_deref(link) {
-            Err(cause) if cause.raw_os_error() == Some(libc::EOPNOTSUPP) => Vec::new(),
+            Err(cause) if cause.raw_os_error().is_some_and(|errno| NO_ATTRIBUTES.contains(&errno)) => Vec::new(),
             listed => listed?.collect(),
         };
         let in_attributes = attributes.iter().filter_map(|name| placed(name.to_str()?.strip_prefix(PREFIX)?, false));
@@ -64,7 +72,12 @@ impl Listing {
             // Its client would go on believing that the hidden folder is missing.
             let _ = stamp::watch(folder).and_then(|folder| client::refresh_attributes(&folder));
         }
-        let entries: io::Result<Vec<_>> = hidden_folder(folder, inode).read_dir().and_then(Iterator::collect);
+        let hidden = hidden_folder(folder, inode);
+        // Looking takes no descriptor, and whoever may not look could not have put a mark there.
+        let entries: io::Result<Vec<_>> = match hidden.symlink_metadata() {
+            Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => Ok(Vec::new()),
+            found => found.and_then(|_| hidden.read_dir()?.collect()),
+        };
         match entries {
             Err(cause) if is_gone(&cause) => {}
             entries => listing.0.extend(entries?.iter().filter_map(|it| placed(it.file_name().to_str()?, true))),
@@ -78,7 +91,24 @@ fn hidden_folder(folder: &Path, inode: u64) -> PathBuf {
     folder.join(format!(".adio-{inode:x}"))
 }
 
-fn is_gone(cause: &io::Error) -> bool {
+/// Programs make a checkpoint read-only once they have closed it. Its owner may undo that for a `call`.
+fn while_writable(file: &Path, call: impl Fn() -> io::Result<()>) -> io::Result<()> {
+    let mut outcome = call();
+    // Another node may be doing the same.
+    for _ in 0..10 {
+        if !outcome.as_ref().is_err_and(|cause| cause.raw_os_error() == Some(libc::EACCES)) {
+            break;
+        }
+        let mode = file.metadata()?.mode();
+        let is_lifted = mode & libc::S_IWUSR == 0
+            && fs::set_permissions(file, Permissions::from_mode(mode | libc::S_IWUSR)).is_ok();
+        outcome = call();
+        is_lifted.then(|| fs::set_permissions(file, Permissions::from_mode(mode))).transpose()?;
+    }
+    outcome
+}
+
+pub fn is_gone(cause: &io::Error) -> bool {
     matches!(cause.raw_os_error(), Some(libc::ENOENT | libc::ENODATA | libc::ESTALE | libc::ENOTDIR))
 }
 
@@ -118,26 +148,54 @@ impl MarkSite {
     /// Sets the first mark of `holder`. Returns by how many nanoseconds the server's clock is ahead of this node's,
     /// as a number that wraps around.
     pub fn set(&self, holder: Holder) -> io::Result<u64> {
-        let (is_beside, name) = (holder.nodes > MOST_NODES_IN_ATTRIBUTES, Mark::Held(holder).to_string());
+        let is_beside = holder.nodes > MOST_NODES_IN_ATTRIBUTES;
+        self.add_timed(&Mark::Held(holder).to_string(), is_beside).map(|(_, skew)| skew)
+    }
+
+    /// Returns whether the name has gone beside the file, and the skew.
+    fn add_timed(&self, name: &str, is_beside: bool) -> io::Result<(bool, u64)> {
         let (earlier, began) = (self.watch.stamp()?, stamp::now());
-        let touched = match self.add(&name, is_beside)? {
-            Some(entry) => Stamp::of_file(&entry)?,
-            None => self.watch.fresh_stamp()?,
-        };
+        let entry = self.add(name, is_beside)?;
+        let touched = entry.as_ref().map_or_else(|| self.watch.fresh_stamp(), Stamp::of_file)?;
         let (time, tick) = (touched.changed, touched.granularity().as_nanos() as u64);
         // A time that has not moved may not be that of this change.
         let is_in_step = (began.saturating_sub(tick)..=stamp::now()).contains(&time);
         let tells_nothing = time == earlier.changed && time < began;
-        Ok(if is_in_step || tells_nothing { 0 } else { time.wrapping_add(tick).wrapping_sub(began) })
+        Ok((entry.is_some(), if is_in_step || tells_nothing { 0 } else { time.wrapping_add(tick).wrapping_sub(began) }))
     }
 
-    /// Puts `holder` in the place of its marks in `listing`.
-    pub fn renew(&self, listing: &Listing, holder: Holder) -> io::Result<()> {
-        let mut earlier = listing.0.iter().filter(|it| it.mark.holder().is_some_and(|it| it.token == holder.token));
-        let is_beside = holder.nodes > MOST_NODES_IN_ATTRIBUTES || earlier.clone().any(|placed| placed.is_beside);
-        let name = Mark::Held(holder.clone()).to_string();
-        self.add(&name, is_beside)?;
-        earlier.try_for_each(|placed| if placed.name == name { Ok(()) } else { self.remove(placed) })
+    /// Puts `holder` in the place of its marks in `listing`. False if somebody has removed those meanwhile: the file is
+    /// then left without, since it has been taken over.
+    pub fn renew(&self, listing: &Listing, holder: Holder) -> io::Result<bool> {
+        self.replace(listing, holder, |name, is_beside| self.add(name, is_beside).map(|entry| entry.is_some()))
+    }
+
+    /// The same, and returns the skew as [`set`](Self::set) does.
+    pub fn resume(&self, listing: &Listing, holder: Holder) -> io::Result<Option<u64>> {
+        let mut skew = 0;
+        let add = |name: &str, is_beside| {
+            self.add_timed(name, is_beside).inspect(|added| skew = added.1).map(|added| added.0)
+        };
+        Ok(self.replace(listing, holder, add)?.then_some(skew))
+    }
+
+    /// `add` says whether the name has gone beside the file.
+    fn replace(
+        &self,
+        listing: &Listing,
+        holder: Holder,
+        add: impl FnOnce(&str, bool) -> io::Result<bool>,
+    ) -> io::Result<bool> {
+        let (token, nodes, mark) = (holder.token, holder.nodes, Mark::Held(holder));
+        let name = mark.to_string();
+        let is_earlier = |it: &&Placed| it.mark.holder().is_some_and(|it| it.token == token) && it.name != name;
+        let earlier: Vec<_> = listing.0.iter().filter(is_earlier).collect();
+        let is_beside = add(&name, nodes > MOST_NODES_IN_ATTRIBUTES || earlier.iter().any(|placed| placed.is_beside))?;
+        let removed = earlier.iter().map(|placed| self.try_remove(placed)).collect::<io::Result<Vec<_>>>()?;
+        if removed.is_empty() || removed.contains(&true) {
+            return Ok(true);
+        }
+        self.remove_holders(&Listing(vec![Placed { mark, name, is_beside }]), |_| true).map(|_| false)
     }
 
     /// Removes the mark of a holder whose data the file now has. The others will take the file's changes so far for
@@ -160,7 +218,7 @@ impl MarkSite {
         let Some(last) = listing.holder(token).cloned() else { return Ok(()) };
         let (Stamp { modified, size, .. }, beat) = (self.watch.fresh_stamp()?, last.beat.wrapping_add(1));
         let until = if vouched == 0 { last.until } else { modified.min(vouched) };
-        self.renew(&listing, Holder { stage: Stage::Left, is_busy: false, beat, until, size, ..last })
+        self.renew(&listing, Holder { stage: Stage::Left, is_busy: false, beat, until, size, ..last }).map(drop)
     }
 
     /// Removes those holders of `listing` that are `chosen`, and with the last of them all else. Returns whether this
@@ -223,7 +281,9 @@ impl MarkSite {
     fn try_remove(&self, Placed { name, is_beside, .. }: &Placed) -> io::Result<bool> {
         let removed = match is_beside {
             true => fs::remove_file(self.hidden_folder().join(name)),
-            false => self.watch.with_link(|link| xattr::remove_deref(link, format!("{PREFIX}{name}"))),
+            false => self
+                .watch
+                .with_link(|link| while_writable(link, || xattr::remove_deref(link, format!("{PREFIX}{name}")))),
         };
         removed.map(|()| true).or_else(|cause| if is_gone(&cause) { Ok(false) } else { Err(cause) })
     }

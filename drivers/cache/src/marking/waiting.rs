@@ -15,6 +15,9 @@ use crate::storage::local_file::{FaultHook, Hold};
 /// How much later than its period a renewal may come.
 const LATENESS: Duration = Duration::from_millis(1500);
 
+/// A renewal may have to queue behind the holder's own writes, so for this long a file that keeps changing speaks for it.
+const LONGEST_QUEUE: Duration = Duration::from_secs(60);
+
 /// How long to wait for a holder that is alive.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Until {
@@ -39,11 +42,12 @@ pub fn abandoned(site: &MarkSite, mut holders: Vec<Holder>, until: Until) -> Vec
     let began = Instant::now();
     let pulse = |holder: &Holder| Pulse { beat: holder.beat, beats_seen: 0, last_beat: began, last_healthy: began };
     let mut pulses: HashMap<_, _> = holders.iter().map(|holder| (holder.token, pulse(holder))).collect();
-    let mut has_asked = false;
+    let version = || site.watch.fresh_stamp().ok().map(|now| (now.modified, now.size));
+    let (mut has_asked, mut seen, mut changed) = (false, None, began);
     loop {
         let (mut lost, mut is_waiting) = (Vec::new(), false);
         for holder in &holders {
-            match pulses.get_mut(&holder.token).and_then(|pulse| pulse.will_flush(holder, until)) {
+            match pulses.get_mut(&holder.token).and_then(|pulse| pulse.will_flush(holder, until, changed)) {
                 Some(true) => {}
                 Some(false) => lost.push(holder.clone()),
                 None => is_waiting = true,
@@ -60,6 +64,10 @@ pub fn abandoned(site: &MarkSite, mut holders: Vec<Holder>, until: Until) -> Vec
             has_asked = true;
         }
         std::thread::sleep((began.elapsed() / 8).clamp(Duration::from_millis(2), mark::period(1) / 2));
+        let now = version();
+        if seen.replace(now).is_some_and(|before| before != now) {
+            changed = Instant::now();
+        }
         // While the marks cannot be read, they show no life.
         if let Ok(listing) = site.list() {
             holders = listing.holders();
@@ -73,15 +81,17 @@ pub fn abandoned(site: &MarkSite, mut holders: Vec<Holder>, until: Until) -> Vec
 }
 
 impl Pulse {
-    /// `None` while that is not known, or the flush is still to be waited for.
-    fn will_flush(&mut self, holder: &Holder, until: Until) -> Option<bool> {
+    /// `None` while that is not known, or the flush is still to be waited for. The file has last `changed` then.
+    fn will_flush(&mut self, holder: &Holder, until: Until, changed: Instant) -> Option<bool> {
         if std::mem::replace(&mut self.beat, holder.beat) != holder.beat {
             (self.beats_seen, self.last_beat) = (self.beats_seen + 1, Instant::now());
         }
         if holder.stage != Stage::Failing {
             self.last_healthy = Instant::now();
         }
-        let is_silent = self.last_beat.elapsed() > 2 * mark::period(holder.nodes) + LATENESS;
+        let may_be_queued = holder.is_busy && self.last_beat.elapsed() < LONGEST_QUEUE;
+        let last_sign = if may_be_queued { self.last_beat.max(changed) } else { self.last_beat };
+        let is_silent = last_sign.elapsed() > 2 * mark::period(holder.nodes) + LATENESS;
         match local_hold(holder) {
             // A recovery is at work on it.
             Some(Some(Hold::Seized)) => return (until == Until::Alive).then_some(true),

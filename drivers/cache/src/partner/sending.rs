@@ -48,14 +48,7 @@ pub struct Sender {
 
 impl Sender {
     pub fn new(node: Arc<NodeCache>) -> Result<Self> {
-        let slot = node.slot();
-        let (first, end) = {
-            let (_marking, _held) = (slot.mark_lock.hold(), slot.lock.hold());
-            // A later write must first put a mark on the file that outdates the copy.
-            slot.is_marked.set(false);
-            slot.closed.raise_to(slot.head.get());
-            (slot.tail.get(), slot.head.get())
-        };
+        let (end, first) = (node.vouch_for_all(), node.slot().tail.get());
         let records = (first < end).then(|| node.records(first..end)).transpose()?;
         let prologue = records.is_some().then_some(Prologue { token: node.header.token, first, end });
         Ok(Self { records: records.map(|records| records.into_iter().flatten().collect()), prologue, node })

@@ -98,7 +98,7 @@ impl Found {
     pub fn discard(&mut self) {
         match &self.content {
             Some(journal) if self.entry.status == Status::Empty => {
-                if let Err(cause) = marked::unmark_empty(journal) {
+                if let Err(cause) = marked::unmark_empty(&self.dir, journal) {
                     return self.entry.blame(Status::Failed, format_args!("cannot remove the file's mark: {cause}"));
                 }
             }

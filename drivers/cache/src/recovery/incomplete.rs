@@ -13,23 +13,32 @@ use super::entry::Status;
 use super::orphan::DriverAccess;
 use super::survey::{Recovery, Request};
 use crate::advice;
-use crate::marking::mark::Holder;
-use crate::marking::site::{Listing, MarkSite};
+use crate::marking::mark::{Holder, Mark, Stage};
+use crate::marking::site::{Listing, MarkSite, is_gone};
 use crate::marking::waiting::{self, Until};
+use crate::root::Root;
 use crate::storage::folder;
-use crate::storage::local_file::Hold;
+use crate::table::FileKey;
 
-/// Whether the open `file` at `path` has marks. Every open asks, so this takes no descriptor and few calls.
-pub fn is_marked(file: &dyn Handle, path: &Path) -> bool {
-    let look = || {
-        let alias = file.alias();
-        let present = alias.as_ref().map_or_else(|| path.canonicalize(), |alias| alias.read_link())?;
-        let inode = file.facts().inode.map_or_else(|| present.metadata().map(|it| it.ino()), |(_, inode)| Ok(inode))?;
-        let folder = present.parent().unwrap_or(&present);
-        Listing::of(alias.as_ref().unwrap_or(&present), folder, inode, file.capabilities().needs_locks)
+/// How often a takeover goes back for marks that their holder keeps renewing in vain.
+const MOST_TAKEOVERS: usize = 4;
+
+/// Whether the open `file` at `path` has marks, or may have. Where this process `is_open_elsewhere` with a cache,
+/// those of open files are its own job's. Every open asks, so this takes no descriptor and few calls.
+pub fn is_marked(file: &dyn Handle, path: &Path, is_open_elsewhere: bool) -> bool {
+    let alias = file.alias();
+    // A plugin's name need be no file's.
+    let Ok(present) = alias.as_ref().map_or_else(|| path.canonicalize(), |alias| alias.read_link()) else {
+        return false;
     };
-    let unseen = |cause| log::note(format_args!("{}: cannot look for marks: {cause}", path.display()));
-    look().map_err(unseen).is_ok_and(|listing| listing.marks().next().is_some())
+    let own = file.facts().inode.map(|(_, inode)| inode);
+    let Some(inode) = own.or_else(|| Some(present.metadata().ok()?.ino())) else { return false };
+    let counts = |mark: &Mark| !is_open_elsewhere || mark.holder().is_some_and(|holder| holder.stage != Stage::Open);
+    let (link, folder) = (alias.as_ref().unwrap_or(&present), present.parent().unwrap_or(&present));
+    match Listing::of(link, folder, inode, file.capabilities().needs_locks) {
+        Ok(listing) => listing.marks().any(counts),
+        Err(cause) => !is_gone(&cause),
+    }
 }
 
 /// Has `delete` remove the only name of the file at `path`, and then removes the marks that lie beside it.
@@ -82,6 +91,13 @@ impl Incomplete {
         waiting::check_none(&self.site.list().map_err(unreadable)?.holders())
     }
 
+    /// The token of the cache that this open meets in the node's table.
+    fn live_on_node(&self) -> Option<u64> {
+        let path = self.root.as_ref().filter(|root| root.join(folder::private_name()).exists())?;
+        let table = &Root::open(path).ok()?.table;
+        table.find_live(FileKey::of(&self.site.watch)).map(|(index, _)| folder::token_of(&table.slot(index).name()))
+    }
+
     fn holders_among(&self, lost: &[Lost]) -> Result<(Listing, Vec<Holder>)> {
         let listing = self.site.list().map_err(unreadable)?;
         let mut holders = listing.holders();
@@ -100,7 +116,9 @@ impl Marks for Incomplete {
         // The restart need not have the hints of the job that died.
         let named = || holders.iter().filter_map(|holder| holder.root.as_ref()).chain(&self.root).cloned().collect();
         let roots = self.all_roots.get_or_init(named).iter();
-        for root in roots.filter(|root| !holders.is_empty() && folder::check_node_local(root).is_ok()) {
+        for root in
+            roots.filter(|root| (from_partners || !holders.is_empty()) && folder::check_node_local(root).is_ok())
+        {
             let request = Request { takes_partners: from_partners, ..Request::default() };
             let recovery = Recovery::new(root, std::slice::from_ref(path), self.drivers);
             let entries = recovery.and_then(|recovery| recovery.flush(&request, Arc::new(|_, _| {})));
@@ -124,10 +142,9 @@ impl Marks for Incomplete {
 
     fn await_holders(&self) -> Result<Vec<Lost>> {
         let mut holders = self.site.list().map_err(unreadable)?.holders();
-        // This open meets such a cache in the node's table.
-        holders.retain(|holder| holder.root != self.root || waiting::local_hold(holder) != Some(Some(Hold::Shared)));
-        let abandoned = waiting::abandoned(&self.site, holders, Until::Flushed);
-        Ok(abandoned.iter().map(|&Holder { token, beat, .. }| Lost { token, beat }).collect())
+        let live = self.live_on_node();
+        holders.retain(|holder| Some(holder.token) != live);
+        Ok(waiting::abandoned(&self.site, holders, Until::Flushed).iter().map(as_lost).collect())
     }
 
     fn check(&self, lost: &[Lost]) -> Result<()> {
@@ -135,25 +152,38 @@ impl Marks for Incomplete {
     }
 
     fn take_over(&self, lost: &[Lost]) -> Result<()> {
-        let (mut listing, mut holders) = self.holders_among(lost)?;
-        // A recovery that has begun since the open would write over what follows.
-        holders.retain(|holder| !lost.contains(&Lost { token: holder.token, beat: holder.beat }));
-        if !holders.is_empty() {
-            waiting::abandoned(&self.site, holders, Until::Flushed);
-            (listing, _) = self.holders_among(lost)?;
+        let (mut lost, mut given_up) = (lost.to_vec(), Vec::new());
+        // A renewal may replace a name between its listing and its removal.
+        for _ in 0..MOST_TAKEOVERS {
+            let (listing, holders) = self.holders_among(&lost)?;
+            let (still, stirred): (Vec<_>, Vec<_>) =
+                holders.into_iter().partition(|holder| lost.contains(&as_lost(holder)));
+            if still.is_empty() && stirred.is_empty() {
+                break;
+            }
+            let is_still = |holder: &Holder| still.iter().any(|it| it.token == holder.token);
+            if self
+                .site
+                .remove_holders(&listing, is_still)
+                .map_err(|cause| Error::system("remove the file's marks", cause))?
+            {
+                given_up.extend(still.iter().cloned());
+            }
+            // A recovery that has begun since the open would write over what follows, and a living writer keeps its mark.
+            lost = still.iter().chain(&waiting::abandoned(&self.site, stirred, Until::Flushed)).map(as_lost).collect();
         }
-        let is_lost = |holder: &Holder| lost.iter().any(|lost| lost.token == holder.token);
-        let is_first = self
-            .site
-            .remove_holders(&listing, is_lost)
-            .map_err(|cause| Error::system("remove the file's marks", cause))?;
-        if is_first {
-            warn_of_takeover(&self.site.watch.path, &listing.holders().into_iter().filter(is_lost).collect::<Vec<_>>());
-        }
+        warn_of_takeover(&self.site.watch.path, &given_up);
         Ok(())
     }
 
     fn clear(&self) {
-        let _ = self.site.list().and_then(|listing| self.site.remove_holders(&listing, |_| true));
+        // Another open may be writing the new file already.
+        let dead = waiting::abandoned(&self.site, self.site.list().unwrap_or_default().holders_beside(), Until::Alive);
+        let is_dead = |holder: &Holder| dead.iter().any(|it| it.token == holder.token);
+        let _ = self.site.list().and_then(|listing| self.site.remove_holders(&listing, is_dead));
     }
+}
+
+fn as_lost(&Holder { token, beat, .. }: &Holder) -> Lost {
+    Lost { token, beat }
 }

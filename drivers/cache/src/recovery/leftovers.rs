@@ -6,12 +6,13 @@ use std::path::Path;
 use adio_core::{Error, ErrorKind, Result, log};
 
 use super::marked;
-use crate::advice;
 use crate::journal::format::JournalKind;
 use crate::journal::stamp::{self, Stamp};
 use crate::keeping::eviction;
+use crate::marking::site::MarkSite;
 use crate::storage::folder::CacheDir;
 use crate::storage::local_file::Hold;
+use crate::{advice, partner};
 
 /// What is about to happen to the global file.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,8 +57,13 @@ fn review_one(dir: &CacheDir, path: &Path, now: &Stamp, intent: Intent) -> io::R
         && (header.kind == JournalKind::Pending && journal.records.is_empty() && journal.damage.is_empty())
     {
         journal.header.path = if is_renamed { path.to_owned() } else { journal.header.path };
-        let remove = || marked::unmark_empty(&journal).and_then(|()| dir.remove(Some(&file)));
+        let remove = || marked::unmark_empty(dir, &journal).and_then(|()| dir.remove(Some(&file)));
         return if file.lock().seize()? { remove() } else { Ok(()) };
+    }
+    if header.kind == JournalKind::Partner && state.seen.is_same_file(now) {
+        let is_current = || MarkSite::at(path)?.list().map(|listing| partner::is_current(&header, &listing));
+        let is_spent = intent == Intent::Delete || !is_current()?;
+        return if is_spent && file.lock().seize()? { dir.remove(Some(&file)) } else { Ok(()) };
     }
     // Its mark speaks for it.
     if header.token != 0 {

@@ -10,14 +10,15 @@ use adio_core::{Error, Result};
 use super::entry::{Entry, Status, Tally};
 use super::evidence::Comparison;
 use super::orphan::Orphan;
-use super::validity::Staleness;
+use super::validity::{Staleness, may_lack_writes};
 use crate::journal::format::{Header, Journal, JournalKind, JournalState};
 use crate::journal::lease;
 use crate::journal::stamp::{self, Stamp};
 use crate::marking::mark::{self, Holder, Stage};
-use crate::marking::site::MarkSite;
+use crate::marking::site::{Listing, MarkSite};
 use crate::marking::waiting::{self, Until};
 use crate::partner;
+use crate::storage::folder::CacheDir;
 
 /// How a file came to be the one that an orphan's data goes to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,18 +40,21 @@ fn try_recover(orphan: &Arc<Orphan>, entry: &mut Entry, target: Target, force: b
     let (header, unreadable) = (&orphan.journal.header, |cause| Error::system("read the file's marks", cause));
     let staleness = || (target == Target::Own).then(|| orphan.staleness()).flatten();
     let site = match (staleness(), MarkSite::at(&header.path)) {
-        (Some(staleness), _) if !staleness.yields_to_force() => return Ok(entry.blame(Status::Stale, staleness)),
+        (Some(staleness), _) if !staleness.yields_to_force() => return refuse(entry, staleness),
         (_, site) => site.map_err(unreadable)?,
     };
     let is_lost = header.kind == JournalKind::Pending || is_original_lost(&site, header).map_err(unreadable)?;
     let listing = site.list().map_err(unreadable)?;
     if header.kind == JournalKind::Partner && !(is_lost && partner::is_current(header, &listing)) {
         match (partner::is_current(header, &listing), target) {
-            (true, _) => return Ok(entry.blame(Status::Live, "the node that it is a copy of is still at work")),
+            (true, _) => {
+                entry.blame(Status::Live, "the node that it is a copy of is still at work");
+                return Ok(());
+            }
             (false, Target::Own) => return finish(orphan, entry, Status::Discarded, || Ok(())),
             (false, Target::Chosen) if force => {}
             (false, Target::Chosen) => {
-                return Ok(entry.blame(Status::Stale, "no mark vouches for this second copy; --force takes it anyway"));
+                return refuse(entry, "no mark vouches for this second copy; --force takes it anyway");
             }
         }
     }
@@ -61,7 +65,7 @@ fn try_recover(orphan: &Arc<Orphan>, entry: &mut Entry, target: Target, force: b
     };
     let is_valid = match staleness() {
         Some(Staleness::Unmarked) if is_all_stored() => return finish(orphan, entry, Status::Flushed, || Ok(())),
-        Some(staleness) if !(force && staleness.yields_to_force()) => return Ok(entry.blame(Status::Stale, staleness)),
+        Some(staleness) if !(force && staleness.yields_to_force()) => return refuse(entry, staleness),
         staleness => staleness.is_none(),
     };
     if target == Target::Own {
@@ -73,9 +77,8 @@ fn try_recover(orphan: &Arc<Orphan>, entry: &mut Entry, target: Target, force: b
         }
         orphan.set_state(state)?;
     }
-    let own = listing.holder(header.token).cloned();
     let replay = Arc::new(
-        Replay::start(orphan.clone(), site.clone(), own, target)
+        Replay::start(orphan.clone(), site.clone(), &listing, target)
             .map_err(|cause| Error::system("renew the file's mark", cause))?,
     );
     match replay.run(entry, tally.clone()) {
@@ -83,10 +86,15 @@ fn try_recover(orphan: &Arc<Orphan>, entry: &mut Entry, target: Target, force: b
         Ok(true) => {
             finish(orphan, entry, Status::Flushed, || site.retire(header.token, if is_valid { u64::MAX } else { 0 }))
         }
-        Ok(false) if replay.is_overtaken.load(SeqCst) && is_all_stored() => {
-            finish(orphan, entry, Status::Flushed, || Ok(()))
+        Ok(false) if replay.is_overtaken.load(SeqCst) => {
+            // It may have been the recovery from the other copy.
+            is_original_lost(&site, header).map_err(unreadable)?;
+            if is_all_stored() {
+                finish(orphan, entry, Status::Flushed, || Ok(()))
+            } else {
+                refuse(entry, Staleness::Unmarked)
+            }
         }
-        Ok(false) if replay.is_overtaken.load(SeqCst) => Ok(entry.blame(Status::Stale, Staleness::Unmarked)),
         outcome => {
             let _ = site.leave(header.token, if is_valid { u64::MAX } else { 0 });
             outcome.map(drop)
@@ -100,6 +108,11 @@ fn is_original_lost(site: &MarkSite, header: &Header) -> io::Result<bool> {
     Ok(!waiting::abandoned(site, original.into_iter().collect(), Until::Idle).is_empty())
 }
 
+fn refuse(entry: &mut Entry, reason: impl ToString) -> Result<()> {
+    entry.blame(Status::Stale, reason);
+    Ok(())
+}
+
 fn finish(orphan: &Orphan, entry: &mut Entry, status: Status, unmark: impl FnOnce() -> io::Result<()>) -> Result<()> {
     orphan.remove(unmark)?;
     (entry.status, entry.problems) = (status, Vec::new());
@@ -107,7 +120,7 @@ fn finish(orphan: &Orphan, entry: &mut Entry, status: Status, unmark: impl FnOnc
 }
 
 /// Takes the mark of a cache that has no pending records off its file, if that can still be found.
-pub fn unmark_empty(Journal { header, state, .. }: &Journal) -> io::Result<()> {
+pub fn unmark_empty(dir: &CacheDir, Journal { header, state, .. }: &Journal) -> io::Result<()> {
     let site = MarkSite::at(&header.path).ok().filter(|site| Stamp::of(&site.watch.found).is_same_file(&state.seen));
     let Some(site) = site.filter(|_| header.token != 0) else { return Ok(()) };
     let listing = site.list()?;
@@ -117,6 +130,7 @@ pub fn unmark_empty(Journal { header, state, .. }: &Journal) -> io::Result<()> {
     {
         // The original of a partner copy may be alive, and removes its mark itself.
         Some(_) if header.kind == JournalKind::Partner && !is_original_lost(&site, header)? => Ok(()),
+        Some(holder) if may_lack_writes(dir, header, holder) => Ok(()),
         Some(holder) => site.retire(header.token, holder.until.max(state.lease)),
         None => Ok(()),
     }
@@ -135,11 +149,13 @@ struct Replay {
 }
 
 impl Replay {
-    fn start(orphan: Arc<Orphan>, site: MarkSite, holder: Option<Holder>, target: Target) -> io::Result<Self> {
+    fn start(orphan: Arc<Orphan>, site: MarkSite, listing: &Listing, target: Target) -> io::Result<Self> {
+        let holder = listing.holder(orphan.journal.header.token).cloned();
         let holder =
             holder.map(|it| Holder { stage: Stage::Flushing, is_busy: true, beat: it.beat.wrapping_add(1), ..it });
-        let skew = holder.clone().map_or(Ok(0), |holder| site.set(holder))?;
-        let replay = Self { orphan, site, holder, target, skew, began: Instant::now(), is_overtaken: false.into() };
+        let skew = holder.clone().map_or(Ok(Some(0)), |holder| site.resume(listing, holder))?;
+        let (is_overtaken, skew) = (skew.is_none().into(), skew.unwrap_or(0));
+        let replay = Self { orphan, site, holder, target, skew, began: Instant::now(), is_overtaken };
         replay.renew().map(|()| replay)
     }
 
@@ -168,10 +184,16 @@ impl Replay {
         if self.target == Target::Own {
             self.orphan.renew_lease(now, age);
         }
-        let Some(own) = &self.holder else { return Ok(()) };
-        let listing = self.site.list()?;
-        let Some(last) = listing.holder(own.token) else { return Ok(self.is_overtaken.store(true, SeqCst)) };
-        let (beat, until, size) = (last.beat.wrapping_add(1), lease::of_mark(now, age), self.site.watch.stamp()?.size);
-        self.site.renew(&listing, Holder { beat, until, size, ..own.clone() })
+        let Some(own) = self.holder.as_ref().filter(|_| !self.is_overtaken.load(SeqCst)) else { return Ok(()) };
+        let (listing, until, size) = (self.site.list()?, lease::of_mark(now, age), self.site.watch.stamp()?.size);
+        let renewed = listing.holder(own.token).map(|last| Holder {
+            beat: last.beat.wrapping_add(1),
+            until,
+            size,
+            ..own.clone()
+        });
+        let is_held = renewed.map_or(Ok(false), |holder| self.site.renew(&listing, holder))?;
+        self.is_overtaken.store(!is_held, SeqCst);
+        Ok(())
     }
 }

@@ -49,10 +49,13 @@ pub fn prepare(Journal { header, state, .. }: &Journal, path: &Path) -> io::Resu
     let filled = if is_found { fill() } else { Ok(()) };
     match filled.and_then(|()| Ok(draft.persist_noclobber(path)?)) {
         Ok(_) if is_found => Ok(()),
-        Ok(_) => Ok(log::warn(format_args!(
-            "{}: the original is gone, so it gets the cached bytes and no others",
-            path.display()
-        ))),
+        Ok(_) => {
+            log::warn(format_args!(
+                "{}: the original is gone, so it gets the cached bytes and no others",
+                path.display()
+            ));
+            Ok(())
+        }
         Err(cause) => {
             let _ = site.list().and_then(|listing| site.remove_holders(&listing, |_| true));
             if cause.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(cause) }

@@ -6,10 +6,10 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use super::evidence::{Comparison, Overwritten};
-use crate::journal::format::{Journal, JournalKind, JournalState};
+use crate::journal::format::{Header, Journal, JournalKind, JournalState};
 use crate::journal::lease::{self, FileChange};
-use crate::journal::stamp::Stamp;
-use crate::marking::mark::Mark;
+use crate::journal::stamp::{self, Stamp};
+use crate::marking::mark::{Holder, Mark};
 use crate::marking::site::{Listing, MarkSite};
 use crate::storage::folder::CacheDir;
 
@@ -24,6 +24,7 @@ pub enum Staleness {
     Changed,
     Superseded,
     Unmarked,
+    Rebooted,
     Opaque,
 }
 
@@ -42,6 +43,7 @@ impl fmt::Display for Staleness {
             Self::Changed => f.write_str("the file was changed after its job ended"),
             Self::Opaque => f.write_str("a plugin stores the file, so a change after its job ended would not show"),
             Self::Superseded => f.write_str("the file was opened for writing, or deleted, after its job ended"),
+            Self::Rebooted => f.write_str("the node has started anew, so the cache may lack its last writes"),
             Self::Unmarked => f.write_str("another writer has taken the file over since its job ended"),
         }?;
         f.write_str(if self.yields_to_force() {
@@ -55,6 +57,11 @@ impl fmt::Display for Staleness {
 /// The changes of a plugin need not show in the file's times, unless it `is_built_in`.
 pub fn staleness(dir: &CacheDir, journal: &Journal, is_built_in: fn(&str) -> bool) -> Option<Staleness> {
     judge(dir, journal, is_built_in).unwrap_or_else(|cause| Some(Staleness::Unreachable(cause)))
+}
+
+/// After a loss of power, the disk may hold an older journal that looks intact. A second copy is written only once.
+pub fn may_lack_writes(dir: &CacheDir, header: &Header, mark: &Holder) -> bool {
+    header.kind == JournalKind::Pending && header.boot != stamp::boot() && dir.synced() <= mark.since
 }
 
 fn judge(dir: &CacheDir, journal: &Journal, is_built_in: fn(&str) -> bool) -> io::Result<Option<Staleness>> {
@@ -86,6 +93,9 @@ fn judge(dir: &CacheDir, journal: &Journal, is_built_in: fn(&str) -> bool) -> io
         FileChange::Replaced => Some(Staleness::Replaced),
         _ if dir.is_superseded() => Some(Staleness::Superseded),
         _ if has_token && listing.holder(header.token).is_none() => Some(Staleness::Unmarked),
+        _ if listing.holder(header.token).is_some_and(|mark| may_lack_writes(dir, header, mark)) => {
+            Some(Staleness::Rebooted)
+        }
         FileChange::Changed if !(has_token && has_landed_late()) => Some(Staleness::Changed),
         // Beyond the frontier the job has left only holes and pending data, so a file that grows has no window.
         FileChange::Leased if overwritten(state.frontier) == Some(Overwritten::ForeignBytes) => {

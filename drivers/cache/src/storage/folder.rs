@@ -13,7 +13,7 @@ use std::sync::{Arc, Weak};
 
 use adio_core::Direction;
 use adio_core::hints::expand_variables;
-use adio_core::posix::FileSystem;
+use adio_core::posix::{FileSystem, Uninherited};
 use nix::dir::Dir;
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, open, openat, renameat};
@@ -22,12 +22,12 @@ use nix::unistd::{UnlinkatFlags, geteuid, unlinkat};
 use parking_lot::Mutex;
 
 use super::local_file::{FaultHook, LifeLock, LocalFile};
-use super::uninherited::Uninherited;
 use crate::journal::format::{self, Header, Journal, JournalKind, JournalState, MAX_LOGS, Unreadable};
 
 const JOURNAL: &str = "journal";
 const NEXT_JOURNAL: &str = "journal.next";
 const SUPERSEDED: &str = "superseded";
+const SYNCED: &str = "synced";
 const COPY_PREFIX: &str = ".fetched-";
 const LOGS: [&str; MAX_LOGS] = ["data.0", "data.1", "data.2", "data.3"];
 
@@ -246,10 +246,23 @@ impl CacheDir {
         self.status(SUPERSEDED).is_some()
     }
 
+    /// Notes that the records below `end` are on the disk, with their data.
+    pub fn note_synced(&self, end: u64) -> io::Result<()> {
+        let file = self.open(SYNCED, OFlag::O_CREAT)?;
+        self.local(&file).write_at(0, &end.to_le_bytes()).and_then(|()| self.local(&file).sync())
+    }
+
+    /// What was last noted so, or 0.
+    pub fn synced(&self) -> u64 {
+        let mut end = [0; 8];
+        let read = self.open(SYNCED, OFlag::empty()).and_then(|file| self.local(&file).read_at(0, &mut end));
+        read.map_or(0, |()| u64::from_le_bytes(end))
+    }
+
     /// Removes as much of the cache as it can. Its files go only for the holder of its `journal`, and that goes last.
     pub fn remove(&self, journal: Option<&JournalFile>) -> io::Result<()> {
         let mut outcome = Ok(());
-        for name in LOGS.iter().chain(&[SUPERSEDED, NEXT_JOURNAL, JOURNAL]).filter(|_| journal.is_some()) {
+        for name in LOGS.iter().chain(&[SUPERSEDED, SYNCED, NEXT_JOURNAL, JOURNAL]).filter(|_| journal.is_some()) {
             outcome = outcome.and(self.unlink(&self.entry(name), UnlinkatFlags::NoRemoveDir));
         }
         outcome.and_then(|()| self.unlink(Path::new(&self.name), UnlinkatFlags::RemoveDir))?;

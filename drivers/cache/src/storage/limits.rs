@@ -7,8 +7,6 @@ use nix::sys::resource::{Resource, getrlimit};
 /// How long a failing flush is still tried once somebody waits for it.
 pub const GRACE: Duration = Duration::from_millis(if cfg!(test) { 200 } else { 10_000 });
 
-pub const MOST_BACKGROUND_CLOSES: usize = 32;
-
 /// A write beyond this place in a file would kill the process with `SIGXFSZ`.
 pub fn longest_file() -> u64 {
     soft_limit(Resource::RLIMIT_FSIZE)
@@ -26,7 +24,7 @@ pub fn pooled_descriptors() -> usize {
 
 /// How many closes may be going on in the background. Each holds two descriptors.
 pub fn background_closes() -> usize {
-    (descriptors() / 32).clamp(1, MOST_BACKGROUND_CLOSES)
+    (descriptors() / 32).clamp(1, 32)
 }
 
 fn descriptors() -> usize {

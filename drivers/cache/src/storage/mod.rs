@@ -5,5 +5,4 @@ pub mod limits;
 pub mod local_file;
 pub mod logs;
 pub mod pool;
-pub mod uninherited;
 pub mod watch;

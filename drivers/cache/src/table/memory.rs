@@ -6,6 +6,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use adio_core::posix::Uninherited;
 use adio_core::sync::EventCount;
 use memmap2::{Advice, MmapOptions, MmapRaw};
 
@@ -15,7 +16,6 @@ use super::slot::CacheSlot;
 use crate::storage::folder::{check_private, private_name};
 use crate::storage::limits;
 use crate::storage::local_file::LifeLock;
-use crate::storage::uninherited::Uninherited;
 
 const SLOTS: usize = 1 << 14;
 /// How long another process may take to fill or remove the table.

@@ -127,14 +127,6 @@ impl CacheTable {
         alike.filter(|&index| self.reap(&held, index)).map(|index| (index, self.slot(index).name())).collect()
     }
 
-    /// The file's caches that hold data which nobody will flush.
-    pub fn stranded(&self, key: FileKey) -> Vec<String> {
-        let _held = self.hold();
-        let slots = self.indices(|label| key.shares_inode(label)).map(|index| self.slot(index));
-        let stranded = slots.filter(|slot| slot.epoch.get() == 0 && slot.file.get() == key.identity && slot.is_dirty());
-        stranded.map(|slot| slot.name()).collect()
-    }
-
     /// Frees the slot of a leftover that has been removed.
     pub fn forget(&self, index: usize, name: &str) {
         let held = self.hold();
@@ -198,7 +190,10 @@ impl CacheTable {
     fn live(&self, held: &Held<'_>, key: FileKey) -> Option<usize> {
         self.indices(|label| key.shares_inode(label)).find(|&index| {
             let slot = self.slot(index);
-            slot.epoch.get() != 0 && slot.file.get() == key.identity && !self.reap(held, index)
+            slot.epoch.get() != 0
+                && slot.file.get() == key.identity
+                && !slot.is_overtaken.get()
+                && !self.reap(held, index)
         })
     }
 

@@ -77,15 +77,29 @@ fn a_closed_file_that_is_taken_over_is_flushed_no_further() {
     let rig = Rig::new(&[DEFERRED, ON_CLOSE]).over(outage.clone());
     let (file, site) = (rig.open("file"), MarkSite::at(&rig.path("file")).unwrap());
     file.write_at(0, b"old").and_then(|()| file.close()).unwrap();
-    // A renewal that was under way may put the mark back.
-    for _ in 0..50 {
-        site.remove_holders(&site.list().unwrap(), |_| true).unwrap();
-        std::thread::sleep(std::time::Duration::from_millis(10));
+    while !holders(&rig).is_empty() {
+        site.remove_holders(&site.list().unwrap(), |holder| holder.stage == Stage::Failing).unwrap();
     }
+    // An attempt that has passed its look at the mark must have failed.
+    std::thread::sleep(std::time::Duration::from_millis(500));
     fs::write(rig.path("file"), "new").unwrap();
     outage.end();
     assert!(rig.try_open("file", 1).is_err());
     assert_eq!(rig.stored("file"), b"new");
+}
+
+#[test]
+fn a_renewal_does_not_put_back_a_mark_that_was_removed_after_its_listing() {
+    for nodes in JOB_SIZES.map(|nodes| nodes as u64) {
+        let rig = Rig::new(&[]);
+        fs::write(rig.path("file"), "").unwrap();
+        let (site, holder) = (MarkSite::at(&rig.path("file")).unwrap(), Holder { nodes, born: 0, ..sample() });
+        site.set(holder.clone()).unwrap();
+        let listing = site.list().unwrap();
+        assert!(site.remove_holders(&listing, |_| true).unwrap());
+        assert!(!site.renew(&listing, Holder { beat: 3, ..holder }).unwrap());
+        assert_eq!((holders(&rig), fs::read_dir(&rig.home).unwrap().count()), (vec![], 2));
+    }
 }
 
 #[test]

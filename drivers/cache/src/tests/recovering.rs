@@ -4,7 +4,7 @@ use std::os::unix::fs::FileExt;
 use std::time::{Duration, SystemTime};
 
 use super::*;
-use crate::journal::format::{Journal, RING_AT, STATE_AT};
+use crate::journal::format::{Header, Journal, RING_AT, STATE_AT};
 use crate::marking::site::MarkSite;
 
 pub fn writable(rig: &Rig) -> fs::File {
@@ -130,6 +130,30 @@ fn a_write_that_lands_after_the_lease_is_known_by_its_bytes() {
         writable(&rig).write_all_at(landed, 0).unwrap();
         touch_later(&rig, 100);
         assert_eq!(statuses(&rig.caches().list().unwrap()), [status]);
+    }
+}
+
+#[test]
+fn after_a_boot_a_cache_counts_only_if_it_was_synced_after_its_last_write() {
+    let reboot = |cache: &Path| {
+        let mut bytes = fs::read(cache.join("journal")).unwrap();
+        let header = Journal::decode(&bytes).unwrap().header;
+        bytes.splice(..STATE_AT as usize, Header { boot: !header.boot, ..header }.encode().unwrap());
+        fs::write(cache.join("journal"), bytes).unwrap();
+    };
+    for (syncs, writes_on, status) in
+        [(false, false, Status::Stale), (true, false, Status::Orphaned), (true, true, Status::Stale)]
+    {
+        let (rig, disk) = (Rig::new(&[ON_CLOSE]), Rig::new(&[]));
+        let file = rig.open("file");
+        file.write_at(0, b"one").unwrap();
+        assert!(!syncs || file.cache().unwrap().sync_locally(false).unwrap());
+        assert!(
+            std::process::Command::new("cp").arg("-a").args([rig.private(), disk.root()]).status().unwrap().success()
+        );
+        writes_on.then(|| file.write_at(3, b"two")).transpose().unwrap();
+        reboot(&disk.caches().list().unwrap()[0].folder);
+        assert_eq!(statuses(&disk.caches().list().unwrap()), [status]);
     }
 }
 

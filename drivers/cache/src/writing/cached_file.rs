@@ -18,6 +18,7 @@ use super::cutting::for_each_piece;
 use super::intake::Intake;
 use super::replica::{IndexReplica, overlay_pending};
 use super::streak::Streak;
+use crate::closing;
 use crate::flushing::batch::syncs_every_batch;
 use crate::flushing::flusher::Flusher;
 use crate::flushing::watched::WatchedFile;
@@ -29,7 +30,6 @@ use crate::member::Member;
 use crate::node::NodeCache;
 use crate::partner::Transfer;
 use crate::table::FileKey;
-use crate::{closing, renaming};
 
 /// From this size on, a write is worth a call of its own while the program computes.
 const SHORT_RUN: u64 = 64 << 10;
@@ -249,8 +249,6 @@ impl Handle for CachedFile {
         if self.close == ClosePolicy::Wait && self.flush != FlushPolicy::Manual {
             return closing::close(member);
         }
-        // Also where this node has nothing left to flush: another may.
-        renaming::guard(&member.flusher.node.watch.path);
         closing::defer(member, &self.path, self.node_rank, self.node_ranks)
     }
 }

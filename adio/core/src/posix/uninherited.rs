@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 /// A bit for each descriptor up to Linux's default ceiling. A child of a threaded process may take no lock.
 static MARKS: [AtomicU64; 1 << 14] = [const { AtomicU64::new(0) }; 1 << 14];
 
+/// A file whose descriptor leads to `/dev/null` in a forked child.
 pub struct Uninherited(File);
 
 impl From<File> for Uninherited {
