@@ -53,11 +53,10 @@ fn nothing_else_is_exported() {
     // A host may have fewer spellings of a Fortran routine, or lack its large-count form.
     let plain = |name: &str| format!("{}_", name.to_lowercase().replace("_c_f08", "_f08").trim_end_matches('_'));
     let is_fortran = |name: &str| theirs.contains(&plain(name));
-    let own: Vec<_> = ours.difference(&theirs).filter(|name| !is_fortran(name)).collect();
-    assert_eq!(
-        own,
-        ["MPIX_File_iflush", "MPIX_File_iprefetch", "PMPIX_File_iflush", "PMPIX_File_iprefetch", "adio_host_mpi"]
-    );
+    let own = ours.difference(&theirs).filter(|name| !is_fortran(name));
+    let (extensions, others): (Vec<_>, Vec<_>) = own.partition(|name| name.contains("MPIX_"));
+    assert_eq!(extensions, ["MPIX_File_iflush", "MPIX_File_iprefetch", "PMPIX_File_iflush", "PMPIX_File_iprefetch"]);
+    assert_eq!(others, ["adio_host_mpi", "link", "linkat", "rename", "renameat", "renameat2"]);
 }
 
 #[test]
