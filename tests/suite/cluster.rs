@@ -78,8 +78,8 @@ mod gluster {
     tests! {
         twelve_ranks_uncached: models_hold_on_twelve_ranks(Uncached),
         twelve_ranks_cached: models_hold_on_twelve_ranks(LazilyCached),
-        shared_pages: crate::cases::pass(&Job::on(&CLUSTER, &TWO_NODES, 2), "shared_pages"),
-        shared_pages_by_aio: crate::cases::pass(&Job::on(&CLUSTER, &TWO_NODES, 2).hint("adio_driver", "aio"), "shared_pages"),
+        busy_pages: crate::cases::pass(&Job::on(&CLUSTER, &TWO_NODES, 2), "busy_pages"),
+        busy_pages_by_aio: crate::cases::pass(&Job::on(&CLUSTER, &TWO_NODES, 2).hint("adio_driver", "aio"), "busy_pages"),
         restarts: restarts_read_from_their_nodes(&CLUSTER),
         hdf5: client_crosses(&clients::hdf5_client()),
         #[cfg(openmpi)]
