@@ -217,17 +217,17 @@ impl Exchange {
     }
 
     fn list_pieces(&mut self, aggregation: Aggregation, node: &mut Node) -> Stage {
-        let pools = self.call.pools(node);
+        let takes_census = self.call.pools(node) && self.call.sole_turn(&aggregation).is_none();
         let listed = self.guard(|Self { call, .. }| {
             let domains = call.plan.domains(aggregation.direction, &aggregation.bounds);
             let pieces = domains.pieces(&call.access.clone()?.file);
-            let is_far = |piece: &&Piece| pools && call.plan.aggregators.node_ranks[piece.aggregator].is_none();
+            let is_far = |piece: &&Piece| takes_census && call.plan.aggregators.node_ranks[piece.aggregator].is_none();
             let far_turns: Vec<_> = pieces.iter().filter(is_far).map(|piece| domains.turn(piece)).collect();
             Ok((pieces, far_turns))
         });
         let (pieces, far_turns) = listed.unzip();
         self.aggregation = Some(aggregation);
-        match pools {
+        match takes_census {
             true => Stage::Census(Census::start(node, far_turns.unwrap_or_default()), pieces),
             false => self.begin_shuffle(pieces, Vec::new(), node),
         }
@@ -247,7 +247,11 @@ impl Exchange {
         if self.call.network.is_none() {
             return Stage::Shuffle;
         }
-        [Tag::Hello, Tag::Abort].into_iter().for_each(|tag| self.mailbox.post(ExchangeAction::Probe(None, tag)));
+        self.mailbox.post(ExchangeAction::Probe(None, Tag::Abort));
+        if self.aggregation.as_ref().and_then(|aggregation| self.call.sole_turn(aggregation)).is_some() {
+            return Stage::Shuffle;
+        }
+        self.mailbox.post(ExchangeAction::Probe(None, Tag::Hello));
         Stage::Introduce(None)
     }
 

@@ -15,6 +15,8 @@ use crate::plans::{Plan, Rounds};
 
 /// How many of other nodes' chunks a node pools at a time.
 pub(super) const POOL_SLOTS: usize = 4;
+/// Up to this many nodes, an aggregator hears from each sooner than all ranks have passed a barrier.
+const MOST_NODES_UNINTRODUCED: usize = 32;
 
 /// Whether a rank asks for two-phase I/O. The keenest rank decides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,6 +110,13 @@ impl CollectiveCall {
         let Rounds { depth, chunk, .. } = self.plan.rounds_for(direction);
         let pool = if self.pools(node) { POOL_SLOTS } else { 0 };
         Capacity { slots: self.plan.aggregators.on_this_node() * depth as usize + pool, bytes: chunk as usize }
+    }
+
+    /// The turn of the only chunk of a small call between few nodes. Each node's last rank sends that chunk's aggregator
+    /// one piece, be it empty, so the call needs no census and no introductions. The same on all ranks.
+    pub(super) fn sole_turn(&self, Aggregation { direction, bounds, .. }: &Aggregation) -> Option<u64> {
+        let has_few_nodes = (1..MOST_NODES_UNINTRODUCED).contains(&self.plan.aggregators.last_ranks.len());
+        has_few_nodes.then(|| self.plan.domains(*direction, bounds).sole_turn(bounds))?
     }
 
     pub(super) fn pools(&self, node: &Node) -> bool {

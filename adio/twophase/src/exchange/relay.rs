@@ -37,8 +37,9 @@ impl Relay {
         let memory = &schedule.memory;
         (memory.least(|cursors| &cursors.offered) > schedule.pooled[place]).then_some(())?;
         let (chunk, arena) = (schedule.pooled_chunk(place), schedule.arena());
-        let extents = chunk.coverage(arena).take(&chunk.slot(arena).state.bounds());
-        chunk.slot(arena).state.unclaim();
+        let state = chunk.slot(arena).state;
+        let extents = state.round().map(|_| chunk.coverage(arena).take(&state.bounds())).unwrap_or_default();
+        state.unclaim();
         let mut staging = budget.buffer(extents.len());
         if schedule.direction == Direction::Write {
             let _copying = schedule.time_copying();

@@ -45,7 +45,7 @@ pub(super) struct RemotePieces {
 
 impl RemotePieces {
     pub(super) fn new(schedule: &Schedule, aggregator: usize) -> Self {
-        Self {
+        let mut pieces = Self {
             aggregator,
             unoffered: BTreeMap::new(),
             expected: BTreeMap::new(),
@@ -54,7 +54,12 @@ impl RemotePieces {
             accepted: 0,
             unanswered: BTreeMap::new(),
             budget: Budget::new(schedule.rounds),
+        };
+        let sole_chunk = schedule.sole_turn.map(|turn| schedule.domains.of_turn(turn));
+        if let Some((round, _)) = sole_chunk.filter(|&(_, its_aggregator)| its_aggregator == aggregator) {
+            schedule.aggregators.last_ranks.iter().for_each(|&rank| pieces.expect(rank, round));
         }
+        pieces
     }
 
     /// The first round that still lacks a remote rank's bytes or request.
@@ -123,6 +128,10 @@ impl RemotePieces {
         let shape =
             pooled.map_or_else(|| Footprint::decode(footprint).map(Shape::OfRank), |it| Ok(Shape::Pooled(it)))?;
         let piece = RemotePiece { rank, chunk: schedule.chunk(round, self.aggregator), shape };
+        if piece.len() == 0 {
+            self.note_offered(round);
+            return Ok(());
+        }
         piece.claim(schedule);
         match schedule.direction {
             Direction::Read => {

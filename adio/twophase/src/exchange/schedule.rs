@@ -27,8 +27,10 @@ pub(super) struct Schedule {
     pub(super) memory: NodeMemory,
     pub(super) node_rank: usize,
     pub(super) least_size: u64,
-    /// The turns of the other nodes' chunks that several of this node's ranks touch.
+    /// The turns of the other nodes' chunks that several of this node's ranks touch, or may.
     pub(super) pooled: Vec<u64>,
+    /// See [`CollectiveCall::sole_turn`].
+    pub(super) sole_turn: Option<u64>,
     /// `None` on a node that neither aggregates nor pools.
     arena: Option<Arc<Arena>>,
     first_pool_slot: usize,
@@ -61,7 +63,7 @@ impl Schedule {
     pub(super) fn new(call: &CollectiveCall, aggregation: &Aggregation, node: &Node, pooled: Vec<u64>) -> Self {
         let (plan, direction) = (&call.plan, aggregation.direction);
         let rounds = plan.rounds_for(direction);
-        Self {
+        let mut schedule = Self {
             direction,
             aggregators: plan.aggregators.clone(),
             rounds,
@@ -70,12 +72,15 @@ impl Schedule {
             node_rank: node.rank(),
             least_size: call.least_size,
             pooled,
+            sole_turn: call.sole_turn(aggregation),
             arena: node.arena.clone(),
             first_pool_slot: plan.aggregators.on_this_node() * rounds.depth as usize,
             last_node_rank: node.size() - 1,
             grain_shift: aggregation.grain_shift.min(rounds.chunk.trailing_zeros()),
             stats: call.stats.clone(),
-        }
+        };
+        schedule.pooled.extend(schedule.far_sole_turn().filter(|_| call.pools(node)));
+        schedule
     }
 
     pub(super) fn time_copying(&self) -> Span {
@@ -86,6 +91,15 @@ impl Schedule {
     /// This rank's place among the aggregators.
     pub(super) fn own_place(&self) -> Option<usize> {
         self.aggregators.node_ranks.iter().position(|&node_rank| node_rank == Some(self.node_rank))
+    }
+
+    /// The [`sole_turn`](Self::sole_turn), if it is another node's.
+    pub(super) fn far_sole_turn(&self) -> Option<u64> {
+        self.sole_turn.filter(|&turn| self.aggregators.node_ranks[self.domains.of_turn(turn).1].is_none())
+    }
+
+    pub(super) fn is_alone_on_node(&self) -> bool {
+        self.last_node_rank == 0
     }
 
     /// For the node's aggregators and relays, and those who have pieces for them.

@@ -15,6 +15,7 @@ use super::protocol::{ExchangeAction, Packet, PieceHeader, Tag};
 use super::relay::Relay;
 use super::schedule::Schedule;
 use crate::fault;
+use crate::node::Extents;
 use crate::plans::Piece;
 
 #[derive(Clone)]
@@ -23,6 +24,8 @@ enum Source {
     Own(Range<u64>),
     /// The chunk at this place in the pool.
     Pool(usize),
+    /// The aggregator expects a piece, and the node's only rank has none.
+    Nothing,
 }
 
 #[derive(Clone)]
@@ -41,14 +44,24 @@ pub(super) struct Sender {
 }
 
 impl Sender {
-    /// Tells each aggregator that will get a piece the round of the first.
     pub(super) fn new(schedule: &Schedule, pieces: Vec<Piece>, mailbox: &mut Mailbox) -> Self {
         let own = pieces.into_iter().map(|piece| (schedule.domains.turn(&piece), Source::Own(piece.data)));
         let relayed = (0..schedule.pooled.len()).filter(|&place| schedule.relay_of(place) == schedule.node_rank);
         let all = own.chain(relayed.map(|place| (schedule.pooled[place], Source::Pool(place))));
         let mut outgoing: Vec<_> = all.map(|(turn, source)| Outgoing { turn, source, next_round: None }).collect();
         outgoing.sort_by_key(|outgoing| outgoing.turn);
+        match schedule.far_sole_turn() {
+            None => Self::greet(schedule, &mut outgoing, mailbox),
+            Some(turn) if outgoing.is_empty() && schedule.is_alone_on_node() => {
+                outgoing.push(Outgoing { turn, source: Source::Nothing, next_round: None });
+            }
+            Some(_) => {}
+        }
+        Self { outgoing, sent: 0, relay: Relay::default(), budget: Budget::new(schedule.rounds) }
+    }
 
+    /// Tells each aggregator that will get a piece the round of the first.
+    fn greet(schedule: &Schedule, outgoing: &mut [Outgoing], mailbox: &mut Mailbox) {
         let mut first_rounds = BTreeMap::new();
         for Outgoing { turn, next_round, .. } in outgoing.iter_mut().rev() {
             let (round, aggregator) = schedule.domains.of_turn(*turn);
@@ -59,7 +72,6 @@ impl Sender {
             let hello = Packet::new(schedule.aggregators.ranks[aggregator], Tag::Hello, encode(&round));
             mailbox.post(ExchangeAction::Send(hello));
         }
-        Self { outgoing, sent: 0, relay: Relay::default(), budget: Budget::new(schedule.rounds) }
     }
 
     pub(super) fn is_done(&self) -> bool {
@@ -79,6 +91,9 @@ impl Sender {
         let Outgoing { turn, source, next_round } = self.outgoing.get(self.sent)?.clone();
         let ((round, aggregator), is_write) = (schedule.domains.of_turn(turn), schedule.direction == Direction::Write);
         let peer = schedule.aggregators.ranks[aggregator];
+        let pooled = |extents, staging| {
+            (Packet::new(peer, Tag::Data, staging), encode(&PieceHeader { round, next_round, pooled: Some(extents) }))
+        };
         let (mut data, header) = match source {
             Source::Own(data) => {
                 let Access { file, memory, .. } = access.part(data);
@@ -93,21 +108,22 @@ impl Sender {
             }
             Source::Pool(place) => {
                 let (extents, staging) = Relay::collect(schedule, place, &mut self.budget)?;
-                if !is_write {
+                if !is_write && extents.len() > 0 {
                     self.relay.expect(place, extents.clone());
                 }
-                (
-                    Packet::new(peer, Tag::Data, staging),
-                    encode(&PieceHeader { round, next_round, pooled: Some(extents) }),
-                )
+                pooled(extents, staging)
             }
+            Source::Nothing => pooled(Extents::default(), Vec::new()),
         };
         data.piece = self.sent;
         self.sent += 1;
-        self.budget.spend(data.bytes().len() as u64);
+        let len = data.bytes().len() as u64;
         // The data goes first, so that an aggregator that has the header never waits for this rank to pack, and
         // a reply always finds its receive.
-        mailbox.post(if is_write { ExchangeAction::Send(data) } else { ExchangeAction::Receive(data) });
+        if len > 0 {
+            self.budget.spend(len);
+            mailbox.post(if is_write { ExchangeAction::Send(data) } else { ExchangeAction::Receive(data) });
+        }
         fault::point();
         mailbox.post(ExchangeAction::Send(Packet::new(peer, Tag::Header, header)));
         Some(())

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 const WORD: u64 = u64::BITS as u64;
 
 /// A bitmap whose equal neighbouring words are kept once, so that a regular pattern takes a few bytes.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Extents {
     /// The file offset of the first bit.
     start: u64,

@@ -86,6 +86,13 @@ impl Domains {
         chunks.filter(move |chunk| chunk.end > bounds.start)
     }
 
+    /// The turn of the chunk that holds all of `bounds`, if one does.
+    pub(crate) fn sole_turn(&self, bounds: &Range<u64>) -> Option<u64> {
+        let chunk = bounds.start / self.chunk;
+        let (round, aggregator) = self.of_chunk(chunk);
+        (bounds.end.div_ceil(self.chunk) == chunk + 1).then(|| self.turn(&Piece { round, aggregator, data: 0..0 }))
+    }
+
     /// The round and the aggregator of the file's n-th chunk.
     fn of_chunk(&self, chunk: u64) -> (u64, usize) {
         match self.rule {

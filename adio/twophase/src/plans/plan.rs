@@ -25,8 +25,8 @@ pub struct Aggregators {
     pub ranks: Arc<[usize]>,
     /// For each, its rank within this process's node, if it is there. A node's aggregators are its first ranks.
     pub(crate) node_ranks: Arc<[Option<usize>]>,
-    /// Whether they were chosen among several nodes.
-    spans_nodes: bool,
+    /// The last rank of each other node that takes part.
+    pub(crate) last_ranks: Arc<[usize]>,
 }
 
 impl Aggregators {
@@ -57,14 +57,16 @@ impl Aggregators {
         chosen.sort_unstable();
         let (ranks, node_ranks): (Vec<_>, Vec<_>) =
             chosen.into_iter().map(|(node, level)| (nodes[node][level], (node == home).then_some(level))).unzip();
-        Self { ranks: ranks.into(), node_ranks: node_ranks.into(), spans_nodes: nodes.len() > 1 }
+        let others = (0..nodes.len()).filter(|&node| node != home);
+        let last_ranks = others.filter_map(|node| nodes[node].last().copied()).collect();
+        Self { ranks: ranks.into(), node_ranks: node_ranks.into(), last_ranks }
     }
 
     /// Those of a call that the `ranks` of this node make on their own: its share of these, and at least one.
     #[must_use]
     pub fn within_node(&self, ranks: &[usize]) -> Self {
         let count = self.on_this_node().max(1);
-        Self { ranks: ranks[..count].into(), node_ranks: (0..count).map(Some).collect(), spans_nodes: false }
+        Self { ranks: ranks[..count].into(), node_ranks: (0..count).map(Some).collect(), last_ranks: [].into() }
     }
 
     /// The number of aggregators on this process's node.
@@ -173,7 +175,7 @@ impl Plan {
     pub fn domains(&self, direction: Direction, bounds: &Range<u64>) -> Domains {
         let Rounds { chunk, block_chunks, follows_stripes, .. } = self.rounds_for(direction);
         let aggregators = self.aggregators.ranks.len();
-        if self.placement == Placement::ByOwner || follows_stripes || !self.aggregators.spans_nodes {
+        if self.placement == Placement::ByOwner || follows_stripes || self.aggregators.last_ranks.is_empty() {
             Domains::dealt(chunk, block_chunks, aggregators)
         } else {
             Domains::split(chunk, bounds, aggregators)

@@ -172,6 +172,31 @@ fn compact_accesses_take_messages_in_proportion_to_the_ranks() {
     }
 }
 
+#[test]
+fn a_call_within_one_chunk_takes_a_piece_of_each_node_and_no_hello() {
+    // A header and the data of each node but the aggregator's.
+    assert_eq!(messages(&interleaved(4, 8, 2), 4), 3 * 2);
+    let only_the_last = (0..4).map(|rank| strided(0, 8, 16, rank / 3)).collect();
+    assert_eq!(messages(&only_the_last, 4), 3 + 1);
+}
+
+#[test]
+fn calls_within_one_chunk_give_the_right_bytes_or_an_error_everywhere() {
+    for seed in 0..600 {
+        let mut rng = Rng::with_seed(seed);
+        let ranks = rng.usize(2..=7);
+        let mut shape = JobShape::new(rng.usize(2..=ranks), ranks);
+        shape.facts.stripes = rng.bool().then_some(Stripes { size: 64, count: 2 });
+        let mut calls = [Write, Read, Write, Read, Read].map(|direction| {
+            let origin = 64 * rng.u64(0..5);
+            let files = (0..ranks).map(|_| strided(origin + rng.u64(0..20), 3, 11, rng.u64(0..2) * 4)).collect();
+            let mishap = (rng.choice(MISHAPS).unwrap(), rng.u64(0..40) >> rng.u32(0..5));
+            SimulatedCall::new(direction, &files, (rng.u8(0..3) == 0).then_some(mishap))
+        });
+        run(&shape, &mut calls, seed);
+    }
+}
+
 /// More ranks make more chunks, and each rank has a piece in every one until its runs are a chunk apart.
 #[test]
 fn interleaved_runs_take_messages_in_the_square_of_the_nodes_up_to_two_a_run() {
