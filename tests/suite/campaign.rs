@@ -11,7 +11,7 @@ use fastrand::Rng;
 use crate::checkpoints::steps_program;
 
 const NODES: [&str; 3] = ["node0", "node1", "node2"];
-const GENERATIONS: u64 = 6;
+const GENERATIONS: u64 = 4;
 
 /// What the rounds have met, so that a campaign cannot pass by meeting nothing.
 #[derive(Debug, Default)]
@@ -52,14 +52,19 @@ impl Campaign {
     fn write_and_die(&mut self) -> Option<Closed> {
         let (log, has_two_copies) = (self.home.tmpdir().join("closed"), self.random.bool());
         let fail = self.cluster.path().with_file_name("server/.fail");
-        let mut steps = format!("alarm {}", self.random.u32(20..900));
-        let (first, mut is_full) = (self.generation + 1, false);
+        let (first, mut is_full, mut steps) = (self.generation + 1, false, String::from("pause 0"));
+        // Counted from a step, so that a slow machine gets as far as a fast one.
+        let (alarmed, alarm) = (first + self.random.u64(..GENERATIONS), format!(" alarm {}", self.random.u32(..350)));
+        let is_alarmed_after_close = self.random.bool();
         self.generation += GENERATIONS;
         let name = |generation| self.path(&format!("next.{}", generation % 2));
         let names: Vec<_> = (first..=self.generation).map(name).collect();
         for (generation, name) in (first..).zip(&names) {
             let empty = if self.random.bool() { " empty" } else { "" };
+            let alarm_if = |is_now| if is_now && generation == alarmed { &*alarm } else { "" };
+            steps += alarm_if(!is_alarmed_after_close);
             steps += &format!(" open {name}{empty} write {generation} close put {} {generation}", log.display());
+            steps += alarm_if(is_alarmed_after_close);
             if is_full || self.random.u32(..8) == 0 {
                 is_full = !is_full;
                 steps += &format!(" put {} {}", fail.display(), if is_full { 28 } else { 0 });
@@ -94,7 +99,7 @@ impl Campaign {
         let is_flushed = self.random.u32(..3) == 0;
         for node in nodes.iter().filter(|_| is_flushed) {
             let flush = adio_cache(node, "flush --wait");
-            assert!(flush.status.success() || self.has_leftovers, "{flush}");
+            assert!(flush.status.success() || (self.has_leftovers && flush.status.code() == Some(1)), "{flush}");
             self.tally.flushed_by_hand += u32::from(flush.stdout.contains(" flushed "));
         }
         let is_on_all = self.random.u32(..4) > 0;
@@ -115,7 +120,7 @@ impl Campaign {
             self.tally.outlived_a_node += u32::from(lost.is_some() && has_two_copies);
         }
         self.has_leftovers = self.random.bool();
-        NODES.iter().filter(|_| !self.has_leftovers).for_each(|node| drop(adio_cache(node, "discard")));
+        NODES.iter().filter(|_| !self.has_leftovers).for_each(|node| drop(adio_cache(node, "discard").success()));
     }
 }
 

@@ -242,6 +242,33 @@ fn with_two_copies_either_node_may_be_lost() {
 }
 
 #[test]
+fn a_second_copy_serves_for_a_node_that_died_awaiting_a_manual_flush() {
+    let job = cached().hint("adio_cache_copies", 2).hint("adio_cache_flush", "manual");
+    let store = SlowFs::mount(1000, 0);
+    take(&job, &store.path(), "open @/a write 1 close open @/b write 2 close pause 700 kill").failure();
+    wipe(&job, 1);
+    adio_cache(&job, 0, &store.path(), "flush --wait a").success();
+    assert_eq!(take(&uncached(), &store.path(), "load @/a load @/b").success().stdout, "generation 1\ngeneration 2\n");
+}
+
+#[test]
+fn a_second_copy_of_a_file_that_was_flushed_and_renamed_is_no_failure() {
+    let job = cached().hint("adio_cache_copies", 2).hint("adio_cache_flush", "manual");
+    let store = SlowFs::mount(1000, 0);
+    take(&job, &store.path(), "open @/next write 1 close").success();
+    // The first node's recovery stores all, so the second's own cache and its copy have lost their marks.
+    adio_cache(&job, 0, &store.path(), "flush").success();
+    let caches = fs::read_dir(private_folder(&job, 1).unwrap()).unwrap().map(|entry| entry.unwrap().file_name());
+    let is_copy = |name: &String| adio_cache(&job, 1, &store.path(), &format!("list {name}")).stdout.contains(" copy ");
+    let own = caches.map(|name| name.into_string().unwrap()).find(|name| !is_copy(name)).unwrap();
+    adio_cache(&job, 1, &store.path(), &format!("flush {own}")).success();
+    fs::rename(store.path().join("next"), store.path().join("last")).unwrap();
+    assert!(adio_cache(&job, 1, &store.path(), "flush").success().stdout.contains(" discarded "));
+    assert_eq!(generation(store.backing().join("last")), Some(1));
+    assert_tidy(&job, &store.path(), &["last"]);
+}
+
+#[test]
 fn second_copies_go_when_the_file_is_whole_and_without_room_for_them_close_waits() {
     let two_copies = || cached().hint("adio_cache_copies", 2).hint("adio_cache_close", "deferred");
     let (job, store) = (two_copies(), SlowFs::mount(4, 0));

@@ -103,7 +103,7 @@ impl Pulse {
         let is_enough = match until {
             Until::Alive => self.beats_seen > 0,
             Until::Flushed => self.beats_seen > 1 && holder.stage == Stage::Open,
-            Until::Idle => holder.stage == Stage::Parked || (self.beats_seen > 1 && holder.stage == Stage::Open),
+            Until::Idle => self.beats_seen > 1 && matches!(holder.stage, Stage::Open | Stage::Parked),
         };
         is_enough.then_some(true)
     }

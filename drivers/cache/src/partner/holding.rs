@@ -69,13 +69,19 @@ pub fn hold(copy: HeldCopy) {
     }
 }
 
-/// Removes the copies that have lost their use, and returns whether any are left.
-fn review() -> bool {
+/// Removes the copies that have lost their use.
+pub fn prune() {
     let _reviewing = REVIEW.lock();
     let mut copies = std::mem::take(&mut HELD.lock().copies);
     copies.retain(HeldCopy::is_needed);
+    HELD.lock().copies.append(&mut copies);
+}
+
+/// The same, and returns whether any are left to watch.
+fn review() -> bool {
+    prune();
+    let _reviewing = REVIEW.lock();
     let mut held = HELD.lock();
-    held.copies.append(&mut copies);
     held.is_watched = !held.copies.is_empty();
     held.is_watched
 }

@@ -29,6 +29,8 @@ pub struct Transfer {
 
 impl Transfer {
     pub fn start(node: Arc<NodeCache>, root: Arc<Root>) -> Result<Self> {
+        // This file may soon replace the last one, whose copy no recovery could then tell from a needed one.
+        holding::prune();
         Ok(Self { sender: Sender::new(node.clone())?, node, root, receiver: None })
     }
 }

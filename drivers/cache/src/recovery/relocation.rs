@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use adio_core::log;
 use adio_core::posix::client;
 
-use crate::journal::format::{Header, Journal};
+use crate::journal::format::{Header, Journal, JournalKind};
 use crate::journal::stamp::{self, Stamp};
 use crate::marking::site::MarkSite;
 
@@ -22,7 +22,9 @@ pub fn present_path(header: &Header, seen: &Stamp, named: &[PathBuf]) -> PathBuf
         Stamp::at(path).is_ok_and(|now| now.is_same_file(seen) && ((now.born != 0 && seen.born != 0) || has_mark(path)))
     };
     let among_named = || named.iter().filter_map(|path| path.canonicalize().ok()).find(is_it);
-    among_named().or_else(|| stamp::new_name(&header.path, seen, has_mark)).unwrap_or_else(|| header.path.clone())
+    // A second copy outlasts its mark for a moment. It is of no more use then, nor if the inode is another file's by now.
+    let is_known = |path: &Path| header.kind == JournalKind::Partner || has_mark(path);
+    among_named().or_else(|| stamp::new_name(&header.path, seen, is_known)).unwrap_or_else(|| header.path.clone())
 }
 
 /// Makes sure that `path` exists. A new file starts as a copy of the journal's own, with the marks of what that lacks.
