@@ -75,6 +75,15 @@ impl Storage {
         Ok(agreed? == [0])
     }
 
+    /// Before a write enters the empty caches: a local sync of what has gone past them would later wait behind its flush.
+    pub(super) fn sync_ahead(&self) -> Result<()> {
+        let is_due = || self.syncs_locally && self.least_size() == 0 && self.has_written_past.swap(false, SeqCst);
+        let Some(cache) = self.store.cache().filter(|_| is_due()) else { return Ok(()) };
+        let synced = catch_panic(|| cache.sync_locally(true));
+        self.has_written_past.fetch_or(!matches!(synced, Ok(true)), SeqCst);
+        synced.map(drop)
+    }
+
     /// Collective. The first rank makes the `change`, which may be a `cut` to some size, to a file that holds all earlier
     /// writes.
     pub(crate) fn change_size(&self, cut: Option<u64>, change: impl FnOnce(&dyn Handle) -> Result<()>) -> Result<()> {

@@ -119,7 +119,7 @@ impl Storage {
                 if self.spans_clients() {
                     self.for_each_read_cache(|cache| cache.halt());
                 }
-                self.publish(overlaps)
+                self.publish(overlaps).and_then(|()| self.sync_ahead())
             }
             // What a read finds in a hole depends on every later write.
             Direction::Read if self.spans_clients() => self.publish(|_| true),
