@@ -10,6 +10,7 @@ pub const STORES: [Store; 3] = [Store::Slow, Store::Gluster, Store::MooseFs];
 
 /// Figures that are only shown.
 const NO_TARGET: &[(&str, f64)] = &[("write", 0.0), ("read", 0.0)];
+const SHOWN: &[(&str, f64)] = &[("blocked", 0.0)];
 const STRIDED: &[(&str, f64)] = &[("write", 1.2), ("read", 1.1)];
 const INDEPENDENT: &[(&str, f64)] = &[("write", 0.7), ("read", 0.85)];
 
@@ -33,6 +34,14 @@ const ON_SLOW: &[Row] = &[
         "checkpoints-alone",
         "checkpoints-alone contiguous files=3 compute=0.6 adio_cache=relaxed",
         &[("blocked", 10.0)],
+    )
+    .mib(32),
+    row("deferred", "checkpoints block3d files=3 compute=0.6 adio_cache=enable adio_cache_close=deferred", SHOWN)
+        .mib(32),
+    row(
+        "deferred-2-copies",
+        "checkpoints block3d files=3 compute=0.6 adio_cache=enable adio_cache_close=deferred adio_cache_copies=2",
+        SHOWN,
     )
     .mib(32),
 ];
