@@ -12,8 +12,9 @@ use adio_core::hints::{ClosePolicy, FlushPolicy, Hints};
 use adio_core::layout::{Footprint, Layout};
 use adio_core::memory::Buffer;
 use adio_core::route::REMOTE_CALL;
+use adio_core::sync::Waiter;
 use adio_core::{Direction, MIB, Result, catch_panic, independent};
-use adio_twophase::{Plan, Preference};
+use adio_twophase::{Outcome, Plan, Preference};
 
 use super::state::Storage;
 use super::visibility::ANYWHERE;
@@ -78,7 +79,11 @@ impl Storage {
             });
             let job = Job { plan, preference: Preference::IfDense, store: target, hints, least_size: 0, client: None };
             let alone = |access: &Access| independent::transfer(&**target, access, hints);
-            let moved = self.comm.together(|group| group.transfer(job, access, alone)).moved;
+            let Outcome { moved, .. } = self.comm.together(|group| {
+                // Also the ranks without bytes leave their cores to the file system's client.
+                group.waiter.awake = Waiter::WORKER.awake;
+                group.transfer(job, access, alone)
+            });
             has_exchanged = true;
             if moved.is_err() {
                 // No write of this attempt may land after those of the next.
