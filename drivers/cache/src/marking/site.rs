@@ -261,13 +261,13 @@ impl MarkSite {
         let folder = self.hidden_folder();
         // Whoever removes the last mark removes the folder, at any moment.
         for _ in 0..100 {
-            match File::create(folder.join(name)) {
-                Err(cause) if is_gone(&cause) => {}
-                created => return created.map(Some),
-            }
-            match fs::create_dir(&folder) {
-                Err(cause) if cause.kind() != io::ErrorKind::AlreadyExists => return Err(cause),
-                _ => {}
+            let made = fs::create_dir(&folder);
+            match (File::create(folder.join(name)), made) {
+                (Err(cause), Err(why)) if is_gone(&cause) && why.kind() != io::ErrorKind::AlreadyExists => {
+                    return Err(why);
+                }
+                (Err(cause), _) if is_gone(&cause) => {}
+                (created, _) => return created.map(Some),
             }
         }
         Err(io::Error::other(format!("{} is no lasting folder", folder.display())))
