@@ -52,8 +52,8 @@ fn four_files_in_a_row_each_larger_than_the_cache() {
 }
 
 #[test]
-fn a_missing_folder_gives_one_warning_and_loses_nothing() {
-    let job = cached(1).hint("adio_cache_path", "$TMPDIR/missing");
+fn a_folder_that_cannot_be_made_gives_one_warning_and_loses_nothing() {
+    let job = cached(1).hint("adio_cache_path", "/dev/null/missing");
     let outcome = checkpoint(&job, "verify", 0, &["a", "b"]).success();
     assert!(matches!(outcome.warnings()[..], [warning] if warning.contains("/missing")), "{outcome}");
 }

@@ -38,7 +38,7 @@ fn a_comparison_prints_one_table_and_leaves_nothing() {
 #[test]
 fn a_feature_that_is_off_says_so_in_table_json_and_chart() {
     let job = job(2);
-    let arguments = "--layers adio,cache --size 16 --rounds 1 --hint adio_cache_path=missing";
+    let arguments = "--layers adio,cache --size 16 --rounds 1 --hint adio_cache_path=/dev/null/missing";
     let label = "adio without the cache (off: adio_cache=enable)";
     assert_eq!(labels(&run(&job, arguments).success()), ["adio", label]);
 

@@ -3,6 +3,7 @@
 mod between_nodes;
 mod binding;
 mod cache;
+mod cache_path;
 mod cache_sharing;
 mod campaign;
 mod cases;

@@ -124,6 +124,9 @@ impl CacheSite {
     /// Unless a cache `is_wanted`, one failed system call where this user has none: that is all that most opens pay.
     fn find(file: &Path, hints: &Hints, is_wanted: bool, faults: &FaultHook) -> io::Result<Option<Self>> {
         let path = folder::root(hints.adio_cache_path.as_deref())?;
+        if is_wanted && hints.adio_cache_path.is_some() {
+            crate::root::create_if_missing(&path)?;
+        }
         let folder = match Folder::open(&path, faults) {
             Ok(None) if !is_wanted => return Ok(None),
             // A table that is open already still tells of a live cache.

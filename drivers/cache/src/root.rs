@@ -1,7 +1,9 @@
 //! What all of a process's opens under one `adio_cache_path` share.
 
 use std::collections::BTreeMap;
+use std::fs::DirBuilder;
 use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::Instant;
@@ -10,7 +12,7 @@ use parking_lot::Mutex;
 
 use crate::flushing::flusher::Flusher;
 use crate::flushing::monitor::Monitor;
-use crate::storage::folder::Folder;
+use crate::storage::folder::{Folder, check_node_local};
 use crate::storage::local_file::FaultHook;
 use crate::table::{CacheTable, SWEEP_INTERVAL, TableMemory};
 
@@ -92,6 +94,17 @@ impl Root {
     pub fn release_retained() {
         let retained = RETAINED.lock().take();
         drop(retained);
+    }
+}
+
+/// Makes a missing `root` and its parents, for this user alone. Nothing is made where no cache could lie.
+pub fn create_if_missing(root: &Path) -> io::Result<()> {
+    match root.ancestors().find(|folder| folder.exists()) {
+        Some(nearest) if nearest != root => {
+            check_node_local(nearest)?;
+            DirBuilder::new().recursive(true).mode(0o700).create(root)
+        }
+        _ => Ok(()),
     }
 }
 

@@ -55,11 +55,11 @@ fn another_users_folder_is_not_used() {
 }
 
 #[test]
-fn a_folder_that_is_missing_or_unnamed_means_writing_through() {
+fn a_folder_that_is_unnamed_or_cannot_be_made_means_writing_through() {
     let rig = Rig::new(&[]);
     assert_writes_through(&rig.with(&[("adio_cache_path", "$ADIO_TEST_UNSET/cache")]));
     let rig = Rig::new(&[]);
-    fs::remove_dir(rig.root()).unwrap();
+    fs::remove_dir(rig.root()).and_then(|()| symlink("nowhere", rig.root())).unwrap();
     assert_writes_through(&rig);
     assert!(!rig.root().exists());
 }
