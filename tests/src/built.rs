@@ -35,6 +35,12 @@ pub fn mirror_plugin() -> &'static Path {
     &PATH
 }
 
+/// The example `heat`, up to date.
+pub fn heat() -> &'static Path {
+    static PATH: LazyLock<PathBuf> = LazyLock::new(|| build("adio", "examples/heat"));
+    &PATH
+}
+
 /// The folder of the running test's profile, such as `target/mpich/debug`.
 pub(crate) fn profile_folder() -> PathBuf {
     let test = std::env::current_exe().expect("the test knows its path");
@@ -49,6 +55,7 @@ fn build(package: &str, file: &str) -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(repository()).args(["build", "--package", package, "--target-dir"]);
     cargo.arg(folder.parent().expect("a profile lies in the target folder"));
+    cargo.args(file.strip_prefix("examples/").map(|example| format!("--example={example}")));
     if folder.ends_with("release") {
         cargo.arg("--release");
     }

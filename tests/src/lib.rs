@@ -11,7 +11,7 @@ mod outcome;
 mod program;
 mod slowfs;
 
-pub use built::{adio, coll_perf, library, mirror_plugin, repository};
+pub use built::{adio, coll_perf, heat, library, mirror_plugin, repository};
 pub use cluster::{Cluster, Store};
 pub use guest::in_guest;
 pub use host::{Family, Host, host};

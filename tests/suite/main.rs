@@ -16,6 +16,7 @@ mod datatypes;
 mod drivers;
 mod habits;
 mod harness;
+mod heat;
 mod install;
 mod model;
 #[cfg(mpich)]

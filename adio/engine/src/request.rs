@@ -75,6 +75,15 @@ impl Request {
         progress::wait_for(|| self.test())
     }
 
+    /// Whether nothing is left that touches the buffer. It makes no MPI call and converts nothing.
+    pub fn has_released_buffer(&self) -> bool {
+        self.known_outcome().is_some()
+    }
+
+    fn known_outcome(&self) -> Option<&Result<u64>> {
+        if self.0.converts { self.0.outcome.get() } else { self.0.ticket.outcome() }
+    }
+
     /// Counts a wait for this request in its file's statistics, until the span is dropped.
     pub fn time_blocked(&self) -> Span {
         self.0.stats.span(Phase::Call)
@@ -82,8 +91,7 @@ impl Request {
 
     /// Whether nothing remains to be done or said.
     fn is_settled(&self) -> bool {
-        let outcome = if self.0.converts { self.0.outcome.get() } else { self.0.ticket.outcome() };
-        outcome.is_some_and(|outcome| outcome.is_ok() || self.0.is_told.load(SeqCst))
+        self.known_outcome().is_some_and(|outcome| outcome.is_ok() || self.0.is_told.load(SeqCst))
     }
 }
 

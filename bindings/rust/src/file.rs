@@ -6,8 +6,10 @@ use std::ops::{Bound, RangeBounds};
 use std::path::Path;
 use std::sync::Arc;
 
-use adio_core::{Error, ErrorKind, Result};
+use adio_core::stats::Statistics;
+use adio_core::{Direction, Error, ErrorKind, Result};
 use adio_drivers::Stack;
+use adio_engine::{Call, Position, ffi};
 
 use crate::{Flush, Prefetch, signed, thread_level};
 
@@ -20,11 +22,12 @@ use crate::{Flush, Prefetch, signed, thread_level};
 pub struct File {
     engine: Arc<adio_engine::File>,
     pub(crate) representation: &'static str,
+    pub(crate) appends: bool,
 }
 
 impl File {
-    pub(crate) fn new(engine: Arc<adio_engine::File>, representation: &'static str) -> Self {
-        Self { engine, representation }
+    pub(crate) fn new(engine: Arc<adio_engine::File>, representation: &'static str, appends: bool) -> Self {
+        Self { engine, representation, appends }
     }
 
     /// The engine's file, if this thread may use it now.
@@ -58,6 +61,66 @@ impl File {
     /// Changes a hint, if it is one that can change on an open file. Collective.
     pub fn set_hint(&mut self, key: impl Into<String>, value: impl Into<String>) -> Result<()> {
         self.engine()?.set_info(&[(key.into(), value.into())])
+    }
+
+    /// Writes `bytes` from that `offset` of the file on, whatever the view, on this rank alone. No pointer moves.
+    ///
+    /// ```
+    /// # let universe = adio::mpi::initialize().unwrap();
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let mut file = adio::File::create(&universe.world(), folder.path().join("series"))?;
+    /// let samples = file.view::<f64>(8)?;
+    /// let count = samples.write(0, &[0.5; 100])? as u64;
+    /// samples.file().write_at(0, &count.to_le_bytes())?;
+    ///
+    /// let mut header = [0; 8];
+    /// assert_eq!(file.read_at(0, &mut header)?, 8);
+    /// assert_eq!(u64::from_le_bytes(header), 100);
+    /// # file.close()?;
+    /// # Ok::<(), adio::Error>(())
+    /// ```
+    pub fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        // SAFETY: the bytes stay borrowed, and a write only reads them.
+        unsafe { self.transfer_bytes(Direction::Write, offset, std::ptr::from_ref(bytes).cast_mut()) }.map(drop)
+    }
+
+    /// Reads likewise. Returns the number of bytes, which falls short only at the end of the file.
+    pub fn read_at(&self, offset: u64, bytes: &mut [u8]) -> Result<usize> {
+        // SAFETY: the bytes stay borrowed, exclusively.
+        unsafe { self.transfer_bytes(Direction::Read, offset, bytes) }
+    }
+
+    /// # Safety
+    /// `bytes` are lent, in this direction, until the return.
+    unsafe fn transfer_bytes(&self, direction: Direction, offset: u64, bytes: *mut [u8]) -> Result<usize> {
+        let (position, base, count) = (Position::Byte(signed(offset)), bytes.cast(), bytes.len() as i64);
+        let call = Call { direction, position, collective: false, base, count, datatype: ffi::BYTE };
+        // SAFETY: the call stays within the bytes, and ends before this returns.
+        Ok(unsafe { self.engine()?.transfer(call) }? as usize)
+    }
+
+    /// What all ranks have done with the file so far. Collective; it first waits for the file's collective requests.
+    ///
+    /// Fails unless the file was opened with [`statistics`](crate::OpenOptions::statistics), or under `ADIO_STATS`.
+    ///
+    /// ```
+    /// # let universe = adio::mpi::initialize().unwrap();
+    /// # let world = universe.world();
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("state");
+    /// let mut file = adio::File::options().write(true).create(true).statistics(true).open(&world, &path)?;
+    /// file.view::<f64>(0)?.write_all(0, &[0.5; 100])?;
+    /// let statistics = file.statistics()?;
+    /// assert_eq!(statistics.written.bytes, 800);
+    /// println!("a rank spent {:?} in adio", statistics.blocked);
+    /// # file.close()?;
+    /// # Ok::<(), adio::Error>(())
+    /// ```
+    pub fn statistics(&mut self) -> Result<Statistics> {
+        self.engine()?.statistics()?.ok_or_else(|| {
+            let cause = "the file keeps no statistics: open it with `statistics(true)`";
+            Error::new(ErrorKind::Unsupported, cause).at(self.path())
+        })
     }
 
     /// The size in bytes, cached writes included.

@@ -26,6 +26,16 @@
 //! # Ok::<(), adio::Error>(())
 //! ```
 //!
+//! | To | Use |
+//! |---|---|
+//! | give each rank its part of an array | [`subarray()`], [`subarray_in`] Fortran's [`Order`], [`BlockCyclic`] |
+//! | put a header before the elements | [`File::write_at`], and a view that starts after it |
+//! | add to a file | [`OpenOptions::append`] |
+//! | compute during a transfer | a [`Request`], which owns its buffer or borrows it in a [`scope()`]; [`wait_any()`] |
+//! | see where the time went | [`File::statistics`] |
+//!
+//! The repository's `examples/heat.rs` is a solver that checkpoints while it computes, and restarts after a kill.
+//!
 //! # Collective calls
 //!
 //! Every rank of the file's communicator makes a collective call, in the same order. These calls take `&mut self`,
@@ -37,21 +47,28 @@
 //! lower levels only the thread that initialised MPI may; any other gets an error. So does a call after MPI has been
 //! finalised. As everywhere in MPI, all threads finish their calls before the `Universe` is dropped.
 
+mod block_cyclic;
 mod buffer;
 mod file;
 mod options;
 mod request;
+mod scope;
 mod subarray;
 mod thread_level;
 mod view;
+mod wait_any;
 
+pub use adio_core::stats::{Statistics, Transfers};
 pub use adio_core::{Error, ErrorKind, Result};
+pub use block_cyclic::BlockCyclic;
 pub use buffer::{Destination, Part, Source};
 pub use file::File;
 pub use options::OpenOptions;
 pub use request::{Flush, Prefetch, Request};
-pub use subarray::subarray;
+pub use scope::{Scope, scope};
+pub use subarray::{Order, subarray, subarray_in};
 pub use view::{Position, View};
+pub use wait_any::{Pending, wait_any};
 pub use {bytemuck, mpi};
 
 /// An offset as MPI's signed type. No file reaches either value, so the engine refuses a clamped one too.

@@ -53,10 +53,12 @@ static DRIVERS: LazyLock<Arc<Stack>> = LazyLock::new(|| Arc::new(Stack));
 pub struct OpenOptions {
     read: bool,
     write: bool,
+    append: bool,
     create: bool,
     create_new: bool,
     delete_on_close: bool,
     external32: bool,
+    statistics: bool,
     hints: Vec<Setting>,
 }
 
@@ -69,6 +71,29 @@ impl OpenOptions {
     /// Allows writing.
     pub fn write(self, write: bool) -> Self {
         Self { write, ..self }
+    }
+
+    /// Allows writing, and makes both file pointers of each new view start at the end of the file.
+    ///
+    /// That is the same byte for all ranks, past all that any of them has written. They add to the file one after the
+    /// other at [`Shared`](crate::Position::Shared), or side by side at [`Next`](crate::Position::Next) if their views
+    /// do not overlap. Unlike `O_APPEND`, this leaves other positions as they are, and knows nothing of other opens.
+    ///
+    /// ```
+    /// # let universe = adio::mpi::initialize().unwrap();
+    /// # let world = universe.world();
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("log");
+    /// for line in ["started\n", "ended\n"] {
+    ///     let mut log = adio::File::options().append(true).create(true).open(&world, &path)?;
+    ///     log.view::<u8>(0)?.write_all(adio::Position::Shared, line)?;
+    ///     log.close()?;
+    /// }
+    /// assert_eq!(std::fs::read(&path).unwrap(), b"started\nended\n");
+    /// # Ok::<(), adio::Error>(())
+    /// ```
+    pub fn append(self, append: bool) -> Self {
+        Self { append, ..self }
     }
 
     /// Creates the file if it is missing. One that exists keeps its contents.
@@ -91,6 +116,11 @@ impl OpenOptions {
         Self { external32, ..self }
     }
 
+    /// Counts and times the calls, for [`File::statistics`].
+    pub fn statistics(self, statistics: bool) -> Self {
+        Self { statistics, ..self }
+    }
+
     /// Adds a hint, such as `adio_cache` = `enable`. [`File::hints`] shows what took effect.
     pub fn hint(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.hints.push((key.into(), value.into()));
@@ -101,17 +131,18 @@ impl OpenOptions {
     pub fn open(&self, communicator: &(impl Communicator + ?Sized), path: impl AsRef<Path>) -> Result<File> {
         let path = path.as_ref();
         thread_level::check().map_err(|error| error.at(path))?;
+        let (handle, mode, drivers) = (communicator.as_raw(), self.mode(), DRIVERS.clone());
         // SAFETY: this thread may call MPI, and the borrow keeps the communicator alive.
         let engine =
-            unsafe { adio_engine::File::open(communicator.as_raw(), path, self.mode(), &self.hints, DRIVERS.clone()) }?;
-        Ok(File::new(engine, if self.external32 { "external32" } else { "native" }))
+            unsafe { adio_engine::File::open_recording(handle, path, mode, &self.hints, drivers, self.statistics) }?;
+        Ok(File::new(engine, if self.external32 { "external32" } else { "native" }, self.append))
     }
 
     fn mode(&self) -> Mode {
-        let mut mode = Mode::empty();
-        mode.set(Mode::RDONLY, self.read && !self.write);
-        mode.set(Mode::WRONLY, self.write && !self.read);
-        mode.set(Mode::RDWR, self.read && self.write);
+        let (mut mode, write) = (Mode::empty(), self.write || self.append);
+        mode.set(Mode::RDONLY, self.read && !write);
+        mode.set(Mode::WRONLY, write && !self.read);
+        mode.set(Mode::RDWR, self.read && write);
         mode.set(Mode::CREATE, self.create || self.create_new);
         mode.set(Mode::EXCL, self.create_new);
         mode.set(Mode::DELETE_ON_CLOSE, self.delete_on_close);

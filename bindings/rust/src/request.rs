@@ -14,7 +14,7 @@ use crate::{Destination, Source, thread_level};
 /// It owns its buffer, so nothing can touch that too early. Dropping a request waits for it;
 /// [`mem::forget`](std::mem::forget) leaks the buffer and lets the transfer go on. Either way, an error that
 /// [`wait`](Self::wait) or [`test`](Self::test) never returned comes back from the file's next sync or close.
-/// A request stays on the thread that started it.
+/// A request stays on the thread that started it. Within a [`scope`](crate::scope()), its buffer may be a reference.
 ///
 /// ```
 /// # let universe = adio::mpi::initialize().unwrap();
@@ -36,7 +36,7 @@ use crate::{Destination, Source, thread_level};
 /// ```
 #[must_use = "dropping a request waits for it"]
 pub struct Request<B> {
-    transfer: adio_engine::Request,
+    pub(crate) transfer: adio_engine::Request,
     /// `None` once taken back.
     buffer: Option<Lent<B>>,
     element_size: u64,
@@ -66,13 +66,22 @@ impl<B> Request<B> {
 
     fn take_back(&mut self) -> Option<B> {
         let buffer = self.buffer.take()?;
-        if mpi::is_finalized() {
-            drop(self.transfer.ticket().wait());
-        } else {
-            drop(wait_for(|| self.transfer.peek()));
-        }
+        await_release(&self.transfer, || {});
         // SAFETY: the transfer has ended, and nobody is left to ask for a read's conversion.
         Some(unsafe { buffer.take_back() })
+    }
+}
+
+/// Waits until `transfer` has let go of its buffer, and calls `meanwhile` every so often.
+pub fn await_release(transfer: &adio_engine::Request, mut meanwhile: impl FnMut()) {
+    if mpi::is_finalized() {
+        drop(transfer.ticket().wait());
+    } else if transfer.peek().is_none() {
+        let _blocked = transfer.time_blocked();
+        drop(wait_for(|| {
+            meanwhile();
+            transfer.peek()
+        }));
     }
 }
 
@@ -115,7 +124,7 @@ impl fmt::Debug for Flush {
 }
 
 /// A [prefetch](crate::File::prefetch_range) that goes on in the background, also once this is dropped.
-pub struct Prefetch(Flush);
+pub struct Prefetch(pub(crate) Flush);
 
 impl Prefetch {
     pub(crate) fn new(request: Option<adio_engine::Request>) -> Self {
@@ -152,14 +161,14 @@ pub struct Lent<B> {
 impl<B> Lent<B> {
     pub fn source<T>(buffer: B) -> Self
     where
-        B: Source<T> + 'static,
+        B: Source<T>,
     {
         Self::new(buffer, |buffer| B::memory(buffer))
     }
 
     pub fn destination<T>(buffer: B) -> Self
     where
-        B: Destination<T> + 'static,
+        B: Destination<T>,
     {
         Self::new(buffer, B::memory)
     }

@@ -33,7 +33,7 @@ impl From<u64> for Position {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Coordination {
+pub(crate) enum Coordination {
     Independent,
     Collective,
 }
@@ -47,17 +47,22 @@ impl File {
     }
 
     /// Sees only the elements that `filetype` selects, repeated end to end from byte `displacement` on. Collective;
-    /// each rank gives its own `filetype`, built from `T` by [`subarray`](crate::subarray) or rsmpi's constructors.
+    /// each rank gives its own `filetype`, built from `T` by [`subarray`](crate::subarray()),
+    /// [`BlockCyclic`](crate::BlockCyclic) or rsmpi's constructors.
     pub fn view_through<T: Equivalence>(&mut self, displacement: u64, filetype: &impl Datatype) -> Result<View<'_, T>> {
         let engine = self.engine()?;
         let (displacement, element) = (Displacement::Bytes(signed(displacement)), T::equivalent_datatype());
         // SAFETY: both datatypes are alive for the call, and the engine keeps what it needs of them.
         unsafe { engine.set_view(displacement, element.as_raw(), filetype.as_raw(), self.representation, &[]) }?;
+        if self.appends {
+            engine.seek_past_all_writes()?;
+        }
         Ok(View::new(self))
     }
 }
 
-/// The elements of a [`File`] that this rank sees, as one sequence of `T`. Both file pointers start at 0.
+/// The elements of a [`File`] that this rank sees, as one sequence of `T`. Both file pointers start at 0, unless the
+/// file was opened to [`append`](crate::OpenOptions::append).
 ///
 /// | | Independent | Collective |
 /// |---|---|---|
@@ -65,6 +70,7 @@ impl File {
 /// | Nonblocking | [`iread`](Self::iread), [`iwrite`](Self::iwrite) | [`iread_all`](Self::iread_all), [`iwrite_all`](Self::iwrite_all) |
 ///
 /// Each gives the number of whole elements moved, which falls short only where a read meets the end of the file.
+/// The nonblocking calls take their buffer over; those of a [`Scope`](crate::Scope) borrow it.
 ///
 /// ```
 /// use adio::Position::Next;
@@ -119,22 +125,22 @@ impl<'file, T: Equivalence> View<'file, T> {
 
     /// Starts a [`read`](Self::read) into a buffer that the request owns.
     pub fn iread<B: Destination<T> + 'static>(&self, at: impl Into<Position>, into: B) -> Result<Request<B>> {
-        self.start(Read, Independent, at.into(), Lent::destination(into))
+        self.start_owned(Read, Independent, at.into(), Lent::destination(into))
     }
 
     /// Starts a [`write`](Self::write) from a buffer that the request owns. An `Arc<[T]>` stays readable meanwhile.
     pub fn iwrite<B: Source<T> + 'static>(&self, at: impl Into<Position>, from: B) -> Result<Request<B>> {
-        self.start(Write, Independent, at.into(), Lent::source(from))
+        self.start_owned(Write, Independent, at.into(), Lent::source(from))
     }
 
     /// Starts a [`read_all`](Self::read_all) into a buffer that the request owns.
     pub fn iread_all<B: Destination<T> + 'static>(&mut self, at: impl Into<Position>, into: B) -> Result<Request<B>> {
-        self.start(Read, Collective, at.into(), Lent::destination(into))
+        self.start_owned(Read, Collective, at.into(), Lent::destination(into))
     }
 
     /// Starts a [`write_all`](Self::write_all) from a buffer that the request owns.
     pub fn iwrite_all<B: Source<T> + 'static>(&mut self, at: impl Into<Position>, from: B) -> Result<Request<B>> {
-        self.start(Write, Collective, at.into(), Lent::source(from))
+        self.start_owned(Write, Collective, at.into(), Lent::source(from))
     }
 
     /// Moves the pointer behind [`Position::Next`], counting in elements, and returns where it is.
@@ -148,6 +154,11 @@ impl<'file, T: Equivalence> View<'file, T> {
     pub fn seek_shared(&mut self, to: SeekFrom) -> Result<()> {
         let (offset, whence) = split(to);
         self.file.engine()?.seek_shared(offset, Ok(whence))
+    }
+
+    /// The byte of the file at which the view's `element` of that number starts.
+    pub fn byte_offset(&self, element: u64) -> Result<u64> {
+        self.file.engine()?.byte_offset(signed(element))
     }
 
     /// [`File::sync`], keeping the view.
@@ -169,13 +180,35 @@ impl<'file, T: Equivalence> View<'file, T> {
         Ok(whole_elements(bytes, element_size))
     }
 
-    fn start<B>(&self, direction: Direction, how: Coordination, at: Position, buffer: Lent<B>) -> Result<Request<B>> {
+    fn start_owned<B: 'static>(
+        &self,
+        direction: Direction,
+        how: Coordination,
+        at: Position,
+        buffer: Lent<B>,
+    ) -> Result<Request<B>> {
+        // SAFETY: the buffer borrows nothing.
+        unsafe { self.start(direction, how, at, buffer, |_| {}) }
+    }
+
+    /// `enlist` gets the transfer before any of the program's code can run, and so before that can panic.
+    ///
+    /// # Safety
+    /// Whatever `buffer` borrows stays borrowed until the transfer has ended, even if the request is forgotten.
+    pub(crate) unsafe fn start<B>(
+        &self,
+        direction: Direction,
+        how: Coordination,
+        at: Position,
+        buffer: Lent<B>,
+        enlist: impl FnOnce(&adio_engine::Request),
+    ) -> Result<Request<B>> {
         let started = if (how, at) == (Collective, Position::Shared) {
             let cause = "a nonblocking collective call cannot use the shared file pointer";
             Err(Error::new(ErrorKind::Unsupported, cause).at(self.file.path()))
         } else {
             // SAFETY: the call stays within the buffer, which is lent until the request takes it back.
-            unsafe { self.call(direction, how, at, buffer.memory(), |file, call| file.start(call)) }
+            unsafe { self.call(direction, how, at, buffer.memory(), |file, call| file.start(call).inspect(enlist)) }
         };
         match started {
             Ok((operation, element_size)) => Ok(Request::new(operation, buffer, element_size)),

@@ -6,18 +6,8 @@ use std::sync::Arc;
 use adio::ErrorKind::{NoSpace, Unsupported};
 use adio::File;
 use adio::mpi::traits::Communicator;
-use adio_tests::SlowFs;
 
-use super::{assert_fails, job, stored, with_world};
-
-/// Runs `body` in one rank, with the mount point and backing folder of a store whose every write takes 20 ms.
-fn on_slow_store(body: impl FnOnce(PathBuf, PathBuf)) {
-    let folder = |name| PathBuf::from(std::env::var_os(name).unwrap());
-    // The rank starts the test again, and must not mount a store of its own.
-    let store = std::env::var_os("STORE").is_none().then(|| SlowFs::mount(100, 20_000));
-    let job = store.iter().fold(job(1), |job, store| job.env("STORE", store.path()).env("BACKING", store.backing()));
-    job.run_body(|| body(folder("STORE"), folder("BACKING")));
-}
+use super::{assert_fails, job, on_slow_store, stored, with_world};
 
 #[test]
 fn a_buffer_lives_until_its_transfer_ends() {

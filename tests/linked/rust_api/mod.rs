@@ -1,13 +1,19 @@
 //! The safe Rust API, as its users see it.
 
+mod arrays;
 mod lifetimes;
 mod misuse;
+mod positions;
+mod scopes;
+mod statistics;
 mod transfers;
+
+use std::path::PathBuf;
 
 use adio::mpi::topology::SimpleCommunicator;
 use adio::mpi::traits::Communicator;
 use adio::{Error, ErrorKind};
-use adio_tests::Job;
+use adio_tests::{Job, SlowFs};
 
 /// A job whose ranks bring adio themselves.
 fn job(ranks: usize) -> Job {
@@ -20,6 +26,15 @@ fn with_world(body: impl FnOnce(&SimpleCommunicator, usize)) -> impl FnOnce() {
         let universe = adio::mpi::initialize().unwrap();
         body(&universe.world(), universe.world().rank() as usize);
     }
+}
+
+/// Runs `body` in one rank, with the mount point and backing folder of a store whose every write takes 20 ms.
+fn on_slow_store(body: impl FnOnce(PathBuf, PathBuf)) {
+    let folder = |name| PathBuf::from(std::env::var_os(name).unwrap());
+    // The rank starts the test again, and must not mount a store of its own.
+    let store = std::env::var_os("STORE").is_none().then(|| SlowFs::mount(100, 20_000));
+    let job = store.iter().fold(job(1), |job, store| job.env("STORE", store.path()).env("BACKING", store.backing()));
+    job.run_body(|| body(folder("STORE"), folder("BACKING")));
 }
 
 /// The integers that POSIX finds in a file.

@@ -7,6 +7,7 @@ mod clock;
 mod json;
 mod output;
 mod recorder;
+mod statistics;
 mod summary;
 mod tally;
 mod text;
@@ -16,6 +17,7 @@ use std::path::Path;
 
 use output::{OUTPUTS, Sink};
 pub use recorder::{Recorder, Span};
+pub use statistics::{Statistics, Transfers};
 use summary::Summary;
 pub use tally::{CallKind, Event, Phase};
 

@@ -98,6 +98,15 @@ impl Recorder {
     }
 }
 
+impl Recorder {
+    /// The totals so far alone, for [`Statistics::of`](super::Statistics::of). Empty when off.
+    pub fn totals_to_bytes(&self) -> Vec<u8> {
+        let Some(shared) = &self.0 else { return Vec::new() };
+        let mut state = shared.state.lock();
+        wire::encode(&Tally { times: *state.clock.advance(shared.now()), ..state.tally.clone() })
+    }
+}
+
 /// The inverse of [`Recorder::to_bytes`].
 pub(super) fn decode(bytes: &[u8]) -> Option<(Tally, Vec<Slice>)> {
     wire::decode(bytes)

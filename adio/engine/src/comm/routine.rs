@@ -28,6 +28,7 @@ routines! {
     SetView "MPI_File_set_view",
     SetAtomicity "MPI_File_set_atomicity",
     SeekShared "MPI_File_seek_shared",
+    Statistics "File::statistics",
     Finalize "MPI_Finalize",
     ReadAll "MPI_File_read_all",
     WriteAll "MPI_File_write_all",

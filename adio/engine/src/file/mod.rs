@@ -13,6 +13,7 @@ mod pointers;
 mod registry;
 mod size;
 mod state;
+mod statistics;
 mod transfer;
 mod view;
 

@@ -37,13 +37,29 @@ impl File {
         hints: &[Setting],
         driver: Arc<dyn Driver>,
     ) -> Result<Arc<Self>> {
+        // SAFETY: by the caller's word.
+        unsafe { Self::open_recording(handle, name, mode, hints, driver, false) }
+    }
+
+    /// As [`open`](Self::open). The file keeps [statistics](Self::statistics) if the environment asks, or `always`.
+    ///
+    /// # Safety
+    /// The same.
+    pub unsafe fn open_recording(
+        handle: MPI_Comm,
+        name: &Path,
+        mode: Mode,
+        hints: &[Setting],
+        driver: Arc<dyn Driver>,
+        always: bool,
+    ) -> Result<Arc<Self>> {
         let hints = &reports::as_asked(hints);
         let open = || {
             finalize::attach()?;
             gpu::look();
             // SAFETY: by the caller's word.
             let (comm, has_one_mode) = unsafe { comm::acquire(handle, name, mode.bits() as u64) }?;
-            let stats = Recorder::for_file(comm.mpi.rank);
+            let stats = if always { Recorder::on(comm.mpi.rank) } else { Recorder::for_file(comm.mpi.rank) };
             let _blocked = stats.span(Phase::Call);
             let mut opening = CollectiveOpen {
                 comm: &comm,

@@ -17,6 +17,8 @@ use crate::host::Update;
 pub enum Position {
     /// At this etype.
     At(i64),
+    /// At this byte of the file, whatever the view.
+    Byte(i64),
     /// At this process's pointer.
     Individual,
     /// At the shared pointer.
@@ -83,6 +85,20 @@ impl File {
         Ok(())
     }
 
+    /// Collective. Moves both pointers past all that any rank has written, whether or not this node sees it yet.
+    pub fn seek_past_all_writes(&self) -> Result<()> {
+        self.call_as(Routine::SeekShared, || {
+            self.storage.requests.await_all();
+            let size = self.size();
+            let own_end = *size.as_ref().unwrap_or(&0);
+            let [last_end] = self.together(|group| group.agree(size.map(drop), [own_end]))?;
+            let (view, end) = (&self.typed_view().view, if self.storage.is_one_file { last_end } else { own_end });
+            let pointer = view.end_position(end).saturating_mul(view.etype_size());
+            *self.position.lock() = pointer;
+            self.on_first_rank(|| Ok(self.move_shared(Update::Set(pointer)).unwrap_or(0))).map(drop)
+        })
+    }
+
     /// Finds the file's bytes for a transfer of `bytes`, and moves the pointer past them. With
     /// [`Position::Ordered`] it is collective, even if `bytes` is an error.
     pub(super) fn locate(&self, view: &View, position: Position, bytes: Result<u64>) -> Result<Footprint> {
@@ -92,6 +108,7 @@ impl File {
                 0 => Ok(Footprint::default()),
                 bytes => view.footprint(non_negative("offset", start)?, bytes),
             },
+            Position::Byte(start) => View::default().footprint(non_negative("offset", start)?, bytes?),
             Position::Individual => {
                 let (bytes, mut position) = (bytes?, self.position.lock());
                 view.footprint_after(*position, bytes).inspect(|_| *position += bytes)

@@ -12,4 +12,5 @@ pub use tasks::poll;
 pub(crate) use tasks::{may_call_mpi, polled, repeat};
 pub use waits::wait_for;
 pub(crate) use waits::{FOR_MESSAGES, FOR_NODE, MessagesDue, poll_for};
+pub use watchdog::patience;
 pub(crate) use watchdog::{Watched, watch};

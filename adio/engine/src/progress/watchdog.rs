@@ -45,6 +45,11 @@ struct Watch {
     said: String,
 }
 
+/// How long a wait for other ranks may last in silence. `None` if the watchdog is off.
+pub fn patience() -> Option<Duration> {
+    *PATIENCE
+}
+
 /// Keeps an eye on `watched` for as long as it lives.
 pub(crate) fn watch(watched: Weak<dyn Watched>) {
     if PATIENCE.is_some() {
