@@ -5,6 +5,7 @@
 # make test-nfs      run them on NFS 3 and 4.2, with MPICH in an emulated machine
 # make test-scale    simulate a collective call of 100,000 ranks on 1,000 nodes
 # make test-kills    kill and restart a job on three nodes, ROUNDS=1000 times
+# make test-install  run `make demo` in a fresh clone, and install from its URL with cargo: all release builds
 # make fuzz          fuzz the readers of the journal and the mark for FUZZ_SECONDS=600, with cargo-fuzz
 # make lint          check format, lints, types and the API's documentation
 # make test-host     run the conformance cases on the MPI that MPICC names
@@ -48,8 +49,8 @@ build:
 
 demo:
 	@scripts/setup build
-	$(CARGO) build --release --locked --package adio-benchmarks
-	$(MPIEXEC) -n 2 $(BUILD)/coll_perf $(DEMO_ARGS)
+	$(if $(BUILT),,$(CARGO) build --release --locked --package adio-benchmarks)
+	$(MPIEXEC) -n 2 $(or $(BUILT),$(BUILD))/coll_perf $(DEMO_ARGS)
 
 demo-cluster:
 	@scripts/setup build

@@ -1,4 +1,4 @@
-//! `make install` and `make dist`, used from outside the checkout.
+//! `make demo`, and `make install` and `make dist` used from outside the checkout. `make test-install` covers their builds.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -36,6 +36,20 @@ fn with_module(modules: &Path, script: &str) -> String {
     let outcome = Outcome::of(&mut bash).success();
     assert_eq!(outcome.stderr, "", "{outcome}");
     outcome.stdout
+}
+
+#[test]
+fn the_demo_compares_the_three_layers() {
+    let job = job();
+    // A job's variables keep the traffic in shared memory.
+    let launcher = job.command("true");
+    let mut make = Command::new("timeout");
+    make.args(["120", "make", "demo"]).current_dir(repository());
+    make.arg(format!("DEMO_ARGS=--compare --size 16 --rounds 1 -fname '{}/array'", job.folder().display()));
+    make.arg(format!("BUILT={}", coll_perf().parent().unwrap().display())).env("MPICC", &host().mpicc);
+    make.envs(launcher.get_envs().filter_map(|(name, value)| Some((name, value?)))).env_remove("MAKEFLAGS");
+    let outcome = Outcome::of(&mut make).success();
+    assert_eq!(crate::coll_perf::labels(&outcome), ["the host's MPI-IO", "adio", "adio with the cache"]);
 }
 
 #[test]
