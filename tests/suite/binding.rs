@@ -56,7 +56,7 @@ fn nothing_else_is_exported() {
     let own = ours.difference(&theirs).filter(|name| !is_fortran(name));
     let (extensions, others): (Vec<_>, Vec<_>) = own.partition(|name| name.contains("MPIX_"));
     assert_eq!(extensions, ["MPIX_File_iflush", "MPIX_File_iprefetch", "PMPIX_File_iflush", "PMPIX_File_iprefetch"]);
-    assert_eq!(others, ["adio_host_mpi", "link", "linkat", "rename", "renameat", "renameat2"]);
+    assert_eq!(others, ["adio_check_nodes", "adio_host_mpi", "link", "linkat", "rename", "renameat", "renameat2"]);
 }
 
 #[test]

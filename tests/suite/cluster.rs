@@ -11,6 +11,7 @@ use crate::between_nodes::{
     models_hold_on_three_nodes, opens_are_deferred, progress_thread_serves, reading_ahead_shows_no_old_bytes,
     restarts_read_from_their_nodes,
 };
+use crate::check_nodes;
 use crate::clients::{self, assert_served};
 
 const STEPS: usize = 80;
@@ -46,6 +47,7 @@ macro_rules! on_every_store {
             reading_ahead: reading_ahead_shows_no_old_bytes(&CLUSTER),
             local_sync: models_hold(Job::on(&CLUSTER, &TWO_NODES, 2).hint("adio_cache_sync", "local"), LazilyCached, 80, STEPS / 2),
             hints_in_effect: hints_tell_what_is_in_effect(&CLUSTER),
+            check_nodes: check_nodes::trusts_the_store(&CLUSTER),
         }
     };
 }
@@ -67,6 +69,8 @@ mod slow {
 
     tests! {
         restarts: restarts_read_from_their_nodes(&CLUSTER),
+        check_nodes_on_local_disks: check_nodes::refuses_local_disks(&CLUSTER),
+        check_nodes_with_overrated_locks: check_nodes::notices_locks_of_one_node(&CLUSTER),
     }
 }
 
@@ -81,6 +85,7 @@ mod gluster {
         busy_pages: crate::cases::pass(&Job::on(&CLUSTER, &TWO_NODES, 2), "busy_pages"),
         busy_pages_by_aio: crate::cases::pass(&Job::on(&CLUSTER, &TWO_NODES, 2).hint("adio_driver", "aio"), "busy_pages"),
         restarts: restarts_read_from_their_nodes(&CLUSTER),
+        check_nodes_with_overrated_clients: check_nodes::notices_clients_that_cache(&CLUSTER),
         hdf5: client_crosses(&clients::hdf5_client()),
         #[cfg(openmpi)]
         pnetcdf: client_crosses(&clients::pnetcdf_client()),

@@ -7,6 +7,7 @@ mod cache_path;
 mod cache_sharing;
 mod campaign;
 mod cases;
+mod check_nodes;
 mod checkpoints;
 mod clients;
 mod cluster;

@@ -1,4 +1,4 @@
-//! `adio check`: runs the behaviour suite in a folder.
+//! `adio check`: runs the behaviour suite in a folder, or has the library check it between nodes.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -12,13 +12,17 @@ use adio_drivers::suite::{CHECKS, Objection};
 use adio_drivers::{Choice, Stack};
 
 use crate::hints::{parse_hint, print};
-use crate::probe;
+use crate::{library, probe};
 
 #[derive(clap::Args)]
 pub struct CheckArgs {
     /// The folder to make test files in, with a driver's prefix if you like
     #[arg(value_name = "[PREFIX:]DIR")]
     folder: PathBuf,
+
+    /// Check the folder between the nodes of a job, as in: mpiexec -n 4 adio check --nodes DIR
+    #[arg(long)]
+    nodes: bool,
 
     /// Open the files with this hint, as in adio_cache=enable
     #[arg(long = "hint", value_name = "KEY=VALUE", value_parser = parse_hint)]
@@ -34,11 +38,14 @@ pub struct CheckArgs {
 }
 
 pub fn run(args: CheckArgs) -> Result<ExitCode> {
+    let only = args.only.unwrap_or_default();
+    if args.nodes {
+        return library::check_nodes(&args.folder, &args.hints, &only, args.time_limit);
+    }
     let mut hints = site::at_open(&args.folder.join("adio-check"), &[]);
     for (key, value) in &args.hints {
         hints.set(key, value, Scope::Open).map_err(|refusal| misuse(refusal.reason(key)))?;
     }
-    let only = args.only.unwrap_or_default();
     let checks: Vec<_> = CHECKS.iter().filter(|check| check.name.contains(&only)).collect();
     if checks.is_empty() {
         return Err(misuse(format!("no check has `{only}` in its name")));

@@ -2,10 +2,13 @@
 //!
 //! `calls` holds the exported functions. They turn C arguments into calls of the engine, which checks them, and send
 //! what fails through `boundary` to an error handler. Loading the library runs nothing.
+//!
+//! `check` is the part of the `adio` command that needs MPI.
 
 mod arguments;
 mod boundary;
 mod calls;
+mod check;
 mod errors;
 mod files;
 mod host;
