@@ -3,9 +3,11 @@
 mod between_nodes;
 mod binding;
 mod cache;
+mod cache_path;
 mod cache_sharing;
 mod campaign;
 mod cases;
+mod check_nodes;
 mod checkpoints;
 mod clients;
 mod cluster;
@@ -15,6 +17,7 @@ mod datatypes;
 mod drivers;
 mod habits;
 mod harness;
+mod heat;
 mod install;
 mod model;
 #[cfg(mpich)]
