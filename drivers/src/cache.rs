@@ -4,24 +4,40 @@
 pub use adio_cache::before_rename;
 use adio_cache::recovery::DriverAccess;
 
-use crate::choice::{BUILT_IN, Choice};
+use crate::choice::{Choice, is_built_in};
 
 pub(crate) const DRIVERS: DriverAccess = DriverAccess {
-    open: |path, options| Choice::new(path, options.hints)?.driver.open(path, options),
-    is_built_in: |driver| BUILT_IN.iter().any(|(name, _)| *name == driver),
+    // Whatever stands before a colon in `path` is part of it.
+    open: |path, options| Choice::by_hint(path, options.hints)?.driver.open(path, options),
+    is_built_in,
+    may_change_folder: false,
 };
 
 /// Finds, flushes and discards the caches that jobs have left on this node: the work of `adio cache`.
 pub mod recovery {
     use std::path::{Path, PathBuf};
 
+    use adio_cache::recovery::{DriverAccess, Incomplete, Recovery, Request};
     pub use adio_cache::recovery::{Entry, Progress, Status, host, root};
-    use adio_cache::recovery::{Incomplete, Recovery, Request};
     use adio_core::Result;
     use adio_core::driver::Marks;
-    use adio_core::hints::Hints;
+    use adio_core::hints::{Hints, site};
 
     use super::DRIVERS;
+    use crate::choice::Choice;
+
+    /// The path by which the cache knows the file that a user calls `name`, with a driver's prefix or without.
+    fn site_of(name: &Path) -> Result<PathBuf> {
+        match if name.exists() { None } else { Choice::by_prefix(name)? } {
+            Some(choice) => choice.site(&site::at_open(name, &[])),
+            None => Ok(name.to_owned()),
+        }
+    }
+
+    /// Whether `name` can have marks: it is a file's, or a plugin's that has no inode.
+    pub fn names_file(name: &Path) -> bool {
+        site_of(name).is_ok_and(|site| site.exists() || adio_cache::keyed::number_in(&site).is_some())
+    }
 
     /// The marks by which a file says that caches hold data of it.
     pub struct FileMarks(Incomplete);
@@ -29,7 +45,7 @@ pub mod recovery {
     impl FileMarks {
         /// Those of the file at `path`.
         pub fn at(path: &Path) -> Result<Self> {
-            Incomplete::at(path, &Hints::default(), DRIVERS).map(Self)
+            Incomplete::at(&site_of(path)?, &Hints::default(), DRIVERS).map(|marks| Self(marks.called(path)))
         }
 
         /// Fails, naming the nodes, unless the file is whole.
@@ -37,8 +53,9 @@ pub mod recovery {
             self.0.check_whole()
         }
 
-        /// Waits for the nodes that are flushing the file.
+        /// Flushes what a driver's own cache on this node has of the file, and waits for the nodes that are flushing.
         pub fn await_flushes(&self) -> Result<()> {
+            self.0.recover_drivers_caches();
             self.0.await_holders().map(drop)
         }
 
@@ -52,9 +69,11 @@ pub mod recovery {
     pub struct Caches(Recovery);
 
     impl Caches {
-        /// The caches under `root`. If `only` names any global files or caches, just those.
+        /// The caches under `root`. If `only` names any global files or caches, just those. A flush may change the
+        /// process's working folder for a while.
         pub fn open(root: &Path, only: &[PathBuf]) -> Result<Self> {
-            Recovery::new(root, only, DRIVERS).map(Self)
+            let only = only.iter().map(|name| site_of(name)).collect::<Result<Vec<_>>>()?;
+            Recovery::new(root, &only, DriverAccess { may_change_folder: true, ..DRIVERS }).map(Self)
         }
 
         /// As [`Recovery::list`].

@@ -3,14 +3,17 @@
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use adio_cache::Cached;
 use adio_core::driver::Driver;
 use adio_core::hints::Hints;
+use adio_core::posix::plugins::is_driver_name;
 use adio_core::posix::prefix::nearest_driver;
 use adio_core::{Error, ErrorKind, Result};
 
-use crate::plugin::{self, is_driver_name};
+use crate::deeper::Deeper;
+use crate::plugin;
 use crate::posix::{FileSystem, Ufs};
 use crate::{Aio, BeeGfs, Lustre, Nfs};
 
@@ -18,7 +21,7 @@ const FORCE_VARIABLE: &str = "ROMIO_FSTYPE_FORCE";
 
 /// The drivers that are part of the library, by name.
 pub const BUILT_IN: &[(&str, &dyn Driver)] =
-    &[("ufs", &Ufs), ("aio", &Aio), ("nfs", &Nfs), ("lustre", &Lustre), ("beegfs", &BeeGfs)];
+    &[("ufs", &Ufs), ("aio", &Aio), ("nfs", &Nfs), ("lustre", &Lustre), ("beegfs", &BeeGfs), ("deeper", &Deeper)];
 
 /// A driver, and the file that it is to reach.
 pub struct Choice<'a> {
@@ -59,9 +62,11 @@ impl fmt::Display for Reason {
 impl<'a> Choice<'a> {
     /// The driver for the file that a program calls `name`.
     pub fn new(name: &'a Path, hints: &Hints) -> Result<Self> {
-        if let Some(choice) = Self::by_prefix(name)? {
-            return Ok(choice);
-        }
+        Self::by_prefix(name)?.map_or_else(|| Self::by_hint(name, hints), Ok)
+    }
+
+    /// The same for a `name` that has no prefix.
+    pub(crate) fn by_hint(name: &'a Path, hints: &Hints) -> Result<Self> {
         if let Some(wanted) = &hints.adio_driver {
             return Self::demand(wanted, name, Reason::Hint);
         }
@@ -76,7 +81,17 @@ impl<'a> Choice<'a> {
         Self::by_prefix(name)?.map_or_else(|| Self::demand(driver, name, Reason::Hint), Ok)
     }
 
-    fn by_prefix(name: &'a Path) -> Result<Option<Self>> {
+    /// The driver under adio's cache.
+    pub(crate) fn cached(&self) -> Cached<&'static dyn Driver> {
+        if is_built_in(self.name) { Cached::new(self.driver) } else { Cached::of_plugin(self.driver, self.name) }
+    }
+
+    /// The path by which the cache knows the file.
+    pub(crate) fn site(&self, hints: &Hints) -> Result<PathBuf> {
+        self.cached().site(self.path, hints).map_err(|cause| Error::system("find the file's marks", cause))
+    }
+
+    pub(crate) fn by_prefix(name: &'a Path) -> Result<Option<Self>> {
         let Some((prefix, path)) = split_prefix(name) else { return Ok(None) };
         Ok(find(prefix)?.map(|(name, driver)| Self { driver, name, path, reason: Reason::Prefix }))
     }
@@ -91,6 +106,10 @@ impl<'a> Choice<'a> {
         })?;
         Ok(Self { driver, name, path, reason })
     }
+}
+
+pub(crate) fn is_built_in(driver: &str) -> bool {
+    BUILT_IN.iter().any(|(name, _)| *name == driver)
 }
 
 /// The driver that the environment asks for.

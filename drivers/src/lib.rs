@@ -4,6 +4,8 @@ mod agreed;
 mod aio;
 pub mod cache;
 mod choice;
+mod deeper;
+mod driver_cache;
 mod locking;
 mod nfs;
 pub mod plugin;

@@ -3,7 +3,6 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use adio_cache::Cached;
 use adio_cache::recovery::{Incomplete, is_marked};
 use adio_core::driver::{Capabilities, Driver, Handle, LockScope, Marks, OpenOptions};
 use adio_core::hints::{Hints, Toggle};
@@ -12,6 +11,8 @@ use adio_core::{Error, ErrorKind, Result};
 use crate::agreed::Agreed;
 use crate::cache::DRIVERS;
 use crate::choice::{Choice, Reason, find, forced, split_prefix};
+use crate::deeper::Deeper;
+use crate::driver_cache::DriverCache;
 use crate::locking::{LockedCalls, Locking};
 use crate::{plugin, posix, stats};
 
@@ -31,7 +32,7 @@ impl Driver for Stack {
     fn open_unlayered(&self, name: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
         let choice = Choice::new(name, options.hints)?;
         agree_with_first(&choice, options)?;
-        let opened = Cached::new(choice.driver).open_unlayered(choice.path, options);
+        let opened = choice.cached().open_unlayered(choice.path, options);
         opened.map_err(|error| mention_prefix(error, &choice))
     }
 
@@ -43,6 +44,10 @@ impl Driver for Stack {
         agreed: Capabilities,
     ) -> Result<Arc<dyn Handle>> {
         let choice = Choice::of_driver(name, &file.facts().driver)?;
+        options.stats.name(choice.path);
+        if let Some(file) = DriverCache::layer(&file, agreed, options.write) {
+            return Ok(stats::timed(file, options.stats));
+        }
         let (has_locks, span_job) = (file.facts().locks != LockScope::None, agreed.locks == LockScope::Global);
         // One node's mount is NFS, so every node must behave as its client does.
         let becomes_nfs =
@@ -62,18 +67,22 @@ impl Driver for Stack {
         } else if has_locks && sieves {
             file = Arc::new(Locking::new(file, LockedCalls::Writes, span_job));
         }
-        file = Cached::new(choice.driver).layer(file, choice.path, options, agreed)?;
-        options.stats.name(choice.path);
+        file = choice.cached().layer(file, choice.path, options, agreed)?;
         Ok(stats::timed(file, options.stats))
     }
 
-    fn is_marked(&self, file: &dyn Handle, name: &Path, is_open_elsewhere: bool) -> bool {
-        Choice::of_driver(name, &file.facts().driver)
-            .is_ok_and(|choice| is_marked(file, choice.path, is_open_elsewhere))
+    fn is_marked(&self, file: &dyn Handle, name: &Path, hints: &Hints, is_open_elsewhere: bool) -> bool {
+        let site = Choice::of_driver(name, &file.facts().driver).and_then(|choice| choice.site(hints));
+        site.is_ok_and(|site| is_marked(file, &site, is_open_elsewhere))
     }
 
     fn marks(&self, file: &dyn Handle, name: &Path, hints: &Hints) -> Result<Box<dyn Marks>> {
-        Ok(Box::new(Incomplete::at(Choice::of_driver(name, &file.facts().driver)?.path, hints, DRIVERS)?))
+        let site = Choice::of_driver(name, &file.facts().driver)?.site(hints)?;
+        Ok(Box::new(Incomplete::at(&site, hints, DRIVERS)?.called(name)))
+    }
+
+    fn is_key(&self, name: &Path, hints: &Hints) -> bool {
+        Choice::new(name, hints).is_ok_and(|choice| choice.driver.is_key(choice.path, hints))
     }
 
     fn refresh(&self, name: &Path, hints: &Hints) {
@@ -82,12 +91,12 @@ impl Driver for Stack {
 
     fn delete(&self, name: &Path, hints: &Hints) -> Result<()> {
         let choice = Choice::new(name, hints)?;
-        let deleted = Cached::new(choice.driver).delete(choice.path, hints);
+        let deleted = choice.cached().delete(choice.path, hints);
         deleted.map_err(|error| mention_prefix(error, &choice))
     }
 
     fn finish(&self) -> Result<()> {
-        adio_cache::finish().and(plugin::finish_all())
+        adio_cache::finish().and(Deeper.finish()).and(plugin::finish_all())
     }
 }
 

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use adio_tests::{Job, Outcome, Program, SlowFs, adio};
 
-const KIB: usize = 1536;
+pub const KIB: usize = 1536;
 
 pub fn steps_program() -> PathBuf {
     Program::c("cache/steps.c").build()
@@ -38,7 +38,7 @@ fn adio_cache(job: &Job, node: usize, folder: &Path, arguments: &str) -> Outcome
     Outcome::of(&mut command_on(job, node, folder, arguments))
 }
 
-fn generation(path: impl AsRef<Path>) -> Option<u64> {
+pub fn generation(path: impl AsRef<Path>) -> Option<u64> {
     let bytes = fs::read(path).ok().filter(|bytes| bytes.len() == 1024 * KIB)?;
     let words: Vec<_> = bytes.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word)).collect();
     (0..).zip(&words).all(|(at, word)| *word == words[0] | at).then_some(words[0] >> 40)

@@ -12,6 +12,7 @@ mod cluster;
 mod coll_perf;
 mod conformance;
 mod datatypes;
+mod deeper;
 mod drivers;
 mod habits;
 mod harness;
@@ -19,6 +20,7 @@ mod install;
 mod model;
 #[cfg(mpich)]
 mod nfs;
+mod plugin_features;
 mod plugins;
 mod rebuild;
 mod site;

@@ -44,7 +44,7 @@ impl Site {
     }
 }
 
-fn compile(source: impl AsRef<Path>, flags: &[&str]) -> PathBuf {
+pub fn compile(source: impl AsRef<Path>, flags: &[&str]) -> PathBuf {
     let include = repository().join("adio/plugin/include");
     Program::plain_c(source).shared().flags(["-fvisibility=hidden", "-I"]).flags([include]).flags(flags).build()
 }

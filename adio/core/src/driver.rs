@@ -42,7 +42,7 @@ pub trait Driver: Send + Sync {
     /// Whether `file`, which is open at `path`, says that some cache holds data of it. If this process
     /// `is_open_elsewhere` with a cache, only those count whose job has closed the file.
     #[doc(hidden)]
-    fn is_marked(&self, _file: &dyn Handle, _path: &Path, _is_open_elsewhere: bool) -> bool {
+    fn is_marked(&self, _file: &dyn Handle, _path: &Path, _hints: &Hints, _is_open_elsewhere: bool) -> bool {
         false
     }
 
@@ -50,6 +50,12 @@ pub trait Driver: Send + Sync {
     #[doc(hidden)]
     fn marks(&self, _file: &dyn Handle, _path: &Path, _hints: &Hints) -> Result<Box<dyn Marks>> {
         Err(Error::new(ErrorKind::Unsupported, "this driver knows no marks"))
+    }
+
+    /// Whether `name` is a key of the store's own, as an object's is. It then means the same in every working folder, and
+    /// has nothing to do with a file of that name.
+    fn is_key(&self, _name: &Path, _hints: &Hints) -> bool {
+        false
     }
 
     /// Makes this node look `path` up anew: another node may have created, replaced or removed it.
@@ -147,7 +153,7 @@ pub trait Handle: Send + Sync {
         None
     }
 
-    /// The write-back cache that holds this handle's writes, if there is one.
+    /// The write-back cache that holds this handle's writes, if there is one. A driver's own takes the place of adio's.
     fn cache(&self) -> Option<&dyn Cache> {
         None
     }
@@ -227,6 +233,10 @@ pub trait Cache: Send + Sync {
         Err(Error::new(ErrorKind::Unsupported, "this cache keeps no second copies"))
     }
 
+    /// Tells a driver's own cache to hold nothing back, because some rank or earlier open would not find it there.
+    #[doc(hidden)]
+    fn write_through(&self) {}
+
     /// The global file, past the cache.
     fn global(&self) -> Arc<dyn Handle>;
 
@@ -237,7 +247,7 @@ pub trait Cache: Send + Sync {
     }
 
     /// Fills in the hints that were left to the cache: its folder and its size.
-    fn describe(&self, hints: &mut Hints);
+    fn describe(&self, _hints: &mut Hints) {}
 }
 
 /// The messages by which a cache gives its pending writes to one node, and takes those of another.
@@ -375,7 +385,7 @@ impl Place<'_> {
 pub struct Facts {
     /// The name of the driver that reaches the file.
     pub driver: String,
-    /// The device and the inode number, where the file has them.
+    /// The device and the inode number, or two numbers that stand for them, where the file has any.
     pub inode: Option<(u64, u64)>,
     /// How the file is spread over storage targets.
     pub stripes: Option<Stripes>,

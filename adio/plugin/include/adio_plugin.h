@@ -39,11 +39,33 @@
 // A transfer to the file, or a lock that excludes everyone.
 #define ADIO_WRITE 2
 
-// One of adio's hints, as `MPI_File_get_info` shows it.
+// In `adio_facts.capabilities`: a write that has returned shows on every node, without `publish` and `refresh`.
+#define ADIO_COHERENT 1
+
+// A call costs no more than copying a few pages, so adio neither gathers small ones nor reads ahead.
+#define ADIO_CHEAP_CALLS 2
+
+// A write that has returned cannot fail any more, so adio's cache need not sync what it flushes.
+#define ADIO_NO_LATE_ERRORS 4
+
+// Calls from several threads would only wait for each other.
+#define ADIO_SERIAL_CALLS 8
+
+// One `sync` serves the writes of all the node's processes.
+#define ADIO_SYNC_COVERS_NODE 16
+
+// The file lies on this machine's own storage: on another, the same name is another file.
+#define ADIO_NODE_LOCAL 32
+
+// Writes stay in a cache of the plugin's until `flush`. The node's processes all see them there, in reads and in the
+// size. adio's own cache stays off.
+#define ADIO_OWN_CACHE 64
+
+// One of adio's hints, as `MPI_File_get_info` shows it, or any other that was given for the file.
 typedef struct adio_hint {
     // The name, in lower case.
     const char *key;
-    // The value. Sizes are in bytes.
+    // The value. The sizes of adio's own hints are in bytes.
     const char *value;
 } adio_hint;
 
@@ -92,6 +114,10 @@ typedef struct adio_facts {
     uint32_t stripe_count;
     // How many operations `submit` may have in flight. With 0, worker threads call `read` and `write` instead.
     uint32_t queue_depth;
+    // Any of `ADIO_COHERENT` to `ADIO_OWN_CACHE`, or-ed. An older adio's `size` ends before this field.
+    uint64_t capabilities;
+    // The size of call that the store prefers. From 256 KiB on, collective I/O divides the file on its multiples.
+    uint64_t block_size;
 } adio_facts;
 
 // The work that `with_lock` guards. It keeps its own errors.
@@ -111,7 +137,7 @@ typedef void (*adio_guarded)(void *context);
 // Ownership: what adio passes in is lent for the call, except that the memory of `submit` is lent until `poll` has
 // answered. `file` is the plugin's own. A plugin is never unloaded.
 //
-// Ranges: no length is 0, and no offset plus length exceeds `INT64_MAX`.
+// Ranges: no length is 0 but that of `refresh`, and no offset plus length exceeds `INT64_MAX`.
 typedef struct adio_plugin {
     // `ADIO_PLUGIN_VERSION`.
     uint32_t version;
@@ -142,6 +168,7 @@ typedef struct adio_plugin {
     // thread, with the range locked against other threads too. A thread may lock again what it holds.
     int (*with_lock)(void *file, uint64_t offset, uint64_t length, uint32_t intent, adio_guarded guarded, void *context);
     // Starts an `ADIO_READ` or `ADIO_WRITE` and returns a token from 0 up, or `-EAGAIN` if there is no room now.
+    // It gets the nonblocking calls, and every other transfer of 16 KiB or more that is not inside `with_lock`.
     int64_t (*submit)(void *file, uint32_t direction, uint64_t offset, void *memory, size_t length);
     // Returns `-EINPROGRESS`, or what `read` or `write` would have, which frees the token. It never blocks.
     int64_t (*poll)(void *file, size_t token);
@@ -151,6 +178,18 @@ typedef struct adio_plugin {
     const char *(*explain)(void);
     // Waits for work that outlived its file. Called in `MPI_Finalize`.
     int (*finish)(void);
+    // Makes this process's writes reach the server, where other nodes find them. They need not be durable. Without it,
+    // adio calls `sync`.
+    int (*publish)(void *file);
+    // Drops what this process and its node remember of the size, and of the bytes in the range. The length may be 0, for
+    // the size and this process's own copies. Without it, reads must never be out of date.
+    int (*refresh)(void *file, uint64_t offset, uint64_t length);
+    // For `ADIO_OWN_CACHE`: returns when other nodes find what this node's processes have written to the range so far.
+    // What it fails to store stays cached for the next call. It may take long: no request's poll calls it.
+    int (*flush)(void *file, uint64_t offset, uint64_t length);
+    // Whether `name` is a key of the store's own, as an object's is. It then means the same in every working folder, and
+    // has nothing to do with a file of that name. Without it, names are paths.
+    bool (*is_key)(const char *name, const struct adio_hints *hints);
 } adio_plugin;
 
 #ifdef __cplusplus

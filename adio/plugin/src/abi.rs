@@ -26,12 +26,28 @@ pub const ADIO_READ: u32 = 1;
 /// A transfer to the file, or a lock that excludes everyone.
 pub const ADIO_WRITE: u32 = 2;
 
-/// One of adio's hints, as `MPI_File_get_info` shows it.
+/// In `adio_facts.capabilities`: a write that has returned shows on every node, without `publish` and `refresh`.
+pub const ADIO_COHERENT: u64 = 1;
+/// A call costs no more than copying a few pages, so adio neither gathers small ones nor reads ahead.
+pub const ADIO_CHEAP_CALLS: u64 = 2;
+/// A write that has returned cannot fail any more, so adio's cache need not sync what it flushes.
+pub const ADIO_NO_LATE_ERRORS: u64 = 4;
+/// Calls from several threads would only wait for each other.
+pub const ADIO_SERIAL_CALLS: u64 = 8;
+/// One `sync` serves the writes of all the node's processes.
+pub const ADIO_SYNC_COVERS_NODE: u64 = 16;
+/// The file lies on this machine's own storage: on another, the same name is another file.
+pub const ADIO_NODE_LOCAL: u64 = 32;
+/// Writes stay in a cache of the plugin's until `flush`. The node's processes all see them there, in reads and in the
+/// size. adio's own cache stays off.
+pub const ADIO_OWN_CACHE: u64 = 64;
+
+/// One of adio's hints, as `MPI_File_get_info` shows it, or any other that was given for the file.
 #[repr(C)]
 pub struct Hint {
     /// The name, in lower case.
     pub key: *const c_char,
-    /// The value. Sizes are in bytes.
+    /// The value. The sizes of adio's own hints are in bytes.
     pub value: *const c_char,
 }
 
@@ -84,6 +100,10 @@ pub struct Facts {
     pub stripe_count: u32,
     /// How many operations `submit` may have in flight. With 0, worker threads call `read` and `write` instead.
     pub queue_depth: u32,
+    /// Any of `ADIO_COHERENT` to `ADIO_OWN_CACHE`, or-ed. An older adio's `size` ends before this field.
+    pub capabilities: u64,
+    /// The size of call that the store prefers. From 256 KiB on, collective I/O divides the file on its multiples.
+    pub block_size: u64,
 }
 
 /// The work that `with_lock` guards. It keeps its own errors.
@@ -103,7 +123,7 @@ pub type Guarded = unsafe extern "C" fn(context: *mut c_void);
 /// Ownership: what adio passes in is lent for the call, except that the memory of `submit` is lent until `poll` has
 /// answered. `file` is the plugin's own. A plugin is never unloaded.
 ///
-/// Ranges: no length is 0, and no offset plus length exceeds `INT64_MAX`.
+/// Ranges: no length is 0 but that of `refresh`, and no offset plus length exceeds `INT64_MAX`.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct Table {
@@ -152,6 +172,7 @@ pub struct Table {
         ) -> c_int,
     >,
     /// Starts an `ADIO_READ` or `ADIO_WRITE` and returns a token from 0 up, or `-EAGAIN` if there is no room now.
+    /// It gets the nonblocking calls, and every other transfer of 16 KiB or more that is not inside `with_lock`.
     pub submit: Option<
         unsafe extern "C" fn(file: *mut c_void, direction: u32, offset: u64, memory: *mut c_void, length: usize) -> i64,
     >,
@@ -163,6 +184,18 @@ pub struct Table {
     pub explain: Option<unsafe extern "C" fn() -> *const c_char>,
     /// Waits for work that outlived its file. Called in `MPI_Finalize`.
     pub finish: Option<unsafe extern "C" fn() -> c_int>,
+    /// Makes this process's writes reach the server, where other nodes find them. They need not be durable. Without it,
+    /// adio calls `sync`.
+    pub publish: Option<unsafe extern "C" fn(file: *mut c_void) -> c_int>,
+    /// Drops what this process and its node remember of the size, and of the bytes in the range. The length may be 0, for
+    /// the size and this process's own copies. Without it, reads must never be out of date.
+    pub refresh: Option<unsafe extern "C" fn(file: *mut c_void, offset: u64, length: u64) -> c_int>,
+    /// For `ADIO_OWN_CACHE`: returns when other nodes find what this node's processes have written to the range so far.
+    /// What it fails to store stays cached for the next call. It may take long: no request's poll calls it.
+    pub flush: Option<unsafe extern "C" fn(file: *mut c_void, offset: u64, length: u64) -> c_int>,
+    /// Whether `name` is a key of the store's own, as an object's is. It then means the same in every working folder, and
+    /// has nothing to do with a file of that name. Without it, names are paths.
+    pub is_key: Option<unsafe extern "C" fn(name: *const c_char, hints: *const Hints) -> bool>,
 }
 
 unsafe extern "C" {

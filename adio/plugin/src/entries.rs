@@ -6,13 +6,14 @@ use std::path::Path;
 use std::slice;
 use std::sync::Arc;
 
-use adio_core::driver::{Create, Driver, Handle, LockScope, OpenOptions, Place};
+use adio_core::driver::{Create, Driver, Handle, OpenOptions, Place};
 use adio_core::hints::{Hints, Scope};
 use adio_core::memory::Region;
 use adio_core::queue::{Operation, Queue};
 use adio_core::{Direction, Error, ErrorKind, Result};
 
 use crate::abi::{self, Table};
+use crate::claims::claims_of;
 use crate::failure::{answer, explain};
 
 /// Names a driver by a type, since the table's entries carry no state.
@@ -42,6 +43,10 @@ pub const fn table_of<E: Exported>() -> Table {
         park: Some(park),
         explain: Some(explain),
         finish: Some(finish::<E>),
+        publish: Some(publish),
+        refresh: Some(refresh),
+        flush: Some(flush),
+        is_key: Some(is_key::<E>),
     }
 }
 
@@ -80,7 +85,7 @@ unsafe fn hints_of(given: &abi::Hints) -> Hints {
             let hint = &*given.items.add(index);
             [hint.key, hint.value].map(|text| CStr::from_ptr(text).to_string_lossy())
         };
-        // A newer adio may know hints that this plugin does not.
+        // What this plugin's adio does not know is among the others.
         let _ = hints.set(&key, &value, Scope::Open);
     }
     hints
@@ -98,8 +103,8 @@ unsafe extern "C" fn open<E: Exported>(
 ) -> c_int {
     answer(|| {
         // SAFETY: adio lends all four for the call.
-        let (path, options, hints, facts, file) =
-            unsafe { (path_of(path), &*options, hints_of(&(*options).hints), &mut *facts, &mut *file) };
+        let (path, options, hints, file) =
+            unsafe { (path_of(path), &*options, hints_of(&(*options).hints), &mut *file) };
         let create = match options.create {
             abi::ADIO_CREATE_IF_MISSING => Create::IfMissing,
             abi::ADIO_CREATE_EXCLUSIVE => Create::Exclusive,
@@ -112,15 +117,13 @@ unsafe extern "C" fn open<E: Exported>(
             OpenOptions { read: options.read, write: options.write, place, ..OpenOptions::new(create, &hints) };
         let handle = E::driver().open(path, &options)?;
         let queue = handle.queue();
-        facts.locks = match handle.facts().locks {
-            LockScope::None => abi::ADIO_LOCKS_NONE,
-            LockScope::Node => abi::ADIO_LOCKS_NODE,
-            LockScope::Global => abi::ADIO_LOCKS_GLOBAL,
-        };
-        if let Some(stripes) = handle.facts().stripes {
-            (facts.stripe_size, facts.stripe_count) = (stripes.size, stripes.count);
+        let claims = claims_of(&*handle, queue.as_deref());
+        // SAFETY: adio's struct has the size that it states, which may be less than this one's.
+        unsafe {
+            let size = facts.cast::<u32>().read();
+            let claims = abi::Facts { size, ..claims };
+            facts.cast::<u8>().copy_from((&raw const claims).cast(), size_of::<abi::Facts>().min(size as usize));
         }
-        facts.queue_depth = queue.as_ref().map_or(0, |queue| queue.depth().clamp(1, u32::MAX as usize) as u32);
         *file = Box::into_raw(Box::new(OpenFile { queue, handle })).cast();
         Ok(0)
     })
@@ -155,6 +158,30 @@ unsafe extern "C" fn get_size(file: *mut c_void) -> i64 {
 unsafe extern "C" fn sync(file: *mut c_void) -> c_int {
     // SAFETY: the file is open.
     unsafe { with_file(file, |file| file.handle.sync().map(|()| 0)) }
+}
+
+unsafe extern "C" fn publish(file: *mut c_void) -> c_int {
+    // SAFETY: the file is open.
+    unsafe { with_file(file, |file| file.handle.publish().map(|()| 0)) }
+}
+
+unsafe extern "C" fn refresh(file: *mut c_void, offset: u64, length: u64) -> c_int {
+    // SAFETY: the file is open.
+    unsafe { with_file(file, |file| file.handle.refresh(offset..offset + length).map(|()| 0)) }
+}
+
+unsafe extern "C" fn flush(file: *mut c_void, offset: u64, length: u64) -> c_int {
+    let flush = |file: &OpenFile| match file.handle.cache() {
+        Some(cache) => cache.submit_range(offset..offset + length).wait().map(|_| 0),
+        None => Ok(0),
+    };
+    // SAFETY: the file is open.
+    unsafe { with_file(file, flush) }
+}
+
+unsafe extern "C" fn is_key<E: Exported>(name: *const c_char, hints: *const abi::Hints) -> bool {
+    // SAFETY: adio lends both for the call.
+    answer(|| Ok(i32::from(unsafe { E::driver().is_key(path_of(name), &hints_of(&*hints)) }))) == 1
 }
 
 unsafe extern "C" fn resize(file: *mut c_void, size: u64) -> c_int {

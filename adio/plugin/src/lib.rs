@@ -3,6 +3,7 @@
 //! named `adio_plugin_NAME`.
 
 pub mod abi;
+mod claims;
 mod entries;
 mod failure;
 

@@ -85,7 +85,7 @@ pub fn defer(member: Member, path: &Path, node_rank: usize, node_ranks: usize) -
     }
     let ((ended, completer), pending) = (Ticket::new(), Pending::new());
     let close = Arc::new(DeferredClose {
-        file: device_and_inode(&node.watch.found),
+        file: node.watch.device_and_inode(),
         path: path.to_owned(),
         flusher: Arc::downgrade(&flusher),
         ended,
@@ -201,7 +201,7 @@ pub fn await_close(path: &Path, stats: &Recorder) -> Result<()> {
     if DEFERRED.lock().is_empty() {
         return Ok(());
     }
-    let file = path.metadata().ok().as_ref().map(device_and_inode);
+    let file = device_and_inode(path);
     let _waiting = stats.span(Phase::FlushWait);
     await_deferred(|close| Some(close.file) == file)
 }

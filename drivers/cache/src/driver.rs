@@ -6,13 +6,15 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use adio_core::driver::{Capabilities, Driver, Handle, OpenOptions};
+use adio_core::driver::{Capabilities, Driver, Handle, OpenOptions, Place};
 use adio_core::hints::{CacheMode, ClosePolicy, FlushPolicy, Hints};
+use adio_core::posix::FileSystem;
 use adio_core::stats::Recorder;
 use adio_core::{Result, log};
 
 use crate::fetching::copy::CopySite;
 use crate::fetching::fetching_file::FetchingFile;
+use crate::journal::format::PluginOpen;
 use crate::keeping::kept_file::KeptFile;
 use crate::member::Member;
 use crate::node::Applicant;
@@ -21,23 +23,55 @@ use crate::recovery::leftovers::{self, Intent};
 use crate::root::Root;
 use crate::storage::folder::{self, CacheDir, Folder};
 use crate::storage::local_file::FaultHook;
-use crate::storage::watch::{FileWatch, device_and_inode};
+use crate::storage::watch::FileWatch;
 use crate::table::FileKey;
 use crate::writing::bypass::Bypass;
 use crate::writing::cached_file::CachedFile;
-use crate::{advice, closing, partner, renaming};
+use crate::{advice, closing, keyed, partner, renaming};
 
 /// A driver whose files get the cache that their hints ask for. Cached or not, an open or a delete first waits for
 /// a deferred close of its file, and tells of orphaned data.
 pub struct Cached<D> {
     pub(crate) inner: D,
+    /// The name of `inner`, if it is a plugin.
+    pub(crate) plugin: Option<&'static str>,
     pub(crate) faults: FaultHook,
 }
 
 impl<D> Cached<D> {
     /// The layer over `inner`.
     pub fn new(inner: D) -> Self {
-        Self { inner, faults: FaultHook::default() }
+        Self { inner, plugin: None, faults: FaultHook::default() }
+    }
+
+    /// The layer over the plugin of that `name`, whose files need not lie on a mounted file system.
+    pub fn of_plugin(inner: D, name: &'static str) -> Self {
+        Self { plugin: Some(name), ..Self::new(inner) }
+    }
+}
+
+impl<D: Deref<Target: Driver>> Cached<D> {
+    /// The path by which the cache knows the file that the driver calls `name`.
+    pub fn site(&self, name: &Path, hints: &Hints) -> io::Result<PathBuf> {
+        match self.plugin.and_then(|plugin| keyed::number(plugin, &*self.inner, name, hints)) {
+            Some(number) => keyed::path(number, hints),
+            None => Ok(name.to_owned()),
+        }
+    }
+
+    /// What a recovery will need, if the driver is a plugin.
+    fn plugin_open(&self, name: &Path, hints: &Hints) -> io::Result<Option<PluginOpen>> {
+        if self.plugin.is_none() {
+            return Ok(None);
+        }
+        let is_relative = name.is_relative() && !self.inner.is_key(name, hints);
+        let folder = if is_relative { std::env::current_dir()? } else { PathBuf::new() };
+        Ok(Some(PluginOpen { name: name.to_owned(), folder, hints: hints.others.clone() }))
+    }
+
+    fn await_close(&self, name: &Path, options: &OpenOptions<'_>) -> Result<()> {
+        // A file that the cache cannot know has had no deferred close.
+        self.site(name, options.hints).map_or(Ok(()), |site| closing::await_close(&site, options.stats))
     }
 }
 
@@ -59,7 +93,7 @@ impl<D: Deref<Target: Driver> + Send + Sync> Driver for Cached<D> {
     fn open_unlayered(&self, path: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
         // An alias may be followed late, or be given up for the name.
         if !path.starts_with("/proc") {
-            closing::await_close(path, options.stats)?;
+            self.await_close(path, options)?;
         }
         match self.inner.open(path, options) {
             // Closes that are going on hold descriptors that the program has given back.
@@ -78,7 +112,7 @@ impl<D: Deref<Target: Driver> + Send + Sync> Driver for Cached<D> {
         options: &OpenOptions<'_>,
         _agreed: Capabilities,
     ) -> Result<Arc<dyn Handle>> {
-        closing::await_close(path, options.stats)?;
+        self.await_close(path, options)?;
         let is_wanted = options.hints.adio_cache != CacheMode::Disable;
         let Hints { adio_cache_close, adio_cache_flush, .. } = *options.hints;
         // Whether or not this node gets a cache: another may.
@@ -88,8 +122,12 @@ impl<D: Deref<Target: Driver> + Send + Sync> Driver for Cached<D> {
         {
             renaming::guard();
         }
-        match CacheSite::find(path, options.hints, is_wanted, &self.faults) {
-            Ok(Some(site)) => return site.layer(global, path, options, &self.faults),
+        let find = || {
+            let site = CacheSite::find(&self.site(path, options.hints)?, options.hints, is_wanted, &self.faults)?;
+            site.map(|site| Ok((site, self.plugin_open(path, options.hints)?))).transpose()
+        };
+        match find() {
+            Ok(Some((site, plugin))) => return site.layer(global, (path, plugin), options, &self.faults),
             Ok(None) if is_wanted && options.write => {
                 log::note(format_args!("{}: only regular files are cached", path.display()));
             }
@@ -99,16 +137,18 @@ impl<D: Deref<Target: Driver> + Send + Sync> Driver for Cached<D> {
         Ok(global)
     }
 
-    fn delete(&self, path: &Path, hints: &Hints) -> Result<()> {
+    fn delete(&self, name: &Path, hints: &Hints) -> Result<()> {
+        let Ok(path) = &self.site(name, hints) else { return self.inner.delete(name, hints) };
         closing::await_close(path, Recorder::off())?;
         // Removing one of several names leaves the file as it is.
-        if !path.symlink_metadata().is_ok_and(|name| name.is_file() && name.nlink() == 1) {
-            return self.inner.delete(path, hints);
+        let is_last_name = path.symlink_metadata().is_ok_and(|name| name.is_file() && name.nlink() == 1);
+        if !is_last_name && keyed::number_in(path).is_none() {
+            return self.inner.delete(name, hints);
         }
         if let Ok(Some(site)) = CacheSite::find(path, hints, false, &self.faults) {
             site.leftovers(Some(Intent::Delete))?;
         }
-        incomplete::delete(path, || self.inner.delete(path, hints))
+        incomplete::delete(path, name, || self.inner.delete(name, hints))
     }
 }
 
@@ -133,20 +173,20 @@ impl CacheSite {
         folder::check_node_local(&path)?;
         let unseen = |cause| io::Error::other(format!("the file is not on a mounted file system ({cause})"));
         let watch = Arc::new(FileWatch::new(file).map_err(unseen)?);
-        Ok(watch.found.is_file().then(|| Self { watch, root: Root::open(&path), path, folder }))
+        Ok(watch.is_file.then(|| Self { watch, root: Root::open(&path), path, folder }))
     }
 
     /// Any trouble with the cache leaves the file uncached, with a warning.
     fn layer(
         self,
         global: Arc<dyn Handle>,
-        name: &Path,
+        (name, plugin): (&Path, Option<PluginOpen>),
         options: &OpenOptions<'_>,
         faults: &FaultHook,
     ) -> Result<Arc<dyn Handle>> {
         let OpenOptions { hints, place, stats, .. } = options;
         let (is_wanted, key) = (hints.adio_cache != CacheMode::Disable, FileKey::of(&self.watch));
-        if global.facts().inode.is_some_and(|own| own != device_and_inode(&self.watch.found)) {
+        if global.facts().inode.is_some_and(|own| own != self.watch.device_and_inode()) {
             log::note(format_args!("{}: no cache, since the name has passed to another file", name.display()));
             return Ok(global);
         }
@@ -163,8 +203,8 @@ impl CacheSite {
         let is_collective = place.nodes > 1 || place.node_ranks > 1;
         if is_wanted && options.write {
             let driver = &global.facts().driver;
-            let applicant = Applicant { root: &self.path, watch: &self.watch, driver, options, faults };
-            match Member::join(root, &global, &applicant) {
+            let applicant = Applicant { root: &self.path, watch: &self.watch, driver, plugin, options, faults };
+            match self.prepare_marks(place).and_then(|()| Member::join(root, &global, &applicant)) {
                 Ok(member) => {
                     let file = CachedFile::new(member, name, options);
                     if is_collective {
@@ -180,6 +220,22 @@ impl CacheSite {
             file.flushed()?;
         }
         Ok(Arc::new(file))
+    }
+
+    /// Makes the folder for the marks of a file that has only a name.
+    fn prepare_marks(&self, place: &Place<'_>) -> io::Result<()> {
+        if !self.watch.is_keyed() {
+            return Ok(());
+        }
+        let folder = self.watch.folder();
+        let failure =
+            |cause| io::Error::other(format!("cannot make {} for adio_cache_marks: {cause}", folder.display()));
+        std::fs::create_dir_all(&folder).map_err(failure)?;
+        if place.nodes > 1 && place.is_first() && FileSystem::at(&folder).is_node_local() {
+            let advice = "unless the other nodes see this folder too, they cannot tell that a plugin's file lacks data";
+            log::warn_once(folder.display(), format_args!("{advice}; set adio_cache_marks to one that they share"));
+        }
+        Ok(())
     }
 
     /// Puts the node's copy in front of a store whose calls are dear. An open without the cache only outdates it.

@@ -1,7 +1,7 @@
 //! Flushes what is cached when a process exits with its files still open, as it does without `MPI_Finalize`.
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -20,6 +20,17 @@ const POLL: Duration = Duration::from_millis(5);
 /// The process that has the members. A child of a fork has their memory, but none of their threads.
 static OWNER: AtomicU32 = AtomicU32::new(0);
 
+/// Flushes a driver's own caches, and keeps the count moving meanwhile. False after a failure, which it has printed.
+type DriverFlush = fn(&AtomicU64) -> bool;
+
+static OF_DRIVER: OnceLock<DriverFlush> = OnceLock::new();
+
+/// Has the exit wait for `flush` too.
+pub fn flush_at_exit(flush: DriverFlush) {
+    OF_DRIVER.get_or_init(|| flush);
+    arm();
+}
+
 pub fn arm() {
     if OWNER.swap(std::process::id(), SeqCst) == 0 {
         // SAFETY: the handler is a plain function of this library.
@@ -34,7 +45,8 @@ extern "C" fn at_exit() {
     }
     let ((done, outcome), writes) = (mpsc::channel(), Arc::new(AtomicU64::new(0)));
     let counted = writes.clone();
-    if thread::Builder::new().spawn(move || done.send(flush_all(&counted))).is_err() {
+    let flush = move || done.send(flush_all(&counted) & OF_DRIVER.get().is_none_or(|flush| flush(&counted)));
+    if thread::Builder::new().spawn(flush).is_err() {
         return;
     }
     let mut seen = 0;
@@ -58,7 +70,7 @@ extern "C" fn at_exit() {
 fn flush_all(writes: &AtomicU64) -> bool {
     let (parked, flushers): (Vec<_>, Vec<_>) = Root::flushers().into_iter().partition(|flusher| flusher.is_manual);
     for node in parked.iter().map(|flusher| &flusher.node).filter(|node| node.slot().is_dirty()) {
-        let (path, command) = (node.header.path.display(), advice::command("flush", &node.dir.folder.root));
+        let (path, command) = (node.file_name(), advice::command("flush", &node.dir.folder.root));
         log::print(format_args!("{path}: data stays cached on {} until you run {command}", advice::host()));
     }
     let tickets: Vec<_> = flushers.iter().map(|flusher| flusher.watch(flusher.node.slot().head.get())).collect();
@@ -73,7 +85,9 @@ fn flush_all(writes: &AtomicU64) -> bool {
     }
     let outcomes = flushers.iter().zip(tickets).map(|(flusher, ticket)| {
         let ended = ticket.wait().and_then(|_| catch_panic(|| unmark(flusher)));
-        ended.map_err(|error| error.reworded(format_args!("at exit, {}", error.cause())).at(&flusher.node.header.path))
+        ended.map_err(|error| {
+            error.reworded(format_args!("at exit, {}", error.cause())).at(&flusher.node.header.file_name())
+        })
     });
     outcomes.filter_map(Result::err).inspect(|error| log::print(format_args!("error: {error}"))).count() == 0
 }

@@ -16,6 +16,7 @@
 mod advice;
 mod closing;
 mod driver;
+mod driver_mark;
 mod exiting;
 mod fetching;
 mod flushing;
@@ -23,6 +24,7 @@ mod flushing;
 pub mod fuzzing;
 mod journal;
 mod keeping;
+pub mod keyed;
 mod locked;
 mod marking;
 mod member;
@@ -37,5 +39,9 @@ mod table;
 mod tests;
 mod writing;
 
+pub use advice::warn_uncached;
 pub use driver::{Cached, finish};
+pub use driver_mark::{DriverMark, Standing};
+pub use exiting::flush_at_exit;
+pub use journal::stamp::{boot, now};
 pub use renaming::before_rename;

@@ -46,7 +46,7 @@ impl Member {
             return Err(io::Error::other("more cached files would take too many descriptors (see ulimit -n)"));
         }
         let (table, monitor, watch) = (&root.table, root.monitor()?, applicant.watch);
-        let name = new_cache_name(stamp::Stamp::of(&watch.found).inode, &watch.path);
+        let name = new_cache_name(watch.found.inode, &watch.path);
         let claim = || table.join(FileKey::of(watch), &name);
         let index = claim().or_else(|full| match Folder::open(applicant.root, applicant.faults)? {
             Some(folder) if evict_oldest(&folder, table) => claim(),
@@ -113,7 +113,7 @@ impl Member {
     fn end(self, outcome: Result<()>) -> (Result<()>, Option<Unsealed>) {
         let (node, slot) = (&*self.flusher.node, self.flusher.node.slot());
         if slot.is_dirty() && node.watch.is_deleted() {
-            let path = node.header.path.display();
+            let path = node.file_name();
             log::warn(format_args!("{path}: dropping cached data, since the file has been deleted"));
             let _ = node.marks.retire(node.header.token, 0);
             remove(node);
@@ -127,13 +127,13 @@ impl Member {
             let _ = node.sync();
             let _ = node.marks.leave(node.header.token, u64::MAX);
             if slot.failing.get() == 0 {
-                let (path, command) = (node.header.path.display(), advice::command("flush", &node.dir.folder.root));
+                let (path, command) = (node.file_name(), advice::command("flush", &node.dir.folder.root));
                 log::print(format_args!("{path}: data stays cached on {} until you run {command}", advice::host()));
             }
             return (outcome, orphan(node));
         }
         if let Err(cause) = holding::clear(node) {
-            let (path, command) = (node.header.path.display(), advice::command("flush", &node.dir.folder.root));
+            let (path, command) = (node.file_name(), advice::command("flush", &node.dir.folder.root));
             log::warn(format_args!("{path}: all is flushed, but cannot remove the mark: {cause}; run {command}"));
             return (outcome, orphan(node));
         }
@@ -163,7 +163,7 @@ impl Unsealed {
                 self.member.root.retain_if_costly();
             }
             Err(cause) => {
-                log::note(format_args!("{}: not keeping the cache: {cause}", node.header.path.display()));
+                log::note(format_args!("{}: not keeping the cache: {cause}", node.file_name()));
                 remove(node);
             }
         }

@@ -10,7 +10,7 @@ use adio_core::stats::Recorder;
 use adio_core::{Error, ErrorKind, Result};
 
 use crate::advice;
-use crate::journal::format::{Header, JournalKind, JournalState, RECORD_BYTES, Record, VACANT, slot_at};
+use crate::journal::format::{Header, JournalKind, JournalState, PluginOpen, RECORD_BYTES, Record, VACANT, slot_at};
 use crate::journal::pattern::cut;
 use crate::journal::{lease, stamp};
 use crate::marking::site::MarkSite;
@@ -33,6 +33,7 @@ pub struct Applicant<'a> {
     pub root: &'a Path,
     pub watch: &'a Arc<FileWatch>,
     pub driver: &'a str,
+    pub plugin: Option<PluginOpen>,
     pub options: &'a OpenOptions<'a>,
     pub faults: &'a FaultHook,
 }
@@ -65,6 +66,11 @@ impl NodeCache {
         let (logs, watch, stats) = (Logs::of(&dir), applicant.watch.clone(), applicant.options.stats.clone());
         let (longest_log, marks) = (limits::longest_file(), MarkSite::new(watch.clone()));
         Ok(Self { table: table.clone(), index, dir, journal, header, logs, watch, marks, stats, longest_log })
+    }
+
+    /// What messages call the global file.
+    pub fn file_name(&self) -> String {
+        self.header.file_name().display().to_string()
     }
 
     pub fn slot(&self) -> &CacheSlot {
@@ -232,9 +238,10 @@ fn create(slot: &CacheSlot, limit: u64, applicant: &Applicant<'_>) -> io::Result
         boot: stamp::boot(),
         driver: applicant.driver.to_owned(),
         path: applicant.watch.path.clone(),
+        plugin: applicant.plugin.clone(),
     };
     check_length(&header)?;
-    let state = JournalState::at_rest(0, stamp::Stamp::of(&applicant.watch.found));
+    let state = JournalState::at_rest(0, applicant.watch.found);
     let mut front = header.encode().ok_or(io::ErrorKind::InvalidFilename)?;
     front.extend(state.encode());
     front.extend(VACANT.repeat(SLOTS_A_PAGE as usize));

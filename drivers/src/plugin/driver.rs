@@ -7,14 +7,17 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use adio_core::driver::{Create, Driver, Facts, Handle, LockScope, OpenOptions, Stripes};
+use adio_cache::keyed;
+use adio_core::driver::{Capabilities, Create, Driver, Facts, Handle, LockScope, OpenOptions, Stripes};
 use adio_core::hints::Hints;
 use adio_core::{Error, ErrorKind, Result};
 use adio_plugin::abi;
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
 use super::entries::Entries;
-use super::file::{PluginFile, PluginHandle};
+use super::file::PluginFile;
+use super::handle::PluginHandle;
+use super::own_cache::WriteBack;
 
 /// A driver behind a C table.
 pub struct Plugin(Arc<Entries>);
@@ -58,8 +61,33 @@ impl Plugin {
         if claims.queue_depth != 0 && table.submit.is_none() {
             return Err(self.0.nonsense("claims a queue, but has no `submit`"));
         }
+        if claims.capabilities & abi::ADIO_OWN_CACHE != 0 && table.flush.is_none() {
+            return Err(self.0.nonsense("claims a cache, but has no `flush`"));
+        }
+        if claims.block_size > MAX_STRIPE {
+            return Err(self.0.nonsense(format_args!("claims blocks of {} bytes", claims.block_size)));
+        }
         Ok(Facts { driver: self.name().to_owned(), stripes, locks, ..Facts::default() })
     }
+
+    fn inode(&self, path: &Path, hints: &Hints) -> Option<(u64, u64)> {
+        let of_key = keyed::number(self.name(), self, path, hints).map(|number| (number, number));
+        of_key.or_else(|| path.metadata().ok().map(|file| (file.dev(), file.ino())))
+    }
+}
+
+/// A bit that this adio does not know promises something that it can do without.
+fn capabilities(facts: &Facts, claims: &abi::Facts) -> Capabilities {
+    let (mut store, has) = (Capabilities::implied_by(facts), |bit| claims.capabilities & bit != 0);
+    // Only a refresh drops what such a cache still has of other nodes' bytes.
+    store.coherent = has(abi::ADIO_COHERENT) && !has(abi::ADIO_OWN_CACHE);
+    store.cheap_calls = has(abi::ADIO_CHEAP_CALLS);
+    store.late_errors = !has(abi::ADIO_NO_LATE_ERRORS);
+    store.parallel_calls = !has(abi::ADIO_SERIAL_CALLS);
+    store.sync_covers_node = has(abi::ADIO_SYNC_COVERS_NODE);
+    store.node_local = has(abi::ADIO_NODE_LOCAL);
+    store.block_size = claims.block_size.max(1);
+    store
 }
 
 /// Keeps the product of a stripe's size and any count within 64 bits.
@@ -90,7 +118,7 @@ fn with_c_forms<T>(path: &Path, hints: &Hints, call: impl FnOnce(&CString, abi::
     let path = CString::new(path.as_os_str().as_bytes());
     let path = path.map_err(|_| Error::new(ErrorKind::BadFile, "the name has a NUL byte in it"))?;
     let to_c = |(key, value)| CString::new(key).ok().zip(CString::new(value).ok());
-    let texts: Vec<_> = hints.settings().into_iter().filter_map(to_c).collect();
+    let texts: Vec<_> = hints.settings().into_iter().chain(hints.others.clone()).filter_map(to_c).collect();
     let items: Vec<_> =
         texts.iter().map(|(key, value)| abi::Hint { key: key.as_ptr(), value: value.as_ptr() }).collect();
     call(&path, abi::Hints { items: items.as_ptr(), count: items.len() })
@@ -124,8 +152,17 @@ impl Driver for Plugin {
         })?;
         // SAFETY: the plugin has just opened it. From here on, a failure closes it.
         let file = unsafe { PluginFile::new(self.0.clone(), pointer) };
-        let facts = Facts { inode: path.metadata().ok().map(|name| (name.dev(), name.ino())), ..self.facts(&claims)? };
-        Ok(Arc::new(PluginHandle::new(file, facts, claims.queue_depth as usize)))
+        let facts = Facts { inode: self.inode(path, options.hints), ..self.facts(&claims)? };
+        let capabilities = capabilities(&facts, &claims);
+        let file = PluginHandle::new(file, facts, capabilities, claims.queue_depth as usize);
+        let has_cache = claims.capabilities & abi::ADIO_OWN_CACHE != 0;
+        Ok(if has_cache { Arc::new(WriteBack::new(file, options.write)) } else { Arc::new(file) })
+    }
+
+    fn is_key(&self, name: &Path, hints: &Hints) -> bool {
+        let Some(is_key) = self.0.table.is_key else { return false };
+        // SAFETY: both outlive the call.
+        with_c_forms(name, hints, |name, hints| Ok(unsafe { is_key(name.as_ptr(), &hints) })).unwrap_or(false)
     }
 
     fn delete(&self, path: &Path, hints: &Hints) -> Result<()> {

@@ -3,8 +3,12 @@
 mod driver;
 mod entries;
 mod file;
-mod search;
+mod handle;
+mod loaded;
+mod own_cache;
+mod queue;
 
+pub use adio_core::posix::plugins::{available, folders};
 pub use driver::Plugin;
-pub use search::{available, find, folders};
-pub(crate) use search::{finish_all, is_driver_name};
+pub use loaded::find;
+pub(crate) use loaded::finish_all;

@@ -124,6 +124,10 @@ impl Cache for Timed {
         self.io(|_| self.inner_cache().sync_locally(has_written_past))
     }
 
+    fn write_through(&self) {
+        self.inner_cache().write_through();
+    }
+
     fn global(&self) -> Arc<dyn Handle> {
         timed(self.inner_cache().global(), &self.stats)
     }

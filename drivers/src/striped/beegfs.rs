@@ -28,6 +28,15 @@ const CREATE_WITH_HINTS: ioctl_num_type = request_code_write!(b'f', 27, CREATE_L
 #[derive(Clone, Copy, Debug, Default)]
 pub struct BeeGfs;
 
+impl BeeGfs {
+    /// The same open, on behalf of another `driver`.
+    pub(crate) fn open_as(driver: &str, path: &Path, options: &OpenOptions<'_>) -> Result<PosixFile> {
+        let (mut file, _) = StripedOpen { kernel: Arc::new(Linux), path, options }.open::<Self>()?;
+        file.facts_mut().driver = driver.to_owned();
+        Ok(file)
+    }
+}
+
 impl Driver for BeeGfs {
     fn open(&self, path: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
         StripedOpen { kernel: Arc::new(Linux), path, options }.run::<Self>()

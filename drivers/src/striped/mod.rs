@@ -64,6 +64,12 @@ struct StripedOpen<'a> {
 
 impl StripedOpen<'_> {
     fn run<D: Dialect>(&self) -> Result<Arc<dyn Handle>> {
+        let (file, is_striped) = self.open::<D>()?;
+        Ok(if is_striped { D::handle(self, file) } else { Arc::new(file) })
+    }
+
+    /// Also returns whether the file is on `D`'s file system.
+    fn open<D: Dialect>(&self) -> Result<(PosixFile, bool)> {
         let (hints, is_first) = (self.options.hints, self.options.place.is_first());
         let overstripes = hints.overstriping_factor.filter(|_| D::OVERSTRIPES).map(|factor| factor.0);
         // The hints' own ranges keep these within their types.
@@ -83,7 +89,7 @@ impl StripedOpen<'_> {
             } else {
                 self.note(format_args!("no striping: {why}"))
             }
-            return Ok(Arc::new(file));
+            return Ok((file, false));
         }
         let is_unit_bad = may_shape && striping.unit != 0 && !D::takes_unit(striping.unit.into());
         let bad_unit = is_unit_bad.then(|| std::mem::take(&mut striping.unit));
@@ -97,7 +103,7 @@ impl StripedOpen<'_> {
             Ok((size, count)) => file.facts_mut().stripes = Some(Stripes { size: size.into(), count: count.into() }),
             Err(cause) => self.note(format_args!("cannot read the stripe layout: {cause}")),
         }
-        Ok(D::handle(self, file))
+        Ok((file, true))
     }
 
     fn plainly<D: Dialect>(&self, create: Create) -> Result<PosixFile> {

@@ -108,7 +108,8 @@ fn a_prefix_that_contradicts_rank_0_is_an_error() {
 
 #[test]
 fn a_full_disk_keeps_its_class_on_every_driver() {
-    for (name, driver) in adio_drivers::BUILT_IN {
+    // `deeper` takes only the files of one folder.
+    for (name, driver) in adio_drivers::BUILT_IN.iter().filter(|(name, _)| *name != "deeper") {
         let file = driver.open("/dev/full".as_ref(), &OpenOptions::new(Create::Never, &hints(&[]))).unwrap();
         assert_eq!(file.write_at(0, b"data").unwrap_err().kind(), ErrorKind::NoSpace, "{name}");
     }

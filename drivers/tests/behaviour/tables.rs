@@ -43,6 +43,49 @@ fn an_exported_driver_keeps_its_queue_and_its_locks() {
 }
 
 #[test]
+fn the_capabilities_that_a_driver_states_cross_the_table_and_no_others() {
+    let (folder, hints) = (tempfile::tempdir().unwrap(), hints(&[]));
+    let options = OpenOptions::new(Create::IfMissing, &hints);
+    let capabilities = |driver: &dyn Driver| driver.open(&folder.path().join("data"), &options).unwrap().capabilities();
+    let (own, mut crossed) = (capabilities(&Ufs), capabilities(&load(adio_plugin::table!(Ufs)).unwrap()));
+    crossed.mappable = own.mappable;
+    assert!(own.coherent && crossed == own, "{crossed:?}");
+    let unstated = capabilities(&load(crate::released_mirror::adio_plugin_entry()).unwrap());
+    assert!(!unstated.coherent && !unstated.node_local && unstated.late_errors, "{unstated:?}");
+}
+
+#[test]
+fn an_exported_driver_keeps_its_own_cache() {
+    let (folder, cache) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let root = cache.path().to_str().unwrap();
+    let hints = hints(&[("adio_cache", "relaxed"), ("adio_cache_flush", "onclose"), ("adio_cache_path", root)]);
+    let (plugin, path) = (load(adio_plugin::table!(adio_drivers::Stack)).unwrap(), folder.path().join("data"));
+    let file = plugin.open(&path, &OpenOptions::new(Create::Exclusive, &hints)).unwrap();
+    let stored = || std::fs::read(&path).unwrap();
+    file.write_at(0, b"held").unwrap();
+    assert_eq!(stored(), b"");
+    file.cache().unwrap().submit_range(0..4).wait().unwrap();
+    assert_eq!(stored(), b"held");
+    file.cache().unwrap().global().write_at(0, b"past").unwrap();
+    assert_eq!(stored(), b"past");
+    file.close().unwrap();
+}
+
+#[test]
+fn an_exported_driver_writes_nothing_beyond_an_older_adios_facts() {
+    let size = std::mem::offset_of!(abi::Facts, capabilities) as u32;
+    let (mut facts, mut file) =
+        (abi::Facts { size, capabilities: 77, block_size: 77, ..Default::default() }, std::ptr::null_mut());
+    // SAFETY: all zeros are valid options, without any hint, and all arguments outlive the calls.
+    unsafe {
+        let options = abi::Options { read: true, ..std::mem::zeroed() };
+        assert_eq!(aio().open.unwrap()(c"/dev/null".as_ptr(), &options, &mut facts, &mut file), 0);
+        assert_eq!(aio().close.unwrap()(file), 0);
+    }
+    assert!(facts.queue_depth > 0 && (facts.size, facts.capabilities, facts.block_size) == (size, 77, 77), "{facts:?}");
+}
+
+#[test]
 fn a_short_table_gets_the_defaults() {
     let size = std::mem::offset_of!(Table, allocate) as u32;
     // The entries past `size` must not be used, though this table has them.
@@ -123,10 +166,9 @@ fn errors_and_panics_cross_with_their_words() {
 }
 
 #[test]
-fn a_queue_has_one_user_and_a_closed_file_none() {
+fn a_closed_file_takes_no_call() {
     let file = open(&aio()).unwrap();
     let pump = Pump::new(file.queue().unwrap());
-    assert!(file.queue().is_none());
     file.close().unwrap();
     assert_eq!(pump.write_at(0, b"data").unwrap_err().kind(), ErrorKind::Handle);
     assert_eq!(file.size().unwrap_err().kind(), ErrorKind::Handle);

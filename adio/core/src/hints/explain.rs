@@ -40,11 +40,9 @@ pub(super) fn lines(assignments: &[Assignment], in_effect: &[Setting], when: Sco
         }
     }
     for assignment in assignments.iter().filter(|assignment| Hint::named(&assignment.key).is_none()) {
-        lines.push(format!(
-            "# {} asked for {assignment}: {}",
-            assignment.origin,
-            Refusal::Unknown.reason(&assignment.key)
-        ));
+        let refusal = Hints::default().set(&assignment.key, &assignment.value, when).err();
+        let fate = refusal.map_or("that is for a plugin".into(), |refusal| refusal.reason(&assignment.key));
+        lines.push(format!("# {} asked for {assignment}: {fate}", assignment.origin));
     }
     lines
 }

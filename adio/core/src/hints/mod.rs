@@ -73,9 +73,10 @@ impl Scope {
 
 impl Hints {
     /// Applies one setting, given at open (`Scope::Open`) or later. Case and surrounding blanks do not matter.
+    /// At open, an unknown key goes to [`others`](Self::others), and is refused too unless it bears a plugin's name.
     pub fn set(&mut self, key: &str, value: &str, when: Scope) -> Result<(), Refusal> {
-        let hint = Hint::named(key).ok_or(Refusal::Unknown)?;
         let key = key.trim().to_ascii_lowercase();
+        let Some(hint) = Hint::named(&key) else { return self.set_other(key, value.trim(), when) };
         let (_, value) = aliases::resolve(&key, value.trim());
         if !hint.scope.allows(when) {
             return Err(Refusal::TooLate);
@@ -84,6 +85,18 @@ impl Hints {
             return Err(Refusal::Expected("text without a NUL character".into()));
         }
         (hint.set)(self, value).map_err(|expects| Refusal::Expected(aliases::expectation(&key, expects)))
+    }
+
+    fn set_other(&mut self, key: String, value: &str, when: Scope) -> Result<(), Refusal> {
+        if key.is_empty() || key.contains('\0') || value.contains('\0') {
+            return Err(Refusal::Unknown);
+        }
+        let is_wanted = names::is_of_plugin(&key);
+        if when != Scope::Open {
+            return Err(if is_wanted { Refusal::TooLate } else { Refusal::Unknown });
+        }
+        self.others.insert(key, value.to_owned());
+        if is_wanted { Ok(()) } else { Err(Refusal::Unknown) }
     }
 
     /// `romio_ds_read` or `romio_ds_write`.
@@ -144,6 +157,20 @@ mod tests {
         assert!(hints.set("adio_cache_path", "a\0b", Scope::Open).is_err(), "it would end the value for a C plugin");
         assert_eq!(hints.set("adio_cache", "enable", Scope::Always), Err(Refusal::TooLate));
         assert_eq!(hints, Hints::default());
+    }
+
+    #[test]
+    fn unknown_keys_are_kept_at_open() {
+        let mut hints = Hints::default();
+        for (key, value, when) in [
+            (" Tape_Pool ", " Cold ", Scope::Open),
+            ("late", "1", Scope::Always),
+            ("", "1", Scope::Open),
+            ("nul", "\0", Scope::Open),
+        ] {
+            assert_eq!(hints.set(key, value, when), Err(Refusal::Unknown));
+        }
+        assert_eq!(Hints::from_bytes(&hints.to_bytes()).others, [("tape_pool".into(), "Cold".into())].into());
     }
 
     #[test]

@@ -1,6 +1,9 @@
 //! What somebody meant by a key that is not in the table.
 
+use std::sync::LazyLock;
+
 use super::{TABLE, aliases};
+use crate::posix::plugins;
 
 /// What other tools call the same thing.
 const SYNONYMS: [(&str, &str); 4] = [
@@ -45,6 +48,14 @@ pub(super) fn is_foreign(key: &str) -> bool {
     // Of ROMIO's hints for Lustre, adio has those for lock-ahead, but for its flags.
     let is_lock_ahead = key.starts_with("romio_lustre_cb_lock") && !key.ends_with("_flags");
     !is_lock_ahead && FOREIGN.iter().any(|start| key.starts_with(start))
+}
+
+/// Whether `key` starts with an installed plugin's name and an underscore, and is no slip for one of adio's hints.
+pub(super) fn is_of_plugin(key: &str) -> bool {
+    static STARTS: LazyLock<Vec<String>> =
+        LazyLock::new(|| plugins::available().keys().map(|name| name.to_ascii_lowercase() + "_").collect());
+    let key = key.to_ascii_lowercase();
+    STARTS.iter().any(|start| key.starts_with(start)) && suggestion(&key).is_none()
 }
 
 /// The hint that `key` narrowly misses.

@@ -237,7 +237,7 @@ mod tests {
             "site:6: ignoring this section: $ADIO_NO_SUCH is not set",
         ];
         assert_eq!(sources.warnings(), expected);
-        assert_eq!(sources.hints(Path::new("/a"), &[]), Hints::default());
+        assert_eq!(sources.hints(Path::new("/a"), &[]).settings(), Hints::default().settings());
     }
 
     proptest! {

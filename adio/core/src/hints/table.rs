@@ -1,5 +1,7 @@
 //! The one table of hints. Parsing, `MPI_File_get_info` and the manual all come from it.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::value::{
@@ -36,11 +38,13 @@ macro_rules! hints {
         #[non_exhaustive]
         pub struct Hints {
             $($(#[doc = $doc])+ pub $name: $kind,)*
+            /// What was given at the open and is no hint of adio's, by its key in lower case. It is there for plugins.
+            pub others: BTreeMap<String, String>,
         }
 
         impl Default for Hints {
             fn default() -> Self {
-                Self { $($name: $default,)* }
+                Self { $($name: $default,)* others: BTreeMap::new() }
             }
         }
 
@@ -79,6 +83,8 @@ hints! {
     Open adio_cache_copies: Count<1, 2> = Count(1),
     /// What an open does about a file that lacks cached data: `automatic`, `refuse` or `ignore`.
     Open adio_cache_recover: RecoveryPolicy = RecoveryPolicy::Automatic,
+    /// A folder that all nodes share, for the marks of a plugin's files that have no inode. By default `~/.local/state/adio`.
+    Open adio_cache_marks: Option<String> = None,
     /// Keep flushed data on the node, for a restart's reads.
     Open adio_cache_keep: bool = false,
     /// Reading ahead into the cache: `automatic` for small reads in step, `all` for the whole file, or `disable`.

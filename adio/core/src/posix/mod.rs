@@ -2,6 +2,7 @@
 
 pub mod client;
 mod file_system;
+pub mod plugins;
 pub mod prefix;
 mod uninherited;
 

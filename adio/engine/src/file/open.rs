@@ -129,7 +129,12 @@ impl<'a> CollectiveOpen<'a> {
 
     /// Rank 0 creates the file, chooses the driver and settles the hints.
     fn open_first(&mut self, asked: &Hints) -> Result<Opened> {
-        let open = |create: Create| self.open_handle(create, asked).map(|file| (file, create == Create::Exclusive));
+        let mut hints = asked.clone();
+        // Nobody would wait for a flush at the end, or rank 0 would delete the file under other nodes' flushes.
+        if !finalize::is_attached() || self.mode.contains(Mode::DELETE_ON_CLOSE) {
+            storage::end_at_close(&mut hints);
+        }
+        let open = |create: Create| self.open_handle(create, &hints).map(|file| (file, create == Create::Exclusive));
         let is = |kind: ErrorKind| move |error: &Error| error.kind() == kind;
         // Only an exclusive creation tells that the file is ours to remove again.
         let (file, has_created) = match (self.mode.contains(Mode::CREATE), self.mode.contains(Mode::EXCL)) {
@@ -140,10 +145,7 @@ impl<'a> CollectiveOpen<'a> {
                 opened => opened,
             },
         }?;
-        // Nobody would wait for a flush at the end, or rank 0 would delete the file under other nodes' flushes.
-        let must_end_at_close = !finalize::is_attached() || self.mode.contains(Mode::DELETE_ON_CLOSE);
-        let mut hints = asked.clone();
-        storage::settle_hints(&mut hints, self.comm, self.name, file.facts(), must_end_at_close);
+        storage::settle_hints(&mut hints, self.comm, self.name, file.facts());
         hints.adio_driver = Some(file.facts().driver.clone());
         hints.start_iodevice = file.facts().first_target.map(|target| Count(target.into()));
         (self.store, self.has_created) = (Some(file), has_created);
@@ -216,6 +218,8 @@ impl<'a> CollectiveOpen<'a> {
     ) -> Arc<File> {
         let comm = self.comm;
         let deletes = (self.mode & self.own_mode).contains(Mode::DELETE_ON_CLOSE) && storage.place.is_first();
+        let is_key = deletes && self.driver.is_key(self.name, &settings.hints);
+        let lasting_name = || if is_key { self.name.into() } else { anchored(self.name, &storage.facts.driver) };
         let file = Arc::new(File {
             name: self.name.into(),
             mode: self.own_mode,
@@ -224,7 +228,7 @@ impl<'a> CollectiveOpen<'a> {
             driver: self.driver.clone(),
             asked,
             given,
-            name_to_delete: deletes.then(|| anchored(self.name, &storage.facts.driver)),
+            name_to_delete: deletes.then(lasting_name),
             stats: self.stats.clone(),
             reports,
             is_shared_on_node: self.is_shared_on_node,

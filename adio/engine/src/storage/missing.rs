@@ -25,8 +25,8 @@ impl Inquiry<'_> {
     /// One rank of each file looks. If it says yes, all must [`run`](Self::run) the inquiry.
     pub(super) fn is_needed(&self, is_new: bool, is_open_elsewhere: bool) -> bool {
         let look = || {
-            let is_marked =
-                self.sharing.place.is_first() && self.driver.is_marked(self.file, self.name, is_open_elsewhere);
+            let is_marked = self.sharing.place.is_first()
+                && self.driver.is_marked(self.file, self.name, self.hints, is_open_elsewhere);
             if is_marked && is_new {
                 self.marks()?.clear();
             }

@@ -16,6 +16,6 @@ mod state;
 mod transfers;
 mod visibility;
 
-pub(crate) use open::{Unlayered, settle_hints};
+pub(crate) use open::{Unlayered, end_at_close, settle_hints};
 pub(crate) use state::Storage;
 pub(crate) use visibility::ANYWHERE;

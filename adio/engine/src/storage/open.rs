@@ -19,20 +19,22 @@ use super::state::Storage;
 use crate::comm::{CommLease, FileComm};
 use crate::survey::Sharing;
 
+/// Takes from the `hints` whatever would let a flush outlast the close. A driver with its own cache reads them at its open.
+pub(crate) fn end_at_close(hints: &mut Hints) {
+    hints.adio_cache_close = ClosePolicy::Wait;
+    if hints.adio_cache_flush == FlushPolicy::Manual {
+        hints.adio_cache_flush = FlushPolicy::OnClose;
+    }
+}
+
 /// On rank 0, which has opened the file with those `facts`: takes from the `hints` what cannot be kept.
-pub(crate) fn settle_hints(hints: &mut Hints, comm: &FileComm, name: &Path, facts: &Facts, must_end_at_close: bool) {
+pub(crate) fn settle_hints(hints: &mut Hints, comm: &FileComm, name: &Path, facts: &Facts) {
     if let (CacheMode::Enable, Some(Err(error))) = (hints.adio_cache, comm.words()) {
         refuse_cache(hints, comm, name, error);
     }
     if hints.adio_cache_sync == SyncPolicy::Local && hints.adio_cache == CacheMode::Relaxed && comm.place.nodes > 1 {
         let cause = "under adio_cache=relaxed, nodes see each other's writes only through the global file";
         log::warn_once(name.display(), format_args!("ignoring adio_cache_sync=local: {cause}"));
-    }
-    if must_end_at_close {
-        hints.adio_cache_close = ClosePolicy::Wait;
-        if hints.adio_cache_flush == FlushPolicy::Manual {
-            hints.adio_cache_flush = FlushPolicy::OnClose;
-        }
     }
     if hints.adio_cache != CacheMode::Disable && has_writer(facts) {
         log::note(format_args!("{}: no cache for this open, since an earlier one may write", name.display()));
@@ -89,6 +91,9 @@ impl Unlayered {
 
         let (store, mut capabilities) = (store?, self.capabilities);
         (capabilities.mappable, capabilities.cheap_calls) = (!is_unmappable, !has_dear_calls);
+        if let Some(cache) = store.cache().filter(|_| lacks_a_cache || has_writer(store.facts())) {
+            cache.write_through();
+        }
         let global = store.cache().map_or_else(|| store.clone(), |cache| cache.global());
         let missing = if is_marked { inquiry.run(&*global)? } else { None };
         let shared_refreshes = self.sharing.is_one_file.then(|| comm.clone());

@@ -125,10 +125,10 @@ pub fn run(CacheArgs { action }: CacheArgs) -> Result<ExitCode> {
         }
         Action::Flush { selection, force, wait, to } => flush(selection, *force, *wait, to.as_deref())?,
         Action::Discard { selection, force } => {
-            let unknown = selection.unmatched()?.into_iter().filter(|name| !name.exists()).map(no_match);
+            let unknown = selection.unmatched()?.into_iter().filter(|name| !recovery::names_file(name)).map(no_match);
             let is_done =
                 all_succeed(unknown) & conclude(selection, &selection.in_each(|caches| caches.discard(*force))?)?;
-            let files = selection.only.iter().filter(|file| *force && file.is_file());
+            let files = selection.only.iter().filter(|file| *force && recovery::names_file(file));
             is_done & all_succeed(files.map(|file| FileMarks::at(file)?.give_up().map_err(|error| error.at(file))))
         }
     };
@@ -160,7 +160,7 @@ fn flush(selection: &Selection, force: bool, wait: bool, to: Option<&Path>) -> R
     }
     // This node has nothing of such a file. That is as it should be only if the others leave it whole.
     let is_whole = |name: &Path| match FileMarks::at(to.unwrap_or(name)) {
-        Ok(marks) if name.exists() => {
+        Ok(marks) if recovery::names_file(name) => {
             marks.await_flushes().and_then(|()| marks.check_whole()).map_err(|error| error.at(name))
         }
         _ => no_match(name),

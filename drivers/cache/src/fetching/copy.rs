@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 
 use super::pages::{ABSENT, PAGE, Pages, READ_AHEAD, around};
 use crate::journal::index::within;
-use crate::journal::stamp::{self, Stamp};
+use crate::journal::stamp;
 use crate::storage::folder::{CacheDir, Folder, new_copy_name};
 use crate::storage::local_file::FaultHook;
 use crate::storage::watch::FileWatch;
@@ -51,7 +51,7 @@ pub struct NodeCopy {
 impl NodeCopy {
     /// Joins the file's copy, or starts one.
     pub fn join(CopySite { table, root, watch, faults }: &CopySite, limit: u64) -> io::Result<Self> {
-        let index = table.join(FileKey::of_copy(watch), &new_copy_name(Stamp::of(&watch.found).inode, &watch.path))?;
+        let index = table.join(FileKey::of_copy(watch), &new_copy_name(watch.found.inode, &watch.path))?;
         let slot = table.slot(index);
         let held = slot.lock.hold();
         let dir = match slot.log_count.get() {

@@ -125,7 +125,7 @@ impl Flusher {
             RENEWERS.spawn(move || {
                 let renew = || catch_panic(|| Ok(holding::renew(&flusher.node)));
                 if let Some(Ok(Err(cause))) = flusher.while_member(renew) {
-                    log::note(format_args!("{}: cannot renew the mark: {cause}", flusher.node.header.path.display()));
+                    log::note(format_args!("{}: cannot renew the mark: {cause}", flusher.node.file_name()));
                 }
                 flusher.is_renewing.store(false, SeqCst);
                 Ok(0)
@@ -246,7 +246,7 @@ impl Flusher {
         slot.is_flushing.set(true);
         if let Err(error) = catch_panic(|| writer.step()) {
             if is_in_background && slot.failing.get() == 0 && !self.node.watch.is_deleted() {
-                let (path, cause) = (self.node.header.path.display(), error.cause());
+                let (path, cause) = (self.node.file_name(), error.cause());
                 log::warn(format_args!("{path}: {cause}; the data stays cached, and is tried again"));
             }
             slot.fail(&error);

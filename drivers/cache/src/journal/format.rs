@@ -3,6 +3,7 @@
 //! A journal is a header, a state and a ring of records. Each is a block of little-endian 64-bit words whose last
 //! word is the CRC-32 of the rest.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -10,6 +11,7 @@ use std::path::PathBuf;
 
 use super::pattern::Pattern;
 use super::stamp::Stamp;
+use crate::keyed;
 
 const MAGIC: &[u8; 8] = b"ADIOJRNL";
 /// In version 1 each record has one run. Before version 3 there is no token, and unused slots are zeros.
@@ -64,9 +66,49 @@ pub struct Header {
     pub driver: String,
     /// The global file.
     pub path: PathBuf,
+    /// For a plugin's file.
+    pub plugin: Option<PluginOpen>,
+}
+
+/// What a plugin needs to open a file again as the program did.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PluginOpen {
+    /// As the program gave it, without the prefix. It is not empty.
+    pub name: PathBuf,
+    /// The program's working folder, or nothing if the name does not depend on that.
+    pub folder: PathBuf,
+    /// The hints that adio does not know.
+    pub hints: BTreeMap<String, String>,
+}
+
+impl PluginOpen {
+    /// Texts that each end in a zero.
+    fn encode(&self) -> Vec<u8> {
+        let hints = self.hints.iter().flat_map(|(key, value)| [key.as_bytes(), value.as_bytes()]);
+        let texts = [&self.name, &self.folder].map(|path| path.as_os_str().as_bytes()).into_iter().chain(hints);
+        texts.flat_map(|text| [text, b"\0"]).flatten().copied().collect()
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        let mut texts = bytes.split(|&byte| byte == 0);
+        let (name, folder) = (texts.next().filter(|name| !name.is_empty())?, texts.next()?);
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        let hints =
+            std::iter::from_fn(|| Some((text(texts.next().filter(|key| !key.is_empty())?), text(texts.next()?))));
+        let [name, folder] = [name, folder].map(|path| OsStr::from_bytes(path).into());
+        Some(Self { name, folder, hints: hints.collect() })
+    }
 }
 
 impl Header {
+    /// What the user calls the global file.
+    pub fn file_name(&self) -> PathBuf {
+        match self.plugin.as_ref().filter(|_| keyed::number_in(&self.path).is_some()) {
+            Some(open) => [self.driver.as_ref(), open.name.as_os_str()].join(":".as_ref()).into(),
+            None => self.path.clone(),
+        }
+    }
+
     /// The length of the whole journal.
     pub fn journal_len(&self) -> u64 {
         RING_AT + self.capacity * RECORD_BYTES as u64
@@ -88,7 +130,7 @@ impl Header {
             self.copied,
             self.boot,
         ];
-        let names = [driver, path].concat();
+        let names = [driver, path, &self.plugin.as_ref().map(PluginOpen::encode).unwrap_or_default()].concat();
         (8 * HEADER_WORDS + names.len() + 8 <= HEADER_BYTES).then(|| seal::<HEADER_BYTES>(&words, &names).to_vec())
     }
 
@@ -96,7 +138,8 @@ impl Header {
         let ([_, version, kind, capacity, nodes, created, driver_len, path_len], rest) = unseal(block)?;
         let ([.., token, copied, boot], names) = if version < 3 { ([0; HEADER_WORDS], rest) } else { unseal(block)? };
         let (driver, rest) = names.split_at_checked(driver_len.try_into().ok()?)?;
-        let path = PathBuf::from(OsStr::from_bytes(rest.get(..path_len.try_into().ok()?)?));
+        let (path, rest) = rest.split_at_checked(path_len.try_into().ok()?)?;
+        let (path, plugin) = (PathBuf::from(OsStr::from_bytes(path)), PluginOpen::decode(rest));
         let kind = [JournalKind::Pending, JournalKind::Kept, JournalKind::Partner]
             .into_iter()
             .find(|&known| known as u64 == kind)?;
@@ -111,6 +154,7 @@ impl Header {
             boot,
             driver,
             path,
+            plugin,
         })
     }
 }

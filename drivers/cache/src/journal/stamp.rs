@@ -8,6 +8,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use adio_core::posix::client;
 
+use crate::keyed;
+
 const SECOND: u64 = 1_000_000_000;
 /// What FUSE lists for an entry whose number it has not been told.
 const UNKNOWN_INODE: u64 = u32::MAX as u64;
@@ -48,7 +50,15 @@ impl Stamp {
         Self::of_file(file)
     }
 
+    /// That of a file which has only a name, if `path` stands for one.
+    pub fn of_keyed(path: &Path) -> Option<Self> {
+        keyed::number_in(path).map(|inode| Self { inode, ..Self::default() })
+    }
+
     pub fn at(path: &Path) -> io::Result<Self> {
+        if let Some(stamp) = Self::of_keyed(path) {
+            return Ok(stamp);
+        }
         // Opening makes a network file system ask its server.
         let opened = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path);
         Self::fresh(&opened.or_else(|_| watch(path))?)

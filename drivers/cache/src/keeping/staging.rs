@@ -34,7 +34,7 @@ pub struct Staging<'a> {
 impl Staging<'_> {
     /// Copies as much of the start of the file as there is room for. Returns the new cache, and its bytes.
     pub fn run(&self) -> io::Result<(CacheDir, u64)> {
-        let name = new_cache_name(Stamp::of(&self.watch.found).inode, &self.watch.path);
+        let name = new_cache_name(self.watch.found.inode, &self.watch.path);
         let index = self.table.join(FileKey::of_staging(self.watch), &name)?;
         let staged = Folder::create_cache(self.root, &name, self.faults).and_then(|dir| {
             let journal = dir.create_journal().inspect_err(|_| drop(dir.remove(None)))?;
@@ -55,7 +55,8 @@ impl Staging<'_> {
         let capacity = seen.size.div_ceil(MAX_RECORD_LEN).clamp(1, MAX_CAPACITY);
         let (path, created) = (self.watch.path.clone(), stamp::now());
         let (kind, driver) = (JournalKind::Kept, String::new());
-        let header = Header { kind, capacity, nodes: 1, created, token: 0, copied: 0, boot: 0, driver, path };
+        let header =
+            Header { kind, capacity, nodes: 1, created, token: 0, copied: 0, boot: 0, driver, path, plugin: None };
         let mut front = header.encode().ok_or(io::ErrorKind::InvalidFilename)?;
         front.extend(JournalState::at_rest(0, seen).encode());
         journal.0.write_at(0, &front)?;

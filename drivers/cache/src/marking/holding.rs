@@ -24,7 +24,7 @@ pub fn set(node: &NodeCache, is_eager: bool) -> io::Result<()> {
         if node.marks.renew(&node.marks.list()?, holder.clone())? { Ok(()) } else { node.marks.set(holder).map(drop) }
     };
     let set_first = || {
-        let (assumed, skew) = (slot.skew.get(), node.marks.set(holder(Stamp::of(&node.watch.found)))?);
+        let (assumed, skew) = (slot.skew.get(), node.marks.set(holder(node.watch.found))?);
         slot.skew.set(skew);
         // The mark has a time in it.
         if skew == assumed { Ok(()) } else { renew() }

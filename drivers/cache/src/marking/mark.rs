@@ -5,9 +5,10 @@
 use std::ffi::OsStr;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use adio_core::posix::plugins::is_driver_name;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
 /// With its prefix, it must fit the 255 bytes of an attribute's name.
@@ -73,8 +74,24 @@ pub struct Holder {
     pub born: u64,
     pub host: String,
     pub job: String,
-    /// Its `adio_cache_path`, unless that is too long.
+    /// Its `adio_cache_path`, unless that is too long, or the prefix of the driver whose own cache it is.
     pub root: Option<PathBuf>,
+}
+
+impl Holder {
+    /// Where the data lies, if it is in adio's cache.
+    pub fn cache_root(&self) -> Option<&PathBuf> {
+        self.root.as_ref().filter(|root| root.is_absolute())
+    }
+
+    /// The driver that has the data in a cache of its own.
+    pub fn driver(&self) -> Option<&str> {
+        self.root.as_deref().and_then(driver_in)
+    }
+}
+
+fn driver_in(root: &Path) -> Option<&str> {
+    root.to_str()?.strip_suffix(':').filter(|driver| is_driver_name(driver))
 }
 
 /// How often each of so many `nodes` renews its mark.
@@ -104,7 +121,7 @@ impl Mark {
                     host: text(host),
                     job: text(job),
                     root: Some(OsStr::from_bytes(&percent_decode_str(root).collect::<Vec<_>>()).into())
-                        .filter(|root: &PathBuf| root.is_absolute()),
+                        .filter(|root: &PathBuf| root.is_absolute() || driver_in(root).is_some()),
                 })
             }
             _ => return None,

@@ -129,12 +129,13 @@ impl MarkSite {
     }
 
     pub fn list(&self) -> io::Result<Listing> {
-        let (folder, found) = (self.watch.folder(), Stamp::of(&self.watch.found));
+        let (folder, found) = (self.watch.folder(), self.watch.found);
         let is_on_nfs = *self.is_on_nfs.get_or_init(|| FileSystem::at(&folder) == FileSystem::Nfs);
         let list = |link: &Path| Listing::of(link, &folder, found.inode, is_on_nfs);
         let mut listing = match self.watch.with_link(list) {
-            // The attributes have gone with the file.
-            Err(_) if self.watch.is_deleted() => list(&folder),
+            Err(_) if self.watch.is_keyed() && !folder.exists() => Ok(Listing::default()),
+            // There are no attributes without a file.
+            Err(_) if self.watch.is_keyed() || self.watch.is_deleted() => list(&folder),
             listed => listed,
         }?;
         let is_of_predecessor = |placed: &mut Placed| {
@@ -242,7 +243,7 @@ impl MarkSite {
 
     /// Notes that this file, a copy, lacks what its original does.
     pub fn inherit(&self, holder: Holder) -> io::Result<()> {
-        self.set(Holder { stage: Stage::Left, born: Stamp::of(&self.watch.found).born, ..holder }).map(drop)
+        self.set(Holder { stage: Stage::Left, born: self.watch.found.born, ..holder }).map(drop)
     }
 
     /// Asks the holders to flush.
@@ -289,6 +290,6 @@ impl MarkSite {
     }
 
     fn hidden_folder(&self) -> PathBuf {
-        hidden_folder(&self.watch.folder(), self.watch.found.ino())
+        hidden_folder(&self.watch.folder(), self.watch.found.inode)
     }
 }

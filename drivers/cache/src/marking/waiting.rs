@@ -111,7 +111,7 @@ impl Pulse {
 
 /// How the holder's journal is locked, if it lies on this node. The kernel drops the locks of the dead.
 pub fn local_hold(holder: &Holder) -> Option<Option<Hold>> {
-    let root = holder.root.as_ref().filter(|_| holder.host == advice::host())?;
+    let root = holder.cache_root().filter(|_| holder.host == advice::host())?;
     let dir = Folder::open(root, &FaultHook::default()).ok()??.cache_with_token(holder.token)?;
     dir.open_journal().ok()?.lock().holder().ok()
 }
@@ -130,8 +130,12 @@ pub fn describe(holders: &[Holder]) -> Option<(String, String)> {
 /// Fails if there are any `holders`, with their nodes and the way to get their data.
 pub fn check_none(holders: &[Holder]) -> Result<()> {
     let Some((job, nodes)) = describe(holders) else { return Ok(()) };
-    let root = holders[0].root.as_ref().filter(|_| holders.iter().all(|holder| holder.root == holders[0].root));
-    let command = log::printable(&root.map_or("`adio cache flush`".into(), |root| advice::command("flush", root)));
+    let root = holders[0].cache_root().filter(|_| holders.iter().all(|holder| holder.root == holders[0].root));
+    let command = match root {
+        Some(root) => log::printable(&advice::command("flush", root)),
+        None if holders.iter().any(|holder| holder.driver().is_some()) => "`adio cache flush FILE`".into(),
+        None => "`adio cache flush`".into(),
+    };
     Err(Error::new(
         ErrorKind::Io,
         format_args!("the file lacks data that job {job} cached on {nodes}: run {command} there"),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::holding::HeldCopy;
 use super::sending::Prologue;
 use crate::journal::format::{Header, JournalKind, JournalState, RECORD_BYTES, RING_AT, Record, VACANT};
-use crate::journal::stamp::{self, Stamp};
+use crate::journal::stamp;
 use crate::node::NodeCache;
 use crate::root::Root;
 use crate::storage::folder::{Folder, new_cache_name};
@@ -26,7 +26,7 @@ pub struct Receiver {
 impl Receiver {
     /// `node` is this node's own cache of the file.
     pub fn start(node: Arc<NodeCache>, root: Arc<Root>, prologue: &Prologue) -> io::Result<Self> {
-        let (&Prologue { token, first, end }, seen) = (prologue, Stamp::of(&node.watch.found));
+        let (&Prologue { token, first, end }, seen) = (prologue, node.watch.found);
         let (kind, capacity, created) = (JournalKind::Partner, end.saturating_sub(first) + 1, stamp::now());
         let header = Header { kind, capacity, created, token, copied: end, ..node.header.clone() };
         if header.journal_len() > node.longest_log {

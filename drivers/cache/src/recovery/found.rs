@@ -55,7 +55,7 @@ impl Found {
         };
         if let Ok(Journal { header, state, records, .. }) = &mut read {
             header.path = relocation::present_path(header, &state.seen, named);
-            entry.file = Some(header.path.clone());
+            entry.file = Some(header.file_name());
             entry.created = Some(stamp::system_time(header.created));
             entry.bytes = records.iter().copied().collect::<Index>().bytes();
         }

@@ -5,20 +5,21 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use adio_core::driver::{Handle, Lost, Marks};
+use adio_core::driver::{Create, Handle, Lost, Marks, OpenOptions};
 use adio_core::hints::Hints;
+use adio_core::posix::FileSystem;
 use adio_core::{Error, Result, log};
 
 use super::entry::Status;
 use super::orphan::DriverAccess;
 use super::survey::{Recovery, Request};
-use crate::advice;
 use crate::marking::mark::{Holder, Mark, Stage};
 use crate::marking::site::{Listing, MarkSite, is_gone};
 use crate::marking::waiting::{self, Until};
 use crate::root::Root;
 use crate::storage::folder;
 use crate::table::FileKey;
+use crate::{advice, keyed};
 
 /// How often a takeover goes back for marks that their holder keeps renewing in vain.
 const MOST_TAKEOVERS: usize = 4;
@@ -26,23 +27,22 @@ const MOST_TAKEOVERS: usize = 4;
 /// Whether the open `file` at `path` has marks, or may have. Where this process `is_open_elsewhere` with a cache,
 /// those of open files are its own job's. Every open asks, so this takes no descriptor and few calls.
 pub fn is_marked(file: &dyn Handle, path: &Path, is_open_elsewhere: bool) -> bool {
-    let alias = file.alias();
-    // A plugin's name need be no file's.
-    let Ok(present) = alias.as_ref().map_or_else(|| path.canonicalize(), |alias| alias.read_link()) else {
-        return false;
-    };
+    let (alias, is_keyed) = (file.alias(), keyed::number_in(path).is_some());
+    let by_name = || if is_keyed { Ok(path.to_owned()) } else { path.canonicalize() };
+    let Ok(present) = alias.as_ref().map_or_else(by_name, |alias| alias.read_link()) else { return false };
     let own = file.facts().inode.map(|(_, inode)| inode);
     let Some(inode) = own.or_else(|| Some(present.metadata().ok()?.ino())) else { return false };
     let counts = |mark: &Mark| !is_open_elsewhere || mark.holder().is_some_and(|holder| holder.stage != Stage::Open);
     let (link, folder) = (alias.as_ref().unwrap_or(&present), present.parent().unwrap_or(&present));
-    match Listing::of(link, folder, inode, file.capabilities().needs_locks) {
+    let is_on_nfs = if is_keyed { FileSystem::at(folder) == FileSystem::Nfs } else { file.capabilities().needs_locks };
+    match Listing::of(if is_keyed { folder } else { link }, folder, inode, is_on_nfs) {
         Ok(listing) => listing.marks().any(counts),
         Err(cause) => !is_gone(&cause),
     }
 }
 
-/// Has `delete` remove the only name of the file at `path`, and then removes the marks that lie beside it.
-pub(crate) fn delete(path: &Path, delete: impl FnOnce() -> Result<()>) -> Result<()> {
+/// Has `delete` remove the only `name` of the file at `path`, and then removes the marks that lie beside it.
+pub(crate) fn delete(path: &Path, name: &Path, delete: impl FnOnce() -> Result<()>) -> Result<()> {
     let marked = MarkSite::at(path).and_then(|site| Ok((site.list()?, site)));
     let Some((listing, site)) = marked.ok().filter(|(listing, _)| listing.marks().next().is_some()) else {
         return delete();
@@ -51,22 +51,23 @@ pub(crate) fn delete(path: &Path, delete: impl FnOnce() -> Result<()>) -> Result
     let listing = site.list().unwrap_or(listing);
     delete()?;
     let _ = site.remove_holders(&listing, |_| true);
-    warn_of_takeover(path, &lost);
+    warn_of_takeover(name, &lost);
     Ok(())
 }
 
 fn warn_of_takeover(path: &Path, lost: &[Holder]) {
     if let Some((job, nodes)) = waiting::describe(lost) {
-        let path = path.display();
-        log::warn(format_args!(
-            "{path}: giving up data that job {job} cached on {nodes}; `adio cache discard` frees its space"
-        ));
+        let is_adios = lost.iter().any(|holder| holder.driver().is_none());
+        let advice = if is_adios { "; `adio cache discard` frees its space" } else { "" };
+        log::warn(format_args!("{}: giving up data that job {job} cached on {nodes}{advice}", path.display()));
     }
 }
 
 /// A file with marks.
 pub struct Incomplete {
     site: MarkSite,
+    /// What messages call it.
+    name: PathBuf,
     /// That of this open's hints.
     root: Option<PathBuf>,
     /// With those of the holders before any recovery. A second copy lies beside its own node's cache.
@@ -79,6 +80,7 @@ impl Incomplete {
     pub fn at(path: &Path, hints: &Hints, drivers: DriverAccess) -> Result<Self> {
         let site = MarkSite::at(path).map_err(unreadable)?;
         Ok(Self {
+            name: site.watch.path.clone(),
             site,
             root: folder::root(hints.adio_cache_path.as_deref()).ok(),
             all_roots: OnceLock::new(),
@@ -86,9 +88,29 @@ impl Incomplete {
         })
     }
 
+    /// Has messages call the file `name`, if it has no path of its own.
+    #[must_use]
+    pub fn called(self, name: &Path) -> Self {
+        if self.site.watch.is_keyed() { Self { name: name.to_owned(), ..self } } else { self }
+    }
+
     /// Fails, with their nodes, if any cache has data that the file lacks, whether its job lives or not.
     pub fn check_whole(&self) -> Result<()> {
         waiting::check_none(&self.site.list().map_err(unreadable)?.holders())
+    }
+
+    /// Has each driver flush what a dead job has left in its own cache on this node, which it does at any open.
+    pub fn recover_drivers_caches(&self) {
+        let (holders, host) = (self.site.list().unwrap_or_default().holders(), advice::host());
+        let on_node = holders.iter().filter(|holder| holder.host == host);
+        for driver in on_node.filter_map(Holder::driver).collect::<BTreeSet<_>>() {
+            let mut hints = Hints::default();
+            hints.adio_driver = Some(driver.to_owned());
+            let options = OpenOptions { write: false, ..OpenOptions::new(Create::Never, &hints) };
+            if let Err(error) = (self.drivers.open)(&self.site.watch.path, &options).and_then(|file| file.close()) {
+                log::warn(format_args!("{}: cannot recover a cache on {host}: {error}", self.name.display()));
+            }
+        }
     }
 
     /// The token of the cache that this open meets in the node's table.
@@ -112,9 +134,12 @@ fn unreadable(cause: std::io::Error) -> Error {
 
 impl Marks for Incomplete {
     fn recover(&self, from_partners: bool) {
+        if !from_partners {
+            self.recover_drivers_caches();
+        }
         let (path, holders) = (&self.site.watch.path, self.site.list().unwrap_or_default().holders());
         // The restart need not have the hints of the job that died.
-        let named = || holders.iter().filter_map(|holder| holder.root.as_ref()).chain(&self.root).cloned().collect();
+        let named = || holders.iter().filter_map(Holder::cache_root).chain(&self.root).cloned().collect();
         let roots = self.all_roots.get_or_init(named).iter();
         for root in
             roots.filter(|root| (from_partners || !holders.is_empty()) && folder::check_node_local(root).is_ok())
@@ -122,7 +147,7 @@ impl Marks for Incomplete {
             let request = Request { takes_partners: from_partners, ..Request::default() };
             let recovery = Recovery::new(root, std::slice::from_ref(path), self.drivers);
             let entries = recovery.and_then(|recovery| recovery.flush(&request, Arc::new(|_, _| {})));
-            let (path, host) = (path.display(), advice::host());
+            let (path, host) = (self.name.display(), advice::host());
             for entry in entries.map_err(log::warn).unwrap_or_default() {
                 match entry.status {
                     Status::Flushed => {
@@ -172,7 +197,7 @@ impl Marks for Incomplete {
             // A recovery that has begun since the open would write over what follows, and a living writer keeps its mark.
             lost = still.iter().chain(&waiting::abandoned(&self.site, stirred, Until::Flushed)).map(as_lost).collect();
         }
-        warn_of_takeover(&self.site.watch.path, &given_up);
+        warn_of_takeover(&self.name, &given_up);
         Ok(())
     }
 

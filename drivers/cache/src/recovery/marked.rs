@@ -121,7 +121,7 @@ fn finish(orphan: &Orphan, entry: &mut Entry, status: Status, unmark: impl FnOnc
 
 /// Takes the mark of a cache that has no pending records off its file, if that can still be found.
 pub fn unmark_empty(dir: &CacheDir, Journal { header, state, .. }: &Journal) -> io::Result<()> {
-    let site = MarkSite::at(&header.path).ok().filter(|site| Stamp::of(&site.watch.found).is_same_file(&state.seen));
+    let site = MarkSite::at(&header.path).ok().filter(|site| site.watch.found.is_same_file(&state.seen));
     let Some(site) = site.filter(|_| header.token != 0) else { return Ok(()) };
     let listing = site.list()?;
     match listing

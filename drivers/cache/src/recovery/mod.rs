@@ -1,5 +1,6 @@
 //! Finds, flushes and discards the caches that jobs have left on this node: the work of `adio cache`, and of an open.
 
+mod driver_name;
 mod entry;
 mod evidence;
 mod found;

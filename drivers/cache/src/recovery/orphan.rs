@@ -10,6 +10,7 @@ use adio_core::hints::Hints;
 use adio_core::{Error, Result};
 use parking_lot::Mutex;
 
+use super::driver_name::DriverName;
 use super::entry::{Entry, Status};
 use super::validity::{self, Staleness};
 use crate::flushing::copier::{Copier, CopyOptions, Observer};
@@ -29,6 +30,8 @@ pub struct DriverAccess {
     pub open: fn(&Path, &OpenOptions<'_>) -> Result<Arc<dyn Handle>>,
     /// Whether the driver of that name is no plugin.
     pub is_built_in: fn(&str) -> bool,
+    /// Whether nothing else in this process depends on its working folder.
+    pub may_change_folder: bool,
 }
 
 /// A cache with pending records, which this process has locked. None is retired on the way, so a replay can be
@@ -78,8 +81,10 @@ impl Orphan {
         let index = self.intact_bytes(&logs, entry);
         let mut hints = Hints::default();
         hints.adio_driver = Some(header.driver.clone());
+        hints.others.extend(header.plugin.iter().flat_map(|open| open.hints.clone()));
+        let name = DriverName::of(header, self.drivers.may_change_folder);
         let options = OpenOptions { read: false, ..OpenOptions::new(Create::Never, &hints) };
-        let global = (self.drivers.open)(&header.path, &options)?;
+        let global = (self.drivers.open)(&name.name, &options)?;
         let copied = Copier::new(logs, global.clone(), COPYING, observer).copy(index);
         let (synced, closed) = (copied.and_then(|bytes| global.sync().map(|()| bytes)), global.close());
         let bytes = synced?;

@@ -15,6 +15,7 @@ use super::{relocation, unmarked, validity};
 use crate::journal::format::JournalKind;
 use crate::journal::stamp::Stamp;
 use crate::keeping::staging::Staging;
+use crate::keyed;
 use crate::root::Root;
 use crate::storage::folder::{self, CacheDir, Folder};
 use crate::storage::local_file::FaultHook;
@@ -135,11 +136,11 @@ impl Recovery {
     pub fn stage(&self, path: &Path, adio_cache_size: Option<u64>, progress: Progress) -> Result<Entry> {
         let stage = || {
             let (watch, root) = (FileWatch::new(path)?, Root::open(&self.root)?);
-            if !watch.found.is_file() {
+            if !watch.is_file {
                 return Err(io::Error::other("it is not a regular file"));
             }
             folder::check_node_local(&self.root)?;
-            let (size, copied) = (watch.found.len(), Cell::new(0));
+            let (size, copied) = (watch.found.size, Cell::new(0));
             let earlier = Self::through(&self.faults, &self.root, std::slice::from_ref(&watch.path), self.drivers);
             for mut found in
                 earlier.and_then(|earlier| earlier.survey(Purpose::Change, &earlier.only)).map_err(io::Error::other)?
@@ -183,7 +184,11 @@ impl Recovery {
         };
         let names = |name: &PathBuf| {
             let resolved = name.canonicalize().or_else(|_| std::path::absolute(name)).ok();
-            name.file_name() == Some(dir.name.as_ref()) || (resolved.is_some() && resolved == file())
+            // The job may have had its marks in another folder.
+            let has_key = |number| file().and_then(|file| keyed::number_in(&file)) == Some(number);
+            name.file_name() == Some(dir.name.as_ref())
+                || (resolved.is_some() && resolved == file())
+                || keyed::number_in(name).is_some_and(has_key)
         };
         self.only.is_empty() || self.only.iter().any(names)
     }
@@ -205,6 +210,12 @@ fn redirect(orphans: &mut [(usize, Orphan)], entries: &mut [Entry], path: &Path)
         return Err(Error::new(
             ErrorKind::Argument,
             "the caches are of several files: name the one whose data goes here",
+        ));
+    }
+    if keyed::number_in(&first.header.path).is_some() {
+        return Err(Error::new(
+            ErrorKind::Unsupported,
+            "the data of a file that is not mounted can only go to its own name",
         ));
     }
     let prepared = std::path::absolute(path).and_then(|path| relocation::prepare(first, &path));

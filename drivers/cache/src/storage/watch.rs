@@ -1,6 +1,6 @@
 //! Looks at a global file without holding a descriptor of its own.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
@@ -15,24 +15,41 @@ pub struct FileWatch {
     /// Absolute, and free of links.
     pub path: PathBuf,
     /// The file as it was at first.
-    pub found: Metadata,
-    file: PooledFile,
+    pub found: Stamp,
+    pub device: u64,
+    /// Whether it is a regular file, or has only a name.
+    pub is_file: bool,
+    /// `None` if it has only a name.
+    file: Option<PooledFile>,
 }
 
 impl FileWatch {
     pub fn new(path: &Path) -> io::Result<Self> {
-        let watch = Self { path: path.canonicalize()?, found: path.metadata()?, file: PooledFile::default() };
+        if let Some(found) = Stamp::of_keyed(path) {
+            return Ok(Self { path: path.to_owned(), found, device: found.inode, is_file: true, file: None });
+        }
+        let (path, metadata) = (path.canonicalize()?, path.metadata()?);
+        let (found, device, is_file) = (Stamp::of(&metadata), metadata.dev(), metadata.is_file());
+        let watch = Self { path, found, device, is_file, file: Some(PooledFile::default()) };
         // Without a descriptor to spare, the file is known by its name alone.
         drop(watch.file());
         Ok(watch)
     }
 
+    pub fn is_keyed(&self) -> bool {
+        self.file.is_none()
+    }
+
+    pub fn device_and_inode(&self) -> (u64, u64) {
+        (self.device, self.found.inode)
+    }
+
     pub fn stamp(&self) -> io::Result<Stamp> {
-        Stamp::of_file(&*self.file()?)
+        if self.is_keyed() { Ok(self.found) } else { Stamp::of_file(&*self.file()?) }
     }
 
     pub fn fresh_stamp(&self) -> io::Result<Stamp> {
-        Stamp::fresh(&*self.file()?)
+        if self.is_keyed() { Ok(self.found) } else { Stamp::fresh(&*self.file()?) }
     }
 
     /// Opens the file for reading, whatever its name is now.
@@ -67,8 +84,9 @@ impl FileWatch {
     }
 
     fn file(&self) -> io::Result<Arc<File>> {
-        self.file.get_or_open(|| {
-            let seen = Stamp::of(&self.found);
+        let file = self.file.as_ref().ok_or_else(|| io::Error::other("the file is not on a mounted file system"))?;
+        file.get_or_open(|| {
+            let seen = self.found;
             let at = |path: &Path| {
                 let file = stamp::watch(path)?;
                 let is_same = Stamp::of_file(&file)?.is_same_file(&seen);
@@ -80,6 +98,8 @@ impl FileWatch {
     }
 }
 
-pub fn device_and_inode(metadata: &Metadata) -> (u64, u64) {
-    (metadata.dev(), metadata.ino())
+/// Those of the file that is at `path` now.
+pub fn device_and_inode(path: &Path) -> Option<(u64, u64)> {
+    let of_keyed = Stamp::of_keyed(path).map(|stamp| (stamp.inode, stamp.inode));
+    of_keyed.or_else(|| path.metadata().ok().map(|file| (file.dev(), file.ino())))
 }

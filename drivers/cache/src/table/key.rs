@@ -1,7 +1,6 @@
 //! What the caches of a file are looked up by.
 
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use crate::journal::stamp::{self, Stamp};
@@ -16,8 +15,8 @@ pub struct FileKey {
 
 impl FileKey {
     pub fn of(watch: &FileWatch) -> Self {
-        let Stamp { inode, born, .. } = Stamp::of(&watch.found);
-        Self { identity: [watch.found.dev(), inode, born], label: label(inode, &watch.path) }
+        let Stamp { inode, born, .. } = watch.found;
+        Self { identity: [watch.device, inode, born], label: label(inode, &watch.path) }
     }
 
     /// That of the file's copy for reading ahead, which is nobody's leftover.

@@ -14,7 +14,8 @@ const RELEASED: &[u8] = include_bytes!("version-1.journal");
 fn released() -> Journal {
     let (driver, path) = ("ufs".into(), "/scratch/run/checkpoint".into());
     let (kind, created) = (JournalKind::Pending, 1_700_000_000_000_000_001);
-    let header = Header { kind, capacity: 8, nodes: 2, created, token: 0, copied: 0, boot: 0, driver, path };
+    let header =
+        Header { kind, capacity: 8, nodes: 2, created, token: 0, copied: 0, boot: 0, driver, path, plugin: None };
     let seen = Stamp { inode: 11, born: 12, size: 13, modified: 14, changed: 15 };
     let state = JournalState { tail: 6, lease: 21, frontier: 22, restore: 23, seen };
     let record = |n: u64| Record {

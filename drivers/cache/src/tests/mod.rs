@@ -42,8 +42,11 @@ const KIB: usize = 1024;
 const ON_CLOSE: (&str, &str) = ("adio_cache_flush", "onclose");
 const DEFERRED: (&str, &str) = ("adio_cache_close", "deferred");
 const UNCACHED: (&str, &str) = ("adio_cache", "disable");
-const DRIVERS: DriverAccess =
-    DriverAccess { open: |path, options| Ufs.open(path, options), is_built_in: |name| name == "ufs" };
+const DRIVERS: DriverAccess = DriverAccess {
+    open: |path, options| Ufs.open(path, options),
+    is_built_in: |name| name == "ufs",
+    may_change_folder: false,
+};
 
 /// A cache's root, and a store for global files.
 #[derive(Clone)]
@@ -105,7 +108,11 @@ impl Rig {
     }
 
     fn driver(&self) -> impl Driver {
-        Cached { inner: Arc::new(Intercepted::new(Arc::new(Ufs), self.store.clone())), faults: self.faults.clone() }
+        Cached {
+            inner: Arc::new(Intercepted::new(Arc::new(Ufs), self.store.clone())),
+            plugin: None,
+            faults: self.faults.clone(),
+        }
     }
 
     fn try_open(&self, name: &str, node_ranks: usize) -> Result<Vec<Arc<dyn Handle>>> {

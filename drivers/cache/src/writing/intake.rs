@@ -75,7 +75,7 @@ impl Intake {
             if !slot.is_marked.get()
                 && let Err(cause) = holding::set(node, self.is_eager)
             {
-                node.give_up(&io::Error::other(format!("{} takes no mark: {cause}", node.header.path.display())));
+                node.give_up(&io::Error::other(format!("{} takes no mark: {cause}", node.file_name())));
                 break;
             }
             let freed = slot.freed.get();

@@ -1,4 +1,4 @@
-//! Where plugins are, and which have been loaded.
+//! Where plugins are. The loader asks, and so do the hints: a key may bear a plugin's name.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -8,21 +8,15 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use adio_core::driver::Driver;
-use adio_core::{Error, Result, log};
 use nix::unistd::geteuid;
-use parking_lot::Mutex;
 
-use super::Plugin;
+use crate::{Error, Result, log};
 
 const FILE_PREFIX: &str = "libadio_plugin_";
 const FILE_SUFFIX: &str = ".so";
 
-/// Plugins are never unloaded: their threads and thread-local destructors may outlive every file.
-static LOADED: Mutex<BTreeMap<String, &'static Plugin>> = Mutex::new(BTreeMap::new());
-
 /// Whether `name` is a plain word, which can lead nowhere as part of a path.
-pub(crate) fn is_driver_name(name: &str) -> bool {
+pub fn is_driver_name(name: &str) -> bool {
     (1..=32).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
@@ -47,23 +41,8 @@ pub fn available() -> BTreeMap<String, PathBuf> {
     found
 }
 
-/// The plugin of that name, or `None` if no folder has one. One that is there but unfit is an error.
-pub fn find(name: &str) -> Result<Option<&'static Plugin>> {
-    if !is_driver_name(name) {
-        return Ok(None);
-    }
-    let mut loaded = LOADED.lock();
-    if let Some(plugin) = loaded.get(name) {
-        return Ok(Some(plugin));
-    }
-    let Some(library) = locate(name)? else { return Ok(None) };
-    let plugin = Box::leak(Box::new(Plugin::load(name, &library)?));
-    loaded.insert(name.to_owned(), plugin);
-    Ok(Some(plugin))
-}
-
 /// A folder that cannot be searched is an error: taken for empty, it would turn a prefix into part of a file's name.
-fn locate(name: &str) -> Result<Option<PathBuf>> {
+pub fn locate(name: &str) -> Result<Option<PathBuf>> {
     for folder in folders() {
         let library = folder.join(format!("{FILE_PREFIX}{name}{FILE_SUFFIX}"));
         // A link that leads nowhere counts, so that it fails aloud.
@@ -74,13 +53,6 @@ fn locate(name: &str) -> Result<Option<PathBuf>> {
         }
     }
     Ok(None)
-}
-
-/// Lets every loaded plugin finish, and returns the first failure.
-pub(crate) fn finish_all() -> Result<()> {
-    let plugins: Vec<_> = LOADED.lock().values().copied().collect();
-    let outcomes: Vec<_> = plugins.into_iter().map(Plugin::finish).collect();
-    outcomes.into_iter().collect()
 }
 
 /// `PREFIX/lib/adio`, whether this code is in a library in `PREFIX/lib` or a program in `PREFIX/bin`.
