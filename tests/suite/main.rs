@@ -14,6 +14,7 @@ mod cluster;
 mod coll_perf;
 mod conformance;
 mod datatypes;
+mod deeper;
 mod drivers;
 mod habits;
 mod harness;
@@ -22,6 +23,7 @@ mod install;
 mod model;
 #[cfg(mpich)]
 mod nfs;
+mod plugin_features;
 mod plugins;
 mod rebuild;
 mod site;
