@@ -3,6 +3,7 @@
 # make test          run every test that needs no server, on Debian's MPICH and Open MPI
 # make test-cluster  run the tests between nodes on GlusterFS, MooseFS and a slow store
 # make test-nfs      run them on NFS 3 and 4.2, with MPICH in an emulated machine
+# make test-perfetto load a timeline in Perfetto's trace processor, which micromamba installs
 # make test-scale    simulate a collective call of 100,000 ranks on 1,000 nodes
 # make test-kills    kill and restart a job on three nodes, ROUNDS=1000 times
 # make fuzz          fuzz the readers of the journal and the mark for FUZZ_SECONDS=600, with cargo-fuzz
@@ -37,9 +38,9 @@ export OMPI_MCA_rmaps_base_oversubscribe = 1
 DEMO_ARGS ?= --compare
 AT_SCALE := a_hundred_thousand_ranks
 TOOLS := target/tools/bin
-CHECKS := $(foreach check,test test-cluster clippy,$(DEBIAN_MPIS:%=$(check)-%)) test-nfs-mpich
+CHECKS := $(foreach check,test test-cluster test-perfetto clippy,$(DEBIAN_MPIS:%=$(check)-%)) test-nfs-mpich
 
-.PHONY: build demo demo-cluster setup test test-cluster test-nfs test-scale test-kills fuzz test-host lint clean $(CHECKS)
+.PHONY: build demo demo-cluster setup test test-cluster test-nfs test-perfetto test-scale test-kills fuzz test-host lint clean $(CHECKS)
 .NOTPARALLEL:
 
 build:
@@ -64,6 +65,7 @@ setup:
 test: $(MPIS:%=test-%)
 test-cluster: $(MPIS:%=test-cluster-%)
 test-nfs: test-nfs-mpich
+test-perfetto: $(MPIS:%=test-perfetto-%)
 
 $(CHECKS): override MPICC = mpicc.$(lastword $(subst -, ,$@))
 # One folder serves both: a change of MPI rebuilds only what depends on it.
@@ -84,7 +86,7 @@ $(DEBIAN_MPIS:%=test-cluster-%): setup
 	@scripts/setup cluster
 	$(BUILD_TESTS)
 	@[ "$$(id -u)" = 0 ] || sudo true
-	$(RUN_TESTS) --tests -- --ignored --skip nfs:: --skip $(AT_SCALE) $(ONLY)
+	$(RUN_TESTS) --tests -- --ignored --skip nfs:: --skip perfetto:: --skip $(AT_SCALE) $(ONLY)
 
 # The emulated machine is too slow for a library that is not optimised.
 test-nfs-mpich: PREBUILT = target/mpich/release
@@ -92,7 +94,12 @@ test-nfs-mpich: setup
 	@scripts/setup nfs
 	$(CARGO) build --release --locked --target-dir target/mpich
 	$(BUILD_TESTS)
-	$(RUN_TESTS) --tests -- --ignored --skip cluster:: --skip $(AT_SCALE) $(ONLY)
+	$(RUN_TESTS) --tests -- --ignored --skip cluster:: --skip perfetto:: --skip $(AT_SCALE) $(ONLY)
+
+$(DEBIAN_MPIS:%=test-perfetto-%): setup
+	@scripts/setup perfetto
+	$(BUILD_TESTS)
+	$(RUN_TESTS) --tests -- --ignored perfetto::
 
 test-scale:
 	$(CARGO) test --release --locked --package adio-twophase --lib -- --ignored --nocapture $(AT_SCALE)

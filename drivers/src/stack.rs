@@ -43,6 +43,7 @@ impl Driver for Stack {
         agreed: Capabilities,
     ) -> Result<Arc<dyn Handle>> {
         let choice = Choice::of_driver(name, &file.facts().driver)?;
+        file = stats::counted(file, options.stats);
         let (has_locks, span_job) = (file.facts().locks != LockScope::None, agreed.locks == LockScope::Global);
         // One node's mount is NFS, so every node must behave as its client does.
         let becomes_nfs =
@@ -63,7 +64,6 @@ impl Driver for Stack {
             file = Arc::new(Locking::new(file, LockedCalls::Writes, span_job));
         }
         file = Cached::new(choice.driver).layer(file, choice.path, options, agreed)?;
-        options.stats.name(choice.path);
         Ok(stats::timed(file, options.stats))
     }
 

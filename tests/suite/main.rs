@@ -19,7 +19,9 @@ mod install;
 mod model;
 #[cfg(mpich)]
 mod nfs;
+mod perfetto;
 mod plugins;
 mod rebuild;
 mod site;
+mod statistics;
 mod yardstick;

@@ -94,7 +94,9 @@ fn json_lines_and_the_trace_add_up_over_runs() {
     let events: Vec<Value> = serde_json::from_str(&format!("{}]", read("trace").trim_end_matches(",\n"))).unwrap();
     let slices = |name| events.iter().filter(move |event| event["name"] == name && event["args"]["file"] == AWKWARD);
     for process in [1, 2] {
-        assert!(["compute", "call"].iter().all(|&name| slices(name).any(|slice| slice["pid"] == process)));
+        assert!(
+            ["compute", "MPI_File_write_all"].iter().all(|&name| slices(name).any(|slice| slice["pid"] == process))
+        );
     }
     assert!(slices("flush").count() >= 2 && slices("I/O").count() >= 2);
 }

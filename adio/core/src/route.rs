@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use crate::driver::{Capabilities, Handle};
 use crate::hints::{Hints, Toggle};
 use crate::layout::Footprint;
+use crate::stats::{Recorder, RouteTaken};
 use crate::{Direction, MIB, log};
 
 /// A large page is cheap to map. A small one costs about as much as two calls.
@@ -190,7 +191,7 @@ impl Rule {
     pub fn take(&self, direction: Direction) -> Route {
         if log::is_verbose() {
             static EXPLAINED: [AtomicU32; 2] = [const { AtomicU32::new(0) }; 2];
-            let bit = 1 << RULES.iter().position(|rule| rule == self).unwrap_or_default();
+            let bit = 1 << self.row();
             if EXPLAINED[direction as usize].fetch_or(bit, Relaxed) & bit == 0 {
                 let verb = if direction == Direction::Read { "read" } else { "write" };
                 log::note(format_args!(
@@ -202,6 +203,24 @@ impl Rule {
             }
         }
         self.route
+    }
+
+    /// Tells the statistics that an access to `file` has taken this rule.
+    #[inline]
+    pub fn count(&self, direction: Direction, file: &Footprint, stats: &Recorder) {
+        if stats.is_on() {
+            stats.route(self.taken(direction), file.len());
+        }
+    }
+
+    #[cold]
+    fn taken(&self, direction: Direction) -> RouteTaken {
+        let [calls, route, reason] = [self.calls, self.route.name(), self.reason].map(Into::into);
+        RouteTaken { is_read: direction == Direction::Read, row: self.row(), calls, route, reason }
+    }
+
+    fn row(&self) -> usize {
+        RULES.iter().position(|rule| rule == self).unwrap_or_default()
     }
 }
 

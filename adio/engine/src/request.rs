@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 
-use adio_core::stats::{Phase, Recorder, Span};
+use adio_core::stats::{Recorder, Span};
 use adio_core::sync::{COMPLETIONS, Ticket};
 use adio_core::{Result, catch_panic};
 use parking_lot::Mutex;
@@ -77,7 +77,7 @@ impl Request {
 
     /// Counts a wait for this request in its file's statistics, until the span is dropped.
     pub fn time_blocked(&self) -> Span {
-        self.0.stats.span(Phase::Call)
+        self.0.stats.routine("MPI_Wait")
     }
 
     /// Whether nothing remains to be done or said.

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use adio_core::log;
+use adio_core::{log, stats};
 
 /// The `adio cache` command that does `action` to the caches under `root`, ready for a shell.
 pub fn command(action: &str, root: &Path) -> String {
@@ -25,8 +25,6 @@ pub fn warn_uncached(place: impl Display, cause: impl Display) {
 
 /// What the user knows this job by: its number in the batch system, or else the program's name.
 pub fn job() -> String {
-    let number =
-        ["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"].into_iter().find_map(|variable| std::env::var(variable).ok());
     let program = || Some(std::env::current_exe().ok()?.file_name()?.to_string_lossy().into_owned());
-    number.or_else(program).unwrap_or_default().chars().take(24).collect()
+    stats::job_id().or_else(program).unwrap_or_default().chars().take(24).collect()
 }

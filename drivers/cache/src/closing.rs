@@ -5,13 +5,15 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock, Weak};
 use std::time::Instant;
 
-use adio_core::stats::{Phase, Recorder};
+use adio_core::stats::{FlushEnd, Phase, Recorder};
 use adio_core::sync::{EventCount, Ticket, WorkQueue};
 use adio_core::{Result, log};
 use parking_lot::Mutex;
 
+use crate::advice;
 use crate::flushing::flusher::Flusher;
 use crate::member::Member;
+use crate::node::NodeCache;
 use crate::root::Root;
 use crate::storage::limits::{self, GRACE};
 use crate::storage::watch::device_and_inode;
@@ -80,6 +82,8 @@ pub fn defer(member: Member, path: &Path, node_rank: usize, node_ranks: usize) -
         return close(member);
     }
     slot.deferred.raise_to(goal);
+    let (stats, cached_bytes) =
+        (node.stats.clone(), (node_rank == 0 && node.stats.is_on()).then(|| pending_bytes(node)));
     if known.is_err() {
         slot.mark_reported();
     }
@@ -108,12 +112,19 @@ pub fn defer(member: Member, path: &Path, node_rank: usize, node_ranks: usize) -
         // Failures on the way have had their warning.
         member.flusher.node.slot().mark_reported();
         let left = leave(member, flushed.clone().map(drop));
+        let failure = || left.as_ref().err().map(|error| error.cause().into());
+        stats.flush_ended(|| FlushEnd { node: advice::host(), cached_bytes, failure: failure() });
         let is_told = flushed.is_err() && own.is_told.load(SeqCst);
         drop(own);
         completer.complete(if is_told { Ok(0) } else { left.map(|()| 0) });
         drop(pending);
     });
     known
+}
+
+fn pending_bytes(node: &NodeCache) -> u64 {
+    let records = node.read_ring(node.slot().tail.get()..node.slot().head.get()).unwrap_or_default();
+    records.iter().flatten().map(|record| record.pattern.len()).sum()
 }
 
 fn await_room(member: &Member) {
@@ -209,10 +220,15 @@ pub fn await_close(path: &Path, stats: &Recorder) -> Result<()> {
 /// Leaves what is to be flushed by hand, and waits for all other background work. Returns the first failure that
 /// nobody has heard of, and prints any others.
 pub fn await_all() -> Result<()> {
+    let mut waits = Vec::new();
     for close in deferred(|_| true) {
-        close.flusher.upgrade().iter().for_each(|flusher| flusher.abandon(|| close.is_told.store(true, SeqCst)));
+        let Some(flusher) = close.flusher.upgrade() else { continue };
+        flusher.abandon(|| close.is_told.store(true, SeqCst));
+        waits.extend([flusher.node.stats.routine("MPI_Finalize"), flusher.node.stats.span(Phase::FlushWait)]);
     }
     await_backlog(0);
+    // The timeline's slices must nest.
+    waits.into_iter().rev().for_each(drop);
     await_deferred(|_| true)
 }
 

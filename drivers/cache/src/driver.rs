@@ -237,7 +237,8 @@ impl CacheSite {
 }
 
 /// A node's ranks usually meet the same trouble, so the first speaks for all.
-fn warn_uncached(OpenOptions { hints, place, .. }: &OpenOptions<'_>, cause: &io::Error) {
+fn warn_uncached(OpenOptions { hints, place, stats, .. }: &OpenOptions<'_>, cause: &io::Error) {
+    stats.lacks_cache(cause);
     let named = || hints.adio_cache_path.clone().unwrap_or_default().into();
     let root = folder::root(hints.adio_cache_path.as_deref()).unwrap_or_else(|_| named());
     match place.node_rank {

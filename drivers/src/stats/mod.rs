@@ -1,6 +1,7 @@
-//! The layer that times a handle's calls.
+//! The layers that feed the statistics: one above the cache that times a handle's calls, and one beneath it.
 
 mod queue;
+mod store;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use adio_core::stats::{Phase, Recorder, Span};
 use adio_core::sync::Ticket;
 use adio_core::{Direction, Result, forward};
 use queue::TimedQueue;
+pub use store::counted;
 
 /// `inner`, with its calls timed as [`Phase::Io`]. With `stats` off there is no layer.
 pub fn timed(inner: Arc<dyn Handle>, stats: &Recorder) -> Arc<dyn Handle> {
@@ -32,6 +34,12 @@ impl Timed {
         call(&*self.inner)
     }
 
+    fn moving<T>(&self, bytes: u64, call: impl FnOnce(&dyn Handle) -> T) -> T {
+        let mut span = self.stats.span(Phase::Io);
+        span.moves(bytes);
+        call(&*self.inner)
+    }
+
     fn inner_cache(&self) -> &dyn Cache {
         self.inner.cache().expect("only a handle with a cache is offered as one")
     }
@@ -41,15 +49,15 @@ impl Handle for Timed {
     forward!(inner: facts, capabilities, is_locked, lock_ahead, read_cache);
 
     fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<usize> {
-        self.io(|inner| inner.read_at(offset, into))
+        self.moving(into.len() as u64, |inner| inner.read_at(offset, into))
     }
 
     fn write_at(&self, offset: u64, from: &[u8]) -> Result<()> {
-        self.io(|inner| inner.write_at(offset, from))
+        self.moving(from.len() as u64, |inner| inner.write_at(offset, from))
     }
 
     fn read_modify_write(&self, write: &Access, scratch: &mut Vec<u8>) -> Result<bool> {
-        self.io(|inner| inner.read_modify_write(write, scratch))
+        self.moving(write.file.len(), |inner| inner.read_modify_write(write, scratch))
     }
 
     fn sync(&self) -> Result<()> {
@@ -113,7 +121,7 @@ impl Cache for Timed {
     }
 
     fn write_packed(&self, file: &Footprint, packed: &[u8]) -> Result<bool> {
-        self.io(|_| self.inner_cache().write_packed(file, packed))
+        self.moving(file.len(), |_| self.inner_cache().write_packed(file, packed))
     }
 
     fn flush_through(&self, flush: &mut dyn FnMut(&mut dyn PendingWrites) -> bool) -> Result<()> {

@@ -49,7 +49,7 @@ impl Independent<'_> {
 
     /// False if the access is still to be made, whatever was copied.
     fn try_window(&self, access: &Access, end: u64) -> bool {
-        self.route(access) == Route::Map
+        self.rule(access).take(access.direction) == Route::Map
             && self.store.map(access.file.bounds().start..end, access.direction).is_some_and(|mapping| {
                 let _copying = self.store.stats().span(Phase::Copy);
                 // SAFETY: mapped for this direction. MPI leaves conflicting accesses to a byte undefined.

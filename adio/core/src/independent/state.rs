@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::access::Access;
 use crate::driver::Handle;
 use crate::hints::Hints;
-use crate::route::{self, Conditions, Route};
+use crate::route::{self, Conditions, Route, Rule};
 use crate::{Direction, Result};
 
 /// A buffer of this size is still in the processor's cache when it is copied again.
@@ -25,8 +25,8 @@ impl<'a> Independent<'a> {
         Self { store, conditions: Conditions::alone(store, hints), scratch: Vec::new() }
     }
 
-    pub(super) fn route(&self, access: &Access) -> Route {
-        route::choose(access.direction, &access.file, &self.conditions).take(access.direction)
+    pub(super) fn rule(&self, access: &Access) -> &'static Rule {
+        route::choose(access.direction, &access.file, &self.conditions)
     }
 
     /// The route where a mapping is out of the question.

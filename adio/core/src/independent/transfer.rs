@@ -16,7 +16,9 @@ pub fn transfer(store: &dyn Handle, access: &Access, hints: &Hints) -> Result<u6
         return Ok(0);
     }
     let mut transfer = Independent::new(store, hints);
-    match transfer.route(access) {
+    let rule = transfer.rule(access);
+    rule.count(access.direction, &access.file, store.stats());
+    match rule.take(access.direction) {
         Route::Map => transfer.mapped(access),
         Route::Sieve => transfer.sieved(access),
         _ => transfer.plain(access),

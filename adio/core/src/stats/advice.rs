@@ -1,8 +1,9 @@
 //! Which hint, or change to the program, would have helped.
 
+use super::keys::PastCache;
 use super::summary::Summary;
 use super::tally::{CallKind, Event, Phase};
-use crate::hints::{CacheMode, ClosePolicy, FlushPolicy, Hints, Toggle};
+use crate::hints::{CacheMode, ClosePolicy, FlushPolicy, Hints, SyncPolicy, Toggle};
 use crate::{Direction, MIB};
 
 /// A file that blocked its ranks for fewer seconds is not worth tuning.
@@ -11,6 +12,8 @@ const WORTH_TUNING: f64 = 0.05;
 const SMALL: u64 = 16 << 10;
 /// Node-local storage is unlikely to beat a file system that takes more bytes a second from each rank.
 const FAST: f64 = 400e6;
+/// So many syncs of one file are more than its checkpoints need.
+const MANY_SYNCS: u64 = 10;
 
 /// The advice that fits, the most useful first.
 pub(super) fn advise(summary: &Summary, hints: &Hints) -> Vec<&'static str> {
@@ -39,6 +42,9 @@ pub(super) fn advise(summary: &Summary, hints: &Hints) -> Vec<&'static str> {
     let single_runs = summary.count(Event::SingleRun) >= 100 && weighs(Phase::Io);
     let stalled = summary.count(Event::CacheStall) > 0;
     let waits = cached && weighs(Phase::FlushWait) && !stalled;
+    let waits_in = |routine| summary.total.routines.get(routine).time >= blocked / 3;
+    let syncs_weigh = summary.syncs().time >= blocked / 3;
+    let much_went_past = |cause| weighs(Phase::Io) && summary.total.past_cache.get(cause).bytes > written / 3;
 
     let rules = [
         (
@@ -80,9 +86,23 @@ pub(super) fn advise(summary: &Summary, hints: &Hints) -> Vec<&'static str> {
             "the flush could have run while the program computed: try adio_cache_flush=immediate",
         ),
         (
-            waits && hints.adio_cache_close == ClosePolicy::Wait,
-            "the program waited for the flush: if that was in close, try adio_cache_close=deferred",
+            waits && waits_in("MPI_File_close") && hints.adio_cache_close == ClosePolicy::Wait,
+            "the close waited for the flush: try adio_cache_close=deferred",
         ),
+        (
+            waits && syncs_weigh && hints.adio_cache_sync == SyncPolicy::Global,
+            "syncs waited for the flush: try adio_cache_sync=local, if the nodes' storage is durable enough",
+        ),
+        (
+            syncs_weigh && summary.syncs().calls >= MANY_SYNCS * summary.recorded as u64,
+            "many syncs took much of the time: sync less often",
+        ),
+        (
+            much_went_past(PastCache::NotThroughOwners),
+            "many writes went past the cache: try adio_cache=relaxed, \
+             if ranks read other nodes' writes only after a sync",
+        ),
+        (much_went_past(PastCache::NoRoom), "other files filled the cache: try a larger adio_cache_size"),
         (
             could_cache && is_mostly_collective,
             "slow writes could be flushed while the program computes: try adio_cache=enable",
@@ -102,7 +122,7 @@ pub(super) fn advise(summary: &Summary, hints: &Hints) -> Vec<&'static str> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::tally::Traffic;
+    use super::super::tally::{Traffic, Usage};
     use super::*;
     use crate::hints::Scope;
 
@@ -155,9 +175,27 @@ mod tests {
     fn a_wait_for_the_flush_points_to_its_cause() {
         let mut summary = Summary::example(WRITE_ALL, BULK, &[(Phase::FlushWait, 600), (Phase::Io, 100)]);
         summary.total.events[Event::CachedByte as usize] = BULK.bytes;
+        let mut syncing = Summary { total: summary.total.clone(), ..summary };
+        (0..2).for_each(|_| syncing.total.routines.add("MPI_File_sync".into(), Usage::of_call(0, 600_000_000)));
+        expect(&syncing, &[("adio_cache", "on")], &["adio_cache_sync=local"]);
+        (2..20).for_each(|_| syncing.total.routines.add("MPI_File_sync".into(), Usage::of_call(0, 1)));
+        expect(&syncing, &[("adio_cache", "on"), ("adio_cache_sync", "local")], &["less often"]);
+        summary.total.routines.add("MPI_File_close".into(), Usage::of_call(0, 1_200_000_000));
         expect(&summary, &[("adio_cache", "on"), ("adio_cache_flush", "onclose")], &["=immediate", "=deferred"]);
         expect(&summary, &[("adio_cache", "on"), ("adio_cache_close", "deferred")], &[]);
         summary.total.events[Event::CacheStall as usize] = 3;
         expect(&summary, &[("adio_cache", "on")], &["adio_cache_size"]);
+    }
+
+    #[test]
+    fn writes_past_the_cache_point_to_their_cause() {
+        let past = |cause, bytes| {
+            let mut summary = Summary::example(WRITE_ALL, BULK, &[(Phase::Io, 500)]);
+            summary.total.past_cache.add(cause, Usage::of_call(bytes, 0));
+            summary
+        };
+        expect(&past(PastCache::NotThroughOwners, BULK.bytes), &[("adio_cache", "on")], &["=relaxed"]);
+        expect(&past(PastCache::NotThroughOwners, 512), &[("adio_cache", "on")], &[]);
+        expect(&past(PastCache::NoRoom, BULK.bytes), &[("adio_cache", "on")], &["adio_cache_size"]);
     }
 }

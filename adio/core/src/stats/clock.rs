@@ -6,14 +6,25 @@ use super::tally::{Phase, Times};
 /// for the flush happens inside I/O, and a rank that waits for others while its workers are busy waits for those.
 const BLAME: [Phase; 5] = [Phase::FlushWait, Phase::Copy, Phase::Io, Phase::Exchange, Phase::Call];
 
-/// Told of each span's start and end, in nanoseconds since the open, which never fall.
-#[derive(Debug, Default)]
+/// Told of each span's start and end, in nanoseconds that never fall.
+#[derive(Debug)]
 pub(super) struct Clock {
     under_way: [u32; Phase::ALL.len()],
+    /// Up to here, time has been dealt.
+    last: u64,
     times: Times,
 }
 
 impl Clock {
+    pub fn new(now: u64) -> Self {
+        Self { under_way: Default::default(), last: now, times: Times::default() }
+    }
+
+    /// Forgets the time that has been dealt.
+    pub fn reset(&mut self) {
+        self.times = Times::default();
+    }
+
     pub fn enter(&mut self, phase: Phase, now: u64) {
         self.advance(now);
         self.under_way[phase as usize] += 1;
@@ -27,7 +38,8 @@ impl Clock {
     /// The totals up to `now`, spans that have not ended included.
     pub fn advance(&mut self, now: u64) -> &Times {
         let is_on = |phase: Phase| self.under_way[phase as usize] > 0;
-        let elapsed = now - std::mem::replace(&mut self.times.open, now);
+        let elapsed = now - std::mem::replace(&mut self.last, now);
+        self.times.open += elapsed;
         let blamed = BLAME.into_iter().find(|&phase| is_on(phase)).filter(|_| is_on(Phase::Call));
         if let Some(phase) = blamed {
             self.times.blocked[phase as usize] += elapsed;
@@ -46,7 +58,7 @@ mod tests {
     use Phase::*;
 
     fn times(spans: &[(Phase, u64, u64)], now: u64) -> Times {
-        let mut clock = Clock::default();
+        let mut clock = Clock::new(0);
         for moment in 0..now {
             spans.iter().filter(|span| span.1 == moment).for_each(|span| clock.enter(span.0, moment));
             spans.iter().filter(|span| span.2 == moment).for_each(|span| clock.leave(span.0, moment));

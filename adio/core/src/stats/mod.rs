@@ -4,9 +4,13 @@
 
 mod advice;
 mod clock;
+mod deferred;
+mod job;
 mod json;
+mod keys;
 mod output;
 mod recorder;
+mod recording;
 mod summary;
 mod tally;
 mod text;
@@ -14,6 +18,10 @@ mod trace;
 
 use std::path::Path;
 
+pub use deferred::FlushEnd;
+pub use job::job_id;
+pub(crate) use keys::RouteTaken;
+pub use keys::{PastCache, StoreCall};
 use output::{OUTPUTS, Sink};
 pub use recorder::{Recorder, Span};
 use summary::Summary;
@@ -22,19 +30,21 @@ pub use tally::{CallKind, Event, Phase};
 use crate::hints::{Hints, Withheld};
 use crate::log;
 
-/// Writes what the environment asks for about the file at `path`, given each rank's [`Recorder::to_bytes`].
+/// Writes what the environment asks for about the file at `path`, given what each rank's [`Recorder::close`] handed on.
 pub fn report(path: &Path, hints: &Hints, off: &[Withheld], ranks: &[Vec<u8>]) {
+    let mut summary = Summary::of(ranks.len(), &[]);
     // A rank that the launcher did not pass the variable to sends nothing.
-    let records = ranks.iter().enumerate().filter_map(|(rank, bytes)| Some((rank, recorder::decode(bytes)?)));
-    let (tallies, traces): (Vec<_>, Vec<_>) =
-        records.map(|(rank, (tally, slices))| ((rank, tally), (rank, slices))).unzip();
-    let summary = Summary::of(ranks.len(), &tallies);
+    for (rank, record) in ranks.iter().enumerate().filter_map(|(rank, bytes)| Some((rank, recorder::decode(bytes)?))) {
+        trace::append(path, record.world_rank, &record.slices);
+        summary.add(rank, record.tally);
+    }
     let mut advice = advice::advise(&summary, hints);
     advice.retain(|advice| !off.iter().any(|feature| advice.contains(&format!("{}=", feature.hint))));
     match &OUTPUTS.stats {
-        Some(Sink::Terminal) => log::print_all(text::lines(path, &summary, off, &advice)),
-        Some(Sink::File(file)) => output::append(file, "", &json::line(path, hints, &summary, off, &advice)),
+        Some(Sink::Terminal) => log::print_all(text::lines(path, job_id().as_deref(), &summary, off, &advice)),
+        Some(Sink::File(file)) => {
+            output::append(file, "", &format!("{}\n", json::record(path, &summary, hints.settings(), off, &advice)));
+        }
         None => {}
     }
-    trace::append(path, &traces);
 }

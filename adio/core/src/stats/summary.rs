@@ -1,6 +1,6 @@
 //! All ranks' totals in one.
 
-use super::tally::{CallKind, Event, Phase, Tally, Times, Traffic};
+use super::tally::{CallKind, Event, Phase, Tally, Times, Traffic, Usage};
 
 /// The phases that blocked time is dealt to, in the order of the reports.
 pub(super) const BLOCKING: [(Phase, &str); 5] = [
@@ -25,13 +25,17 @@ pub(super) struct Summary {
 
 impl Summary {
     pub fn of(ranks: usize, tallies: &[(usize, Tally)]) -> Self {
-        let mut total = Tally::default();
-        for (_, tally) in tallies {
-            total.numbers().zip(tally.clone().numbers()).for_each(|(sum, part)| *sum = sum.saturating_add(*part));
+        let mut summary = Self { ranks, ..Self::default() };
+        tallies.iter().for_each(|(rank, tally)| summary.add(*rank, tally.clone()));
+        summary
+    }
+
+    pub fn add(&mut self, rank: usize, tally: Tally) {
+        if tally.times.all_blocked() >= self.slowest.1.all_blocked() {
+            self.slowest = (rank, tally.times);
         }
-        let times = tallies.iter().map(|(rank, tally)| (*rank, tally.times));
-        let slowest = times.max_by_key(|(_, times)| times.all_blocked()).unwrap_or_default();
-        Self { ranks, recorded: tallies.len(), total, slowest }
+        self.recorded += 1;
+        self.total.merge(tally);
     }
 
     /// The kinds of call that were made.
@@ -47,6 +51,11 @@ impl Summary {
 
     pub fn count(&self, event: Event) -> u64 {
         self.total.events[event as usize]
+    }
+
+    /// The program's syncs, those of each rank apart.
+    pub fn syncs(&self) -> Usage {
+        self.total.routines.get("MPI_File_sync")
     }
 
     /// One rank's share of a total time, in seconds.

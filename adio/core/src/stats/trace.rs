@@ -1,16 +1,18 @@
 //! A timeline for Perfetto, in the Trace Event Format's array form, which needs no closing bracket.
 
+use std::cell::Cell;
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{SystemTime, UNIX_EPOCH};
-
-use parking_lot::Mutex;
-use serde_json::{Value, json};
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
+use super::keys::Name;
 use super::output::{self, OUTPUTS};
 use super::tally::Phase;
 use crate::log;
@@ -18,95 +20,104 @@ use crate::log;
 /// Bounds a rank's memory for one file, and what rank 0 gathers.
 const MAX_SLICES: usize = 100_000;
 
-/// The calls under way in this process, on any file, and when the last one ended.
-static PROGRAM: Mutex<(u32, Option<u64>)> = Mutex::new((0, None));
+thread_local! {
+    /// This thread's calls that are under way, on any file.
+    static CALLS: Cell<u32> = const { Cell::new(0) };
+    /// When the last of them returned.
+    static RETURNED: Cell<Option<u64>> = const { Cell::new(None) };
+}
 
-/// A stretch of one thread's time, in nanoseconds since 1970: the only clock that nodes have in common.
+/// Nanoseconds since 1970: the only clock that nodes have in common. It is set once, so that it never falls, and the
+/// slices of different files line up.
+pub(super) fn now() -> u64 {
+    static START: LazyLock<(Instant, SystemTime)> = LazyLock::new(|| (Instant::now(), SystemTime::now()));
+    let (instant, date) = *START;
+    (date.duration_since(UNIX_EPOCH).unwrap_or_default() + instant.elapsed()).as_nanos() as u64
+}
+
+/// This thread's number.
+pub(super) fn thread() -> u64 {
+    static THREADS: AtomicU64 = AtomicU64::new(1);
+    thread_local!(static THREAD: u64 = THREADS.fetch_add(1, Ordering::Relaxed));
+    THREAD.with(|thread| *thread)
+}
+
+/// A stretch of one thread's time.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Slice {
     /// `None` is the program's own work between two calls.
     phase: Option<Phase>,
+    name: Name,
+    bytes: Option<u64>,
     thread: u64,
+    is_programs_thread: bool,
     time: Range<u64>,
 }
 
-/// One rank's slices for one file. It is told nanoseconds since the open.
-#[derive(Debug)]
+/// One rank's slices for one file.
+#[derive(Debug, Default)]
 pub(super) struct Trace {
-    opened: u64,
     slices: Vec<Slice>,
 }
 
 impl Trace {
-    pub fn new() -> Self {
-        let opened = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
-        Self { opened, slices: Vec::new() }
-    }
-
-    pub fn enter(&mut self, phase: Phase, now: u64) {
-        if phase == Phase::Call {
-            let (calls, idle_since) = &mut *PROGRAM.lock();
-            *calls += 1;
-            if let Some(since) = idle_since.take() {
-                self.push(None, since..self.opened + now);
-            }
+    /// This thread enters a call.
+    pub fn stop_computing(&mut self, now: u64) {
+        CALLS.set(CALLS.get() + 1);
+        if let Some(since) = RETURNED.take() {
+            self.push(None, "compute", since..now, None);
         }
     }
 
-    pub fn leave(&mut self, phase: Phase, time: Range<u64>) {
-        let time = self.opened + time.start..self.opened + time.end;
-        if phase == Phase::Call {
-            let (calls, idle_since) = &mut *PROGRAM.lock();
-            *calls -= 1;
-            *idle_since = (*calls == 0).then_some(time.end);
+    /// This thread returns from one.
+    pub fn resume_computing(&self, now: u64) {
+        CALLS.set(CALLS.get().saturating_sub(1));
+        RETURNED.set((CALLS.get() == 0).then_some(now));
+    }
+
+    pub fn push(&mut self, phase: Option<Phase>, name: &'static str, time: Range<u64>, bytes: Option<u64>) {
+        if self.slices.len() < MAX_SLICES && !time.is_empty() {
+            let is_programs_thread = CALLS.get() > 0 || RETURNED.get().is_some();
+            self.slices.push(Slice { phase, name: name.into(), bytes, thread: thread(), is_programs_thread, time });
         }
-        self.push(Some(phase), time);
     }
 
     pub fn take(&mut self) -> Vec<Slice> {
         std::mem::take(&mut self.slices)
     }
-
-    fn push(&mut self, phase: Option<Phase>, time: Range<u64>) {
-        static THREADS: AtomicU64 = AtomicU64::new(1);
-        thread_local!(static THREAD: u64 = THREADS.fetch_add(1, Ordering::Relaxed));
-        if self.slices.len() < MAX_SLICES && !time.is_empty() {
-            self.slices.push(Slice { phase, thread: THREAD.with(|thread| *thread), time });
-        }
-    }
 }
 
-/// Adds each rank's slices for the file at `path` to the trace, if there is one.
-pub(super) fn append(path: &Path, ranks: &[(usize, Vec<Slice>)]) {
-    let Some(file) = &OUTPUTS.trace else { return };
-    if ranks.iter().any(|(_, slices)| slices.len() >= MAX_SLICES) {
-        log::warn(format_args!("{}: the trace holds only a rank's first {MAX_SLICES} slices", path.display()));
+/// Adds a rank's `slices` for the file at `path` to the trace, if there is one.
+pub(super) fn append(path: &Path, world_rank: usize, slices: &[Slice]) {
+    let Some(file) = OUTPUTS.trace.as_ref().filter(|_| !slices.is_empty()) else { return };
+    if slices.len() >= MAX_SLICES {
+        log::warn_once(path.display(), format_args!("the trace holds only a rank's first {MAX_SLICES} slices a file"));
     }
-    for (rank, slices) in ranks.iter().filter(|(_, slices)| !slices.is_empty()) {
-        output::append(file, "[\n", &events(path, *rank, slices));
-    }
+    output::append(file, "[\n", &events(path, world_rank, slices));
 }
 
 fn events(path: &Path, rank: usize, slices: &[Slice]) -> String {
     // Perfetto takes process 0 for the kernel's idle task.
     let process = rank + 1;
     let name = |kind: &str, thread: u64, name: String| json!({ "ph": "M", "name": kind, "pid": process, "tid": thread, "args": { "name": name } });
-    let callers: BTreeSet<_> =
-        slices.iter().filter(|slice| slice.phase == Some(Phase::Call)).map(|s| s.thread).collect();
-    let threads: BTreeSet<_> = slices.iter().map(|slice| slice.thread).collect();
-    let role = |thread| if callers.contains(&thread) { "program" } else { "worker" };
-    let names = threads.into_iter().map(|thread| name("thread_name", thread, role(thread).into()));
+    let threads: BTreeSet<_> = slices.iter().map(|slice| (slice.thread, slice.is_programs_thread)).collect();
+    let role = |is_programs| if is_programs { "program" } else { "worker" }.into();
+    let names = threads.into_iter().map(|(thread, is_programs)| name("thread_name", thread, role(is_programs)));
     let mut text: String =
         names.chain([name("process_name", 0, format!("rank {rank}"))]).map(|n| format!("{n},\n")).collect();
 
     let file = Value::from(path.to_string_lossy());
-    // Written by hand, since a float would round these to a quarter of a microsecond and slices would not nest.
-    let micros = |nanos: u64| format!("{}.{:03}", nanos / 1000, nanos % 1000);
-    for Slice { phase, thread, time } in slices {
-        let (name, start, length) =
-            (phase.map_or("compute", Phase::name), micros(time.start), micros(time.end - time.start));
+    // Of slices that start in one microsecond, the outer one must come first.
+    let mut slices = Vec::from_iter(slices);
+    slices.sort_by_key(|slice| (slice.time.start, Reverse(slice.time.end)));
+    for Slice { phase, name, bytes, thread, time, .. } in slices {
+        // Perfetto reads a fraction as a float, which moves a date by up to 0.25 µs, and drops slices that then cross.
+        let (start, length) = (time.start / 1000, time.end / 1000 - time.start / 1000);
+        let category = phase.map_or("compute", Phase::name);
+        let what = format!(r#""ph":"X","cat":"{category}","name":{}"#, Value::from(&**name));
         let place = format!(r#""pid":{process},"tid":{thread},"ts":{start},"dur":{length}"#);
-        text += &format!("{{\"ph\":\"X\",\"name\":\"{name}\",{place},\"args\":{{\"file\":{file}}}}},\n");
+        let bytes = bytes.map(|bytes| format!(r#","bytes":{bytes}"#)).unwrap_or_default();
+        text += &format!("{{{what},{place},\"args\":{{\"file\":{file}{bytes}}}}},\n");
     }
     text
 }
@@ -117,10 +128,11 @@ mod tests {
 
     #[test]
     fn the_gap_between_calls_is_compute_and_any_name_stays_text() {
-        let mut trace = Trace { opened: 1_000_000, slices: Vec::new() };
-        for (phase, time) in [(Phase::Call, 0..2500), (Phase::Flush, 2000..8000), (Phase::Call, 9000..9001)] {
-            trace.enter(phase, time.start);
-            trace.leave(phase, time);
+        let mut trace = Trace::default();
+        for (name, time, bytes) in [("write", 1_000_900..1_002_500, Some(7)), ("sync", 1_009_000..1_009_001, None)] {
+            trace.stop_computing(time.start);
+            trace.push(Some(Phase::Call), name, time.clone(), bytes);
+            trace.resume_computing(time.end);
         }
         let slices: Vec<Slice> = crate::wire::decode(&crate::wire::encode(&trace.slices)).unwrap();
 
@@ -128,10 +140,9 @@ mod tests {
         let text = events(Path::new(name), 3, &slices);
         let events: Vec<Value> = serde_json::from_str(&format!("[{}]", text.trim_end_matches(",\n"))).unwrap();
         let slices = events.iter().filter(|event| event["ph"] == "X" && event["args"]["file"] == name);
-        let seen: Vec<_> = slices.map(|event| format!("{} {} {}", event["name"], event["ts"], event["dur"])).collect();
-        let expected =
-            [r#""call" 1000.0 2.5"#, r#""flush" 1002.0 6.0"#, r#""compute" 1002.5 6.5"#, r#""call" 1009.0 0.001"#];
-        assert_eq!(seen, expected);
+        let seen: Vec<_> = slices.map(|it| json!([it["name"], it["ts"], it["dur"], it["args"]["bytes"]])).collect();
+        let expected = json!([["write", 1000, 2, 7], ["compute", 1002, 7, null], ["sync", 1009, 0, null]]);
+        assert_eq!(Value::from(seen), expected);
         assert!(events.iter().any(|event| event["args"]["name"] == "rank 3"));
     }
 }

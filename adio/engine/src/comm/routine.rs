@@ -11,7 +11,7 @@ macro_rules! routines {
         impl Routine {
             const ALL: &[Self] = &[$(Self::$variant,)+];
 
-            pub(super) fn name(self) -> &'static str {
+            pub(crate) fn name(self) -> &'static str {
                 match self { $(Self::$variant => $name,)+ }
             }
         }

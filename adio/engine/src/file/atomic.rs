@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use adio_core::access::Access;
 use adio_core::driver::Handle;
 use adio_core::hints::Hints;
+use adio_core::stats::PastCache;
 use adio_core::{Result, catch_panic, independent};
 
 use super::state::File;
@@ -40,6 +41,7 @@ impl File {
         if access.file.is_empty() {
             return Ok(0);
         }
+        self.storage.count_past_cache(access, PastCache::Atomic);
         let transfer = |store: &dyn Handle| catch_panic(|| transfer(store));
         let in_turn = || self.in_turn(|| self.storage.past_caches(access, transfer));
         self.storage.under_lock(access, transfer).unwrap_or_else(in_turn)

@@ -28,13 +28,50 @@ pub struct Call {
     pub datatype: MPI_Datatype,
 }
 
+/// How a read or write is spread over the program's calls.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Form {
+    Blocking,
+    Nonblocking,
+    /// The halves of a split collective.
+    Begin,
+    End,
+}
+
 impl Call {
     pub(super) fn is_collective(&self) -> bool {
         self.collective || self.position == Position::Ordered
     }
 
+    /// What MPI calls it.
+    #[inline]
+    pub(super) fn name(&self, form: Form) -> &'static str {
+        macro_rules! named {
+            ($suffix:literal) => {
+                match (self.direction, form) {
+                    (Direction::Read, Form::Blocking) => concat!("MPI_File_read", $suffix),
+                    (Direction::Read, Form::Nonblocking) => concat!("MPI_File_iread", $suffix),
+                    (Direction::Read, Form::Begin) => concat!("MPI_File_read", $suffix, "_begin"),
+                    (Direction::Read, Form::End) => concat!("MPI_File_read", $suffix, "_end"),
+                    (Direction::Write, Form::Blocking) => concat!("MPI_File_write", $suffix),
+                    (Direction::Write, Form::Nonblocking) => concat!("MPI_File_iwrite", $suffix),
+                    (Direction::Write, Form::Begin) => concat!("MPI_File_write", $suffix, "_begin"),
+                    (Direction::Write, Form::End) => concat!("MPI_File_write", $suffix, "_end"),
+                }
+            };
+        }
+        match (self.position, self.collective) {
+            (Position::At(_), false) => named!("_at"),
+            (Position::At(_), true) => named!("_at_all"),
+            (Position::Individual, false) => named!(""),
+            (Position::Individual, true) => named!("_all"),
+            (Position::Shared, _) => named!("_shared"),
+            (Position::Ordered, _) => named!("_ordered"),
+        }
+    }
+
     /// What it is, if it is collective.
-    pub(super) fn routine(&self, blocking: bool) -> Option<Routine> {
+    fn routine(&self, blocking: bool) -> Option<Routine> {
         let [read, write] = match (self.position, blocking) {
             (Position::Ordered, _) => [Routine::ReadOrdered, Routine::WriteOrdered],
             (Position::At(_), true) => [Routine::ReadAtAll, Routine::WriteAtAll],
@@ -57,6 +94,15 @@ pub(super) struct Prepared {
 }
 
 impl File {
+    /// The frame of a read or write.
+    pub(super) fn call_to_transfer<T>(&self, call: Call, form: Form, body: impl FnOnce() -> Result<T>) -> Result<T> {
+        let framed = || self.call(if self.stats.is_on() { call.name(form) } else { "" }, body);
+        match call.routine(form == Form::Blocking) {
+            Some(routine) => routine.run(framed),
+            None => framed(),
+        }
+    }
+
     /// Checks a call and finds its bytes, in memory and in the file.
     ///
     /// # Safety
@@ -78,11 +124,10 @@ impl File {
         let len = |memory: &Buffer| staging.as_ref().map_or(memory.len(), Staging::file_len);
         let bytes = memory.as_ref().map(len).map_err(Clone::clone);
         let access = self.locate(&typed.view, call.position, bytes).and_then(|file| {
-            self.stats.call(
-                CallKind { direction, collective: call.is_collective(), blocking },
-                file.len(),
-                file.run_count(),
-            );
+            if self.stats.is_on() {
+                let kind = CallKind { direction, collective: call.is_collective(), blocking };
+                self.stats.call(kind, file.len(), file.run_count());
+            }
             self.storage.before_access(direction, file.bounds(), self.is_atomic())?;
             Ok(Access { direction, file, memory: memory? })
         });

@@ -32,7 +32,7 @@ pub(crate) fn close_forgotten() -> Vec<Error> {
         barriers.into_iter().for_each(|(barrier, _in_step)| drop(barrier.wait()));
     };
     await_other_ranks();
-    outcomes.extend(files.iter().map(|file| file.call(|| file.release())));
+    outcomes.extend(files.iter().map(|file| file.call(Routine::Finalize.name(), || file.release())));
     await_other_ranks();
     outcomes.extend(files.iter().map(|file| file.delete_on_close().map_err(|error| error.at(&file.name))));
     outcomes.into_iter().filter_map(Result::err).collect()
@@ -59,15 +59,15 @@ impl File {
     /// Starts to flush `length` bytes from `offset`, or with 0 all the rest: what this node has cached of them, and
     /// what other nodes have as their owners. Without a cache the request is complete at once.
     pub fn flush_range(&self, offset: i64, length: i64) -> Result<Request> {
-        self.call(|| Ok(self.request(self.storage.flush_range(byte_range(offset, length)?), None)))
+        self.call("MPIX_File_iflush", || Ok(self.request(self.storage.flush_range(byte_range(offset, length)?), None)))
     }
 
     /// Starts to fetch `length` bytes from `offset`, or with 0 all the rest, into this node's cache. Without a cache,
     /// and in atomic mode, the request is complete at once.
     pub fn prefetch_range(&self, offset: i64, length: i64) -> Result<Request> {
-        self.call(
-            || Ok(self.request(self.storage.prefetch_range(byte_range(offset, length)?, self.is_atomic())?, None)),
-        )
+        self.call("MPIX_File_iprefetch", || {
+            Ok(self.request(self.storage.prefetch_range(byte_range(offset, length)?, self.is_atomic())?, None))
+        })
     }
 
     /// Collective. The file is closed even if this fails, with any error that the program has not been told yet.
@@ -117,13 +117,15 @@ impl File {
     }
 
     fn report_stats(&self) {
-        if self.reports {
-            let mine = self.stats.to_bytes();
+        let report = |mine| {
             let all = match self.comm.others() {
                 Some(peers) => peers.collect(mine),
                 None => Some(vec![mine]),
             };
             all.iter().for_each(|all| stats::report(&self.name, &self.hints_in_effect(), &self.withheld(), all));
+        };
+        if self.reports {
+            self.stats.close(report);
         }
     }
 }

@@ -6,6 +6,7 @@ use adio_core::access::Access;
 use adio_core::driver::Handle;
 use adio_core::layout::Footprint;
 use adio_core::route::{self, Conditions, Route};
+use adio_core::stats::{Event, PastCache, Recorder};
 use adio_core::sync::Waiter;
 use adio_core::{Direction, Error, Result, catch_panic, independent};
 use adio_twophase::{Outcome, Plan, Preference};
@@ -57,6 +58,13 @@ impl CollectiveTransfer<'_> {
         let job = Job { plan, preference: preference(route), store, hints, least_size, client };
         let alone = |access: &Access| storage.transfer_on_node(access, hints);
         let Outcome { moved, aggregated } = comm.together(|group| group.transfer(job, access, alone));
+        if aggregated.is_some() {
+            store.stats().count(Event::two_phase(direction), 1);
+            // Only a write that would flood the journal is given another store.
+            if !Arc::ptr_eq(store, storage.for_aggregators()) {
+                moved.iter().for_each(|&bytes| store.stats().past_cache(PastCache::ShortRuns, bytes));
+            }
+        }
         if direction == Direction::Write {
             storage.after_exchange(aggregated);
         }
@@ -69,20 +77,30 @@ impl CollectiveTransfer<'_> {
         let preference = preference(self.route_by(plan, store, false));
         let job = Job { plan, preference, store, hints, least_size: 0, client: None };
         let alone = |access: &Access| independent::transfer(&**store, access, hints);
-        self.comm.within_node(waiter, |group| group.transfer(job, self.access, alone)).moved
+        let Outcome { moved, aggregated } =
+            self.comm.within_node(waiter, |group| group.transfer(job, self.access, alone));
+        store.stats().count(Event::two_phase(self.direction), aggregated.is_some().into());
+        moved
     }
 
     fn route_by(&self, plan: &Plan, store: &Arc<dyn Handle>, is_atomic: bool) -> Route {
         let collective = Some(self.settings.collective(plan, self.direction));
         let conditions = Conditions { collective, is_atomic, ..Conditions::alone(&**store, &self.settings.hints) };
-        route_of(self.direction, self.access.as_ref().ok(), &conditions)
+        route_of(self.direction, self.access.as_ref().ok(), &conditions, store.stats())
     }
 }
 
 /// The route of an access. One that is faulty takes part as one without bytes.
-pub(super) fn route_of(direction: Direction, access: Option<&Access>, conditions: &Conditions<'_>) -> Route {
+pub(super) fn route_of(
+    direction: Direction,
+    access: Option<&Access>,
+    conditions: &Conditions<'_>,
+    stats: &Recorder,
+) -> Route {
     let nothing = Footprint::default();
-    route::choose(direction, access.map_or(&nothing, |access| &access.file), conditions).take(direction)
+    let rule = route::choose(direction, access.map_or(&nothing, |access| &access.file), conditions);
+    access.iter().for_each(|access| rule.count(direction, &access.file, stats));
+    rule.take(direction)
 }
 
 pub(super) fn bounds_of(access: &Result<Access>) -> std::ops::Range<u64> {

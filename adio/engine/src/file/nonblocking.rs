@@ -9,7 +9,7 @@ use adio_core::route::{Conditions, Nonblocking, Progress, Route};
 use adio_core::sync::{Ticket, Waiter, WorkQueue};
 use adio_core::{Direction, Error, ErrorKind, Result, independent};
 
-use super::call::Call;
+use super::call::{Call, Form};
 use super::collective::{CollectiveTransfer, bounds_of, route_of};
 use super::state::File;
 use crate::comm::Routine;
@@ -25,7 +25,7 @@ impl File {
     /// The datatype is null or valid. The buffer is valid for `count` items of it, and left alone until the
     /// request has an outcome or the file has been synced or closed.
     pub unsafe fn start(&self, call: Call) -> Result<Request> {
-        self.call_as(call.routine(false), || {
+        self.call_to_transfer(call, Form::Nonblocking, || {
             // SAFETY: by the caller's word; the file keeps the staging until the ticket has finished.
             let prepared = unsafe { self.prepare(call, false) };
             let (direction, settings) = (call.direction, self.settings());
@@ -42,6 +42,7 @@ impl File {
                 bounds = self.storage.reach_within_node(direction, bounds);
             }
             let access = self.storage.before_on_node(direction, bounds.clone()).and(access);
+            access.iter().filter(|_| route != Route::Locked).for_each(|access| self.storage.count_past_owners(access));
             let ticket = match route {
                 // Locks may need MPI, which a worker cannot count on.
                 Route::Locked => Ticket::finished(self.transfer_atomically(&access?, &settings.hints)),
@@ -63,6 +64,7 @@ impl File {
     /// # Safety
     /// As for [`start`](Self::start), until [`end`](Self::end).
     pub unsafe fn begin(&self, call: Call) -> Result<()> {
+        let _blocked = self.stats.routine(call.name(Form::Begin));
         if self.split.lock().is_some() {
             return Err(Error::new(ErrorKind::Io, "another split collective is active").at(&self.name));
         }
@@ -77,15 +79,16 @@ impl File {
         let request = unsafe {
             if overlaps { self.start(call)? } else { self.request(Ticket::finished(Ok(self.transfer(call)?)), None) }
         };
-        *self.split.lock() = Some((call.direction, request));
+        *self.split.lock() = Some((call.direction, call.name(Form::End), request));
         Ok(())
     }
 
     /// Ends the split collective, and returns its count of bytes.
     pub fn end(&self, direction: Direction) -> Result<u64> {
-        self.call(|| {
-            let active = self.split.lock().take_if(|(begun, _)| *begun == direction);
-            active.ok_or_else(|| Error::new(ErrorKind::Io, "no such split collective is active"))?.1.wait()
+        let name = self.split.lock().as_ref().map_or("MPI_File_write_all_end", |(_, name, _)| name);
+        self.call(name, || {
+            let active = self.split.lock().take_if(|(begun, ..)| *begun == direction);
+            active.ok_or_else(|| Error::new(ErrorKind::Io, "no such split collective is active"))?.2.wait()
         })
     }
 
@@ -103,7 +106,7 @@ impl File {
             collective: call.is_collective().then(|| settings.collective(&settings.plan, call.direction)),
             ..Conditions::alone(&**self.storage.on_node(), &settings.hints)
         };
-        route_of(call.direction, access, &conditions)
+        route_of(call.direction, access, &conditions, &self.stats)
     }
 
     fn start_alone(&self, route: Route, access: Access, settings: Arc<Settings>) -> Ticket {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use adio_core::driver::{Create, Driver, Handle, OpenOptions, Place};
 use adio_core::hints::{CacheMode, Count, Hints, Setting, reports, site};
 use adio_core::queue::Pump;
-use adio_core::stats::{Phase, Recorder};
+use adio_core::stats::Recorder;
 use adio_core::sync::WorkQueue;
 use adio_core::{Error, ErrorKind, Result, catch_panic};
 use parking_lot::Mutex;
@@ -43,8 +43,9 @@ impl File {
             gpu::look();
             // SAFETY: by the caller's word.
             let (comm, has_one_mode) = unsafe { comm::acquire(handle, name, mode.bits() as u64) }?;
-            let stats = Recorder::for_file(comm.mpi.rank);
-            let _blocked = stats.span(Phase::Call);
+            let stats = Recorder::for_file(host::job::world_rank().unwrap_or(comm.mpi.rank));
+            stats.name(name);
+            let _blocked = stats.routine(Routine::Open.name());
             let mut opening = CollectiveOpen {
                 comm: &comm,
                 name,

@@ -39,7 +39,7 @@ pub enum Whence {
 impl File {
     /// Moves the individual pointer. A binding passes on its failure to read `whence`.
     pub fn seek(&self, offset: i64, whence: Result<Whence>) -> Result<()> {
-        self.call(|| {
+        self.call("MPI_File_seek", || {
             let mut position = self.position.lock();
             *position = self.seek_target(offset, whence?, || Ok(*position))?;
             Ok(())
@@ -48,7 +48,7 @@ impl File {
 
     /// The individual pointer.
     pub fn position(&self) -> Result<u64> {
-        self.call(|| Ok(self.in_etypes(*self.position.lock())))
+        self.call("MPI_File_get_position", || Ok(self.in_etypes(*self.position.lock())))
     }
 
     /// Collective. Moves the shared pointer.
@@ -63,7 +63,9 @@ impl File {
 
     /// The shared pointer.
     pub fn shared_position(&self) -> Result<u64> {
-        self.call(|| Ok(self.in_etypes(self.comm.update(Word::SharedPointer, Update::Read)?)))
+        self.call("MPI_File_get_position_shared", || {
+            Ok(self.in_etypes(self.comm.update(Word::SharedPointer, Update::Read)?))
+        })
     }
 
     fn in_etypes(&self, pointer: u64) -> u64 {

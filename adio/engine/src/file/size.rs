@@ -9,7 +9,7 @@ use crate::comm::Routine;
 impl File {
     /// The size in bytes, cached writes included.
     pub fn size(&self) -> Result<u64> {
-        self.call(|| self.storage.size(self.is_atomic()))
+        self.call("MPI_File_get_size", || self.storage.size(self.is_atomic()))
     }
 
     /// Collective. Cuts the file, or extends it with zeros.

@@ -8,7 +8,7 @@ use adio_core::driver::Driver;
 use adio_core::hints::{Hints, Setting};
 use adio_core::independent::Batcher;
 use adio_core::queue::Pump;
-use adio_core::stats::{Phase, Recorder};
+use adio_core::stats::Recorder;
 use adio_core::sync::{Ticket, WorkQueue};
 use adio_core::view::View;
 use adio_core::{Direction, Error, ErrorKind, Result};
@@ -72,7 +72,8 @@ pub struct File {
     pub(super) is_atomic: AtomicBool,
     pub(super) is_open: AtomicBool,
 
-    pub(super) split: Mutex<Option<(Direction, Request)>>,
+    /// With the name of the routine that ends it.
+    pub(super) split: Mutex<Option<(Direction, &'static str, Request)>>,
     pub(super) pump: Option<Pump>,
     /// Made on first use, with the hints of that time.
     pub(super) batcher: Mutex<Option<Arc<Batcher>>>,
@@ -101,30 +102,23 @@ impl File {
 
     /// The group that opened the file. The caller frees it.
     pub fn group(&self) -> Result<MPI_Group> {
-        self.call(|| self.ranks.duplicate())
+        self.call("MPI_File_get_group", || self.ranks.duplicate())
     }
 
     pub(super) fn settings(&self) -> Arc<Settings> {
         self.settings.lock().clone()
     }
 
-    /// The frame of every call: the file must be open, the time counts, and an error names the file.
-    pub(super) fn call<T>(&self, body: impl FnOnce() -> Result<T>) -> Result<T> {
-        let _blocked = self.stats.span(Phase::Call);
+    /// The frame of every call: the file must be open, the time counts under its `name`, and an error names the file.
+    pub(super) fn call<T>(&self, name: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _blocked = self.stats.routine(name);
         let outcome = if self.is_open() { body() } else { Err(Error::new(ErrorKind::Handle, "the file is closed")) };
         outcome.map_err(|error| error.at(&self.name))
     }
 
-    /// The same for a call that is collective, if it has a `routine`.
-    pub(super) fn call_as<T>(
-        &self,
-        routine: impl Into<Option<Routine>>,
-        body: impl FnOnce() -> Result<T>,
-    ) -> Result<T> {
-        match routine.into() {
-            Some(routine) => routine.run(|| self.call(body)),
-            None => self.call(body),
-        }
+    /// The same for a call that is collective.
+    pub(super) fn call_as<T>(&self, routine: Routine, body: impl FnOnce() -> Result<T>) -> Result<T> {
+        routine.run(|| self.call(routine.name(), body))
     }
 
     /// Runs a collective step of all ranks, after the nonblocking collectives that came before it.

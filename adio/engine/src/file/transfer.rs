@@ -5,7 +5,7 @@ use adio_core::hints::{Hints, Toggle};
 use adio_core::route::{Conditions, Route};
 use adio_core::{Direction, Error, Result};
 
-use super::call::Call;
+use super::call::{Call, Form};
 use super::collective::{CollectiveTransfer, bounds_of, route_of};
 use super::state::File;
 use crate::payload::Staging;
@@ -19,7 +19,7 @@ impl File {
     /// # Safety
     /// The datatype is null or valid. The buffer is valid for `count` items of it, and left alone meanwhile.
     pub unsafe fn transfer(&self, call: Call) -> Result<u64> {
-        self.call_as(call.routine(true), || {
+        self.call_to_transfer(call, Form::Blocking, || {
             // SAFETY: by the caller's word.
             let prepared = unsafe { self.prepare(call, true) };
             let (direction, settings) = (call.direction, self.settings());
@@ -40,7 +40,7 @@ impl File {
     fn transfer_alone(&self, access: &Access, hints: &Hints) -> Result<u64> {
         let atomically = || Conditions { is_atomic: true, ..Conditions::alone(&**self.storage.on_node(), hints) };
         // In any other mode, the independent transfer asks for its route itself.
-        if self.is_atomic() && route_of(access.direction, Some(access), &atomically()) == Route::Locked {
+        if self.is_atomic() && route_of(access.direction, Some(access), &atomically(), &self.stats) == Route::Locked {
             return self.transfer_atomically(access, hints);
         }
         self.storage.transfer_on_node(access, hints)
@@ -52,7 +52,7 @@ impl File {
         self.await_collectives();
         match transfer.route(self.is_atomic()) {
             Route::Locked if settings.hints.two_phase(direction) == Toggle::Disable => {
-                self.transfer_alone(&transfer.access?, &settings.hints)
+                self.transfer_atomically(&transfer.access?, &settings.hints)
             }
             Route::Alone => {
                 if direction == Direction::Write {
@@ -60,9 +60,9 @@ impl File {
                 }
                 self.transfer_alone(&transfer.access?, &settings.hints)
             }
-            Route::Locked => {
-                self.unite(transfer.access).and_then(|access| self.unite(self.transfer_alone(&access, &settings.hints)))
-            }
+            Route::Locked => self
+                .unite(transfer.access)
+                .and_then(|access| self.unite(self.transfer_atomically(&access, &settings.hints))),
             route @ (Route::WithinNode | Route::PastCache) => {
                 let access = storage.before_on_node(direction, bounds).and(transfer.access);
                 let (outcome, floods) = (access.as_ref().map(drop).map_err(Error::clone), route == Route::PastCache);

@@ -94,7 +94,7 @@ impl File {
 
     /// The displacement, etype, filetype and representation. The caller frees the types that are derived.
     pub fn view(&self) -> Result<(u64, MPI_Datatype, MPI_Datatype, String)> {
-        self.call(|| {
+        self.call("MPI_File_get_view", || {
             let typed = self.typed_view();
             let [etype, filetype] = typed
                 .types
@@ -109,13 +109,15 @@ impl File {
     /// # Safety
     /// The datatype is null or valid.
     pub unsafe fn type_extent(&self, datatype: MPI_Datatype) -> Result<i64> {
-        // SAFETY: by the caller's word.
-        self.call(|| Ok(unsafe { self.typed_view().representation.shape_of(datatype) }?.extent))
+        self.call("MPI_File_get_type_extent", || {
+            // SAFETY: by the caller's word.
+            Ok(unsafe { self.typed_view().representation.shape_of(datatype) }?.extent)
+        })
     }
 
     /// The byte of the file at which a position of the view lies.
     pub fn byte_offset(&self, position: i64) -> Result<u64> {
-        self.call(|| self.typed_view().view.byte_offset(non_negative("offset", position)?))
+        self.call("MPI_File_get_byte_offset", || self.typed_view().view.byte_offset(non_negative("offset", position)?))
     }
 
     pub(super) fn typed_view(&self) -> Arc<TypedView> {

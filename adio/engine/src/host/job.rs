@@ -20,9 +20,18 @@ pub(crate) fn is_on_one_node() -> bool {
     IS_ON_ONE_NODE.get().copied().unwrap_or_else(by_launcher)
 }
 
+/// This process's rank in the whole job, if that has a communicator.
+pub(crate) fn world_rank() -> Option<usize> {
+    world().map(|world| world.rank)
+}
+
 fn world_size() -> Option<usize> {
+    world().map(|world| world.size)
+}
+
+fn world() -> Option<Comm> {
     // SAFETY: the communicator is predefined, and exists.
-    runtime::has_world().then(|| unsafe { Comm::borrow(ffi::COMM_WORLD) }.ok()).flatten().map(|world| world.size)
+    runtime::has_world().then(|| unsafe { Comm::borrow(ffi::COMM_WORLD) }.ok()).flatten()
 }
 
 fn variable(name: &str) -> Option<usize> {

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use adio_core::access::Access;
 use adio_core::driver::Handle;
 use adio_core::hints::Hints;
+use adio_core::stats::PastCache;
 use adio_core::sync::Ticket;
 use adio_core::{Direction, Result, independent};
 
@@ -69,9 +70,24 @@ impl Storage {
     /// One rank's own access, on any thread.
     pub(crate) fn transfer_on_node(&self, access: &Access, hints: &Hints) -> Result<u64> {
         self.before_on_node(access.direction, access.file.bounds())?;
+        self.count_past_owners(access);
         let moved = independent::transfer(&**self.on_node(), access, hints);
         self.note_transfer(access.direction, access.file.bounds());
         moved
+    }
+
+    /// Tells the statistics of an `access` to [`on_node`](Self::on_node).
+    pub(crate) fn count_past_owners(&self, access: &Access) {
+        if self.owners.is_some() {
+            self.count_past_cache(access, PastCache::NotThroughOwners);
+        }
+    }
+
+    /// Tells them of an `access` to the global file.
+    pub(crate) fn count_past_cache(&self, access: &Access, cause: PastCache) {
+        if self.is_cached() && access.direction == Direction::Write && !access.file.is_empty() {
+            self.store.stats().past_cache(cause, access.file.len());
+        }
     }
 
     /// What a rank with those `bounds` must bring up to date for a collective call that the node's ranks enter one by

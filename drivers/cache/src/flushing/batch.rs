@@ -58,12 +58,13 @@ impl BatchWriter {
     pub fn flush_through(&self, flush: &mut dyn FnMut(&mut dyn PendingWrites) -> bool) -> Result<()> {
         let (node, slot) = (&*self.node, self.node.slot());
         let batch = self.gather(slot.tail.get()..slot.head.get(), u64::MAX)?;
-        let _flushing = node.stats.span(Phase::Flush);
+        let mut flushing = node.stats.span(Phase::Flush);
         let mut pending = Pending::new(node.logs.clone(), batch.iter().copied().collect());
         node.renew_lease();
         if flush(&mut pending) && pending.is_exhausted() && !batch.is_empty() {
             slot.stalled.set(false);
             slot.failing.set(0);
+            flushing.moves(pending.bytes);
             node.stats.count(Event::FlushedByte, pending.bytes);
             self.retire(batch)?;
         }
@@ -120,7 +121,7 @@ impl BatchWriter {
         // Space comes back a batch at a time, and a writer may be waiting for it.
         let batch = self.gather(sequences, (self.node.slot().limit.get() / 4).clamp(1, LARGEST_BATCH))?;
         let (index, stats) = (batch.iter().copied().collect(), &self.node.stats);
-        let _flushing = stats.span(Phase::Flush);
+        let mut flushing = stats.span(Phase::Flush);
         let failures = self.global.failures();
         let copied = self.copier.copy(index)?;
         if self.node.slot().is_overtaken.get() {
@@ -129,6 +130,7 @@ impl BatchWriter {
         if syncs_every_batch(&*self.global) || self.node.slot().is_durable.get() {
             self.global.sync_since(failures).map_err(briefly)?;
         }
+        flushing.moves(copied.unwrap_or(0));
         stats.count(Event::FlushedByte, copied.unwrap_or(0));
         Ok(copied.map_or_else(Vec::new, |_| batch))
     }

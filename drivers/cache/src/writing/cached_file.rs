@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use adio_core::driver::{Cache, Capabilities, Facts, Handle, OpenOptions, PartnerCopy, PendingWrites};
 use adio_core::hints::{CacheMode, ClosePolicy, FlushPolicy, Hints, Size};
 use adio_core::layout::Footprint;
-use adio_core::stats::Event;
+use adio_core::stats::{Event, PastCache};
 use adio_core::sync::Ticket;
 use adio_core::{Direction, Error, ErrorKind, Result, forward, log};
 use parking_lot::Mutex;
@@ -133,6 +133,10 @@ impl CachedFile {
     }
 
     fn write_through(&self, intake: &Intake, offset: u64, from: &[u8]) -> Result<()> {
+        intake
+            .node()
+            .stats
+            .past_cache(refusal(intake.node(), offset.saturating_add(from.len() as u64)), from.len() as u64);
         if intake.node().slot().is_dirty() && !holds_lock() {
             intake.flusher.drain_to(self.goal(intake.node(), offset..offset.saturating_add(from.len() as u64)))?;
         }
@@ -150,6 +154,17 @@ impl CachedFile {
         let intake = self.intake()?;
         intake.flusher.drain()?;
         self.pass(&intake, change)
+    }
+}
+
+/// Why the cache has not taken a write that ends at `end`.
+fn refusal(node: &NodeCache, end: u64) -> PastCache {
+    match node.slot() {
+        _ if holds_lock() => PastCache::Locked,
+        _ if end > MAX_OFFSET => PastCache::FarOffset,
+        slot if slot.broken.get() => PastCache::Failed,
+        slot if slot.absent.get() != 0 => PastCache::RanksAbsent,
+        _ => PastCache::NoRoom,
     }
 }
 
