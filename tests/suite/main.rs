@@ -16,6 +16,7 @@ mod drivers;
 mod habits;
 mod harness;
 mod install;
+mod man_pages;
 mod model;
 #[cfg(mpich)]
 mod nfs;

@@ -7,7 +7,10 @@ use std::{fs, io};
 use adio_core::hints::TABLE;
 use adio_core::{Error, Result};
 use clap_complete::Shell;
+use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
+
+use crate::manual;
 
 #[derive(clap::Args)]
 pub struct GenerateArgs {
@@ -23,8 +26,10 @@ pub fn run(args: GenerateArgs, command: clap::Command) -> Result<ExitCode> {
 fn write_all(share: &Path, command: clap::Command) -> io::Result<()> {
     let folder = |name| fs::create_dir_all(share.join(name)).map(|()| share.join(name));
     let command = command.disable_help_subcommand(true);
-    clap_mangen::generate_to(command.clone(), folder("man/man1")?)?;
-    fs::write(folder("man/man7")?.join("adio-hints.7"), [include_str!("adio-hints.7"), &hint_list()].concat())?;
+    let mut built = command.clone();
+    built.build();
+    write_pages(&built, &folder("man/man1")?)?;
+    write_page(&folder("man/man7")?, "adio-hints.7", [include_str!("adio-hints.7"), &hint_list()].concat().into())?;
     for (shell, name) in [
         (Shell::Bash, "bash-completion/completions"),
         (Shell::Fish, "fish/vendor_completions.d"),
@@ -35,13 +40,24 @@ fn write_all(share: &Path, command: clap::Command) -> io::Result<()> {
     Ok(())
 }
 
+/// The pages of `command` and of all beneath it.
+fn write_pages(command: &clap::Command, folder: &Path) -> io::Result<()> {
+    let (page, mut text) = (Man::new(command.clone()).source(concat!("adio ", env!("CARGO_PKG_VERSION"))), Vec::new());
+    page.render(&mut text)?;
+    write_page(folder, &page.get_filename(), text)?;
+    command.get_subcommands().filter(|it| !it.is_hide_set()).try_for_each(|it| write_pages(it, folder))
+}
+
+fn write_page(folder: &Path, name: &str, start: Vec<u8>) -> io::Result<()> {
+    fs::write(folder.join(name), [start, manual::last_sections(name).into()].concat())
+}
+
 fn hint_list() -> String {
     let mut roff = Roff::new();
     for hint in TABLE {
         let (default, when) = crate::hints::terms(hint);
         roff.control("TP", []).text([bold(hint.name), roman(format!(" (default {default}; {when})"))]);
-        let parts = hint.meaning.split('`').enumerate();
-        roff.text(parts.map(|(index, part)| if index % 2 == 0 { roman(part) } else { bold(part) }).collect::<Vec<_>>());
+        roff.text(manual::styled(hint.meaning));
     }
     roff.render()
 }

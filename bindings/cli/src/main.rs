@@ -6,6 +6,7 @@ mod generate;
 mod hints;
 mod info;
 mod library;
+mod manual;
 mod probe;
 mod run;
 
@@ -46,4 +47,22 @@ fn main() -> ExitCode {
         log::print(error);
         ExitCode::FAILURE
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_examples_of_the_man_pages_are_valid_commands() {
+        let lines = manual::PAGES.iter().flat_map(|page| page.examples).flat_map(|(_, lines)| lines.lines());
+        let words =
+            |line: &'static str| line.split(' ').skip_while(|&word| word != "adio").take_while(|&word| word != "&&");
+        let commands: Vec<Vec<_>> =
+            lines.map(|line| words(line).collect()).filter(|it: &Vec<_>| !it.is_empty()).collect();
+        assert!(commands.len() >= manual::PAGES.len());
+        for command in commands.into_iter().filter(|command| !command.contains(&"--nodes")) {
+            Command::try_parse_from(&command).unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        }
+    }
 }
