@@ -44,7 +44,7 @@ impl Driver for Stack {
         agreed: Capabilities,
     ) -> Result<Arc<dyn Handle>> {
         let choice = Choice::of_driver(name, &file.facts().driver)?;
-        options.stats.name(choice.path);
+        file = stats::counted(file, options.stats);
         if let Some(file) = DriverCache::layer(&file, agreed, options.write) {
             return Ok(stats::timed(file, options.stats));
         }

@@ -271,7 +271,8 @@ fn a_second_copy_of_a_file_that_was_flushed_and_renamed_is_no_failure() {
 #[test]
 fn second_copies_go_when_the_file_is_whole_and_without_room_for_them_close_waits() {
     let two_copies = || cached().hint("adio_cache_copies", 2).hint("adio_cache_close", "deferred");
-    let (job, store) = (two_copies(), SlowFs::mount(4, 0));
+    // The statistics put a layer between the engine and the cache.
+    let (job, store) = (two_copies().env("ADIO_STATS", "1"), SlowFs::mount(4, 0));
     assert!(take(&job, &store.path(), "open @/a write 1 close").success().warnings().is_empty());
     assert_tidy(&job, &store.path(), &["a"]);
 

@@ -20,11 +20,14 @@ mod habits;
 mod harness;
 mod heat;
 mod install;
+mod man_pages;
 mod model;
 #[cfg(mpich)]
 mod nfs;
+mod perfetto;
 mod plugin_features;
 mod plugins;
 mod rebuild;
 mod site;
+mod statistics;
 mod yardstick;

@@ -28,6 +28,7 @@ fn every_rank_gets_the_figures_of_all() {
         let [written, read] = [figures.written, figures.read].map(|it| (it.calls, it.bytes, it.runs));
         assert_eq!([written, read], [(3, 1200, 300), (1, 40, 10)]);
         assert_eq!((figures.cached_bytes, figures.flushed_bytes), (1200, 1200));
+        assert_eq!((figures.syncs, figures.store_writes, figures.store_reads), (3, 1, 1));
         let parts = figures.blocked_in_exchange + figures.blocked_in_io + figures.blocked_in_flush;
         assert!(Duration::ZERO < parts && parts < figures.blocked, "{figures:?}");
         assert!(figures.blocked <= figures.slowest.1 && figures.blocked + LATE <= figures.open, "{figures:?}");

@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::keys::StoreCall;
+use super::recorder;
 use super::summary::Summary;
 use super::tally::{Event, Phase, Tally};
-use crate::{Direction, wire};
+use crate::Direction;
 
 /// What the ranks have done with a file since its open. Counts are sums over the ranks, and times are means.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,6 +34,12 @@ pub struct Statistics {
     pub cached_bytes: u64,
     /// The bytes that went from there to the global file.
     pub flushed_bytes: u64,
+    /// The program's syncs.
+    pub syncs: u64,
+    /// The writes that have reached the file system, the cache's flushes included. Those through a mapping are not counted.
+    pub store_writes: u64,
+    /// The same for reads.
+    pub store_reads: u64,
 }
 
 /// The reads, or the writes, of a file.
@@ -47,11 +55,11 @@ pub struct Transfers {
 }
 
 impl Statistics {
-    /// From each rank's `Recorder::totals_to_bytes`. `None` if no rank keeps statistics.
+    /// From each rank's `Recorder::to_bytes`. `None` if no rank keeps statistics.
     #[doc(hidden)]
     pub fn of(ranks: &[Vec<u8>]) -> Option<Self> {
         let tallies: Vec<(usize, Tally)> =
-            ranks.iter().enumerate().filter_map(|(rank, bytes)| Some((rank, wire::decode(bytes)?))).collect();
+            ranks.iter().enumerate().filter_map(|(rank, bytes)| Some((rank, recorder::decode(bytes)?.tally))).collect();
         let summary = (!tallies.is_empty()).then(|| Summary::of(ranks.len(), &tallies))?;
         let transfers = |direction: Direction| {
             let traffic = summary.traffic_where(|kind| kind.direction == direction);
@@ -69,6 +77,9 @@ impl Statistics {
             slowest: (summary.slowest.0, Duration::from_nanos(summary.slowest.1.all_blocked())),
             cached_bytes: summary.count(Event::CachedByte),
             flushed_bytes: summary.count(Event::FlushedByte),
+            syncs: summary.syncs().calls,
+            store_writes: summary.total.store.get(StoreCall::Write).calls,
+            store_reads: summary.total.store.get(StoreCall::Read).calls,
         })
     }
 }

@@ -12,7 +12,7 @@ impl File {
         self.call_as(Routine::Statistics, || {
             // Messages alone would let a rank pass, whatever the others are doing.
             self.unite(Ok(()))?;
-            let mine = self.stats.totals_to_bytes();
+            let mine = self.stats.to_bytes();
             let all = match self.comm.others() {
                 Some(peers) => peers.collect(mine),
                 None => Some(vec![mine]),
