@@ -9,6 +9,7 @@ use crate::between_nodes::{
     TWO_NODES, cases_pass, hints_tell_what_is_in_effect, marks_span_the_nodes, models_hold_on_three_nodes,
 };
 use crate::cases::PROGRAM;
+use crate::checkpoints::steps_program;
 
 /// On the server the store is a local folder.
 const RANK_0_ON_THE_SERVER: [&str; 2] = ["server", "node0"];
@@ -28,6 +29,12 @@ fn models(store: Store) {
             models_hold_on_three_nodes(cluster, mode, 40);
         }
     });
+}
+
+fn marks_span(store: Store) {
+    // The guest compiles nothing.
+    steps_program();
+    with_cluster(store, 2, marks_span_the_nodes);
 }
 
 fn check(store: Store) {
@@ -69,7 +76,7 @@ macro_rules! version {
                 from_the_server_cached: cases($store, RANK_0_ON_THE_SERVER, LazilyCached),
                 models_in_each_mode: models($store),
                 hints_in_effect: with_cluster($store, 2, hints_tell_what_is_in_effect),
-                marks: with_cluster($store, 2, marks_span_the_nodes),
+                marks: marks_span($store),
                 adio_check: check($store),
                 locks_have_one_holder: locks_exclude($store),
             }
