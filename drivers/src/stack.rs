@@ -32,6 +32,7 @@ impl Driver for Stack {
     fn open_unlayered(&self, name: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
         let choice = Choice::new(name, options.hints)?;
         agree_with_first(&choice, options)?;
+        Deeper::await_close(choice.path)?;
         let opened = choice.cached().open_unlayered(choice.path, options);
         opened.map_err(|error| mention_prefix(error, &choice))
     }
@@ -91,6 +92,7 @@ impl Driver for Stack {
 
     fn delete(&self, name: &Path, hints: &Hints) -> Result<()> {
         let choice = Choice::new(name, hints)?;
+        Deeper::await_close(choice.path)?;
         let deleted = choice.cached().delete(choice.path, hints);
         deleted.map_err(|error| mention_prefix(error, &choice))
     }

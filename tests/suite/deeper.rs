@@ -173,6 +173,25 @@ fn a_failure_in_the_background_or_after_the_close_is_reported() {
 }
 
 #[test]
+fn a_failure_after_the_close_fails_an_open_without_the_prefix_too() {
+    let rig = Rig::lazy(Job::new(2).hint("adio_cache_close", "deferred"));
+    let outcome = rig.take("open deeper:data put data.fail . write 1 close open data close").failure();
+    assert!(outcome.stdout.contains("after close, cannot flush"), "{outcome}");
+    assert_has(&rig.take("load data").success(), "generation 1");
+}
+
+#[test]
+fn where_enable_is_refused_nothing_is_held_back() {
+    let job = Job::new(4).nodes(2).hint("adio_driver", "deeper").hint("adio_cache", "enable");
+    let rig = Rig::lazy(job.env("ROMIO_PRINT_HINTS", "1"));
+    // However the ranks are dealt to the nodes, those share the files of one of these.
+    let outcomes = ["a_file_for_each_pair", "a_file_for_even_and_odd_ranks"].into_iter();
+    let mut outcomes = outcomes.map(|case| pass_one(&rig.job, "own_files", case));
+    let outcome = outcomes.find(|outcome| outcome.stderr.contains("ignoring adio_cache=enable")).unwrap();
+    assert!(outcome.stderr.contains("adio_cache = ") && !outcome.stderr.contains("adio_cache = relaxed"), "{outcome}");
+}
+
+#[test]
 fn a_rename_and_an_exit_lose_nothing() {
     let rig = Rig::lazy(Job::new(2).nodes(2).hint("adio_cache_close", "deferred"));
     rig.take("open deeper:a write 1 close rename a b open deeper:a write 2 rename a c close").success();

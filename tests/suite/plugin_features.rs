@@ -84,6 +84,28 @@ fn a_coherent_plugin_is_spared_publish_and_refresh() {
 }
 
 #[test]
+fn a_capability_counts_only_for_the_open_that_states_it() {
+    let rig = Rig::new(two_phase(Job::new(2).nodes(2)), "client");
+    let (switch, spent) = (rig.object("key.direct"), rig.object("spent"));
+    fs::write(&switch, "").unwrap();
+    let steps = format!(
+        "open object:key close rename {} {} open object:key write 1 read close",
+        switch.display(),
+        spent.display()
+    );
+    assert_eq!(rig.take(&steps).success().stdout, "generation 1\n");
+    assert!(!rig.calls("publish").is_empty());
+}
+
+#[test]
+fn a_refused_open_removes_its_new_file_by_the_hints_that_made_it() {
+    let rig = Rig::new(Job::new(2), "direct");
+    fs::write(rig.object("key.single"), "").unwrap();
+    let outcome = rig.take("open object:key").failure();
+    assert!(outcome.stdout.contains("Permission denied") && !rig.object("key").exists(), "{outcome}");
+}
+
+#[test]
 fn publish_and_refresh_or_an_own_cache_keep_the_promises_between_nodes() {
     for (seed, mode, cache) in [(1, "client", "disable"), (2, "cache", "disable"), (3, "cache", "enable")] {
         let job = seeded(Job::new(3).nodes(2), seed).hint("adio_driver", "object").hint("adio_cache", cache);

@@ -78,6 +78,10 @@ pub(super) fn await_close(path: &Path) -> Result<()> {
     await_deferred(|closed| closed == path)
 }
 
+pub(super) fn has_deferred_closes() -> bool {
+    !DEFERRED.lock().is_empty()
+}
+
 pub(super) fn await_all_closes() -> Result<()> {
     await_deferred(|_| true)
 }

@@ -35,11 +35,20 @@ const NAME: &str = "deeper";
 /// POSIX calls on the global file, behind `libbeegfs-deeper.so`.
 pub(crate) struct Deeper;
 
+impl Deeper {
+    /// Waits for this process's deferred closes of the file at `path`, and fails if one did. For an open by any driver.
+    pub(crate) fn await_close(path: &Path) -> Result<()> {
+        // An alias may be followed late, by a call that is no open.
+        let may_be_closing = background::has_deferred_closes() && !path.starts_with("/proc");
+        let file = may_be_closing.then(|| copy::resolve(path).ok()).flatten();
+        file.map_or(Ok(()), |file| background::await_close(&file))
+    }
+}
+
 impl Driver for Deeper {
     fn open(&self, path: &Path, options: &OpenOptions<'_>) -> Result<Arc<dyn Handle>> {
         let library = Library::load()?;
         let path = &copy::resolve(path)?;
-        background::await_close(path)?;
         // Before the file is made, so that a refusal leaves none.
         let folder = CacheFolder::of(library, path)?;
         if options.write {
@@ -60,7 +69,6 @@ impl Driver for Deeper {
     fn delete(&self, path: &Path, hints: &Hints) -> Result<()> {
         let library = Library::load()?;
         let file = copy::resolve(path)?;
-        background::await_close(&file)?;
         let folder = CacheFolder::of(library, &file)?;
         // The daemon would make the file anew.
         DriverMark::at(&file, NAME, 1).iter().for_each(DriverMark::await_closed);

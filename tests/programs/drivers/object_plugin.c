@@ -4,8 +4,8 @@
  *   object_mode   direct: writes go straight there. client: they wait in $TMPDIR for a publish, and the node remembers
  *                 the size until a refresh. cache: the same, but they wait for a flush
  *
- * While OBJECT.hold exists a flush does not end, and while OBJECT.fail does it fails. With NAMES_ARE_PATHS, the plugin
- * does not say that its names are keys.
+ * While OBJECT.hold exists a flush does not end, and while OBJECT.fail does it fails. OBJECT.direct overrules the mode, and
+ * OBJECT.single lets only a node's first rank open it. With NAMES_ARE_PATHS, the plugin does not say that its names are keys.
  */
 #define _GNU_SOURCE
 #include <adio_plugin.h>
@@ -161,12 +161,13 @@ static int open_object(const char *key, const adio_options *options, adio_facts 
     struct object *object = calloc(1, sizeof *object);
     int creation[] = {[ADIO_CREATE_IF_MISSING] = O_CREAT, [ADIO_CREATE_EXCLUSIVE] = O_CREAT | O_EXCL};
     place(object->path, root, key, "");
+    if (options->node_rank && has_switch(object, "single")) return free(object), -EACCES;
     object->stored = open(object->path, O_RDWR | O_CLOEXEC | creation[options->create], 0600);
     if (object->stored < 0) return free(object), -errno;
     object->calls = open_in(root, "calls", "", O_APPEND);
     object->held = object->mask = object->seen = -1;
     facts->queue_depth = DEPTH;
-    if (!strcmp(mode, "direct")) {
+    if (!strcmp(mode, "direct") || has_switch(object, "direct")) {
         facts->capabilities = ADIO_COHERENT | ADIO_NO_LATE_ERRORS;
     } else {
         const char *node = getenv("TMPDIR");

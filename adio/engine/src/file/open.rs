@@ -53,7 +53,7 @@ impl File {
                 driver: &driver,
                 stats: &stats,
                 store: None,
-                has_created: false,
+                created_with: None,
                 is_shared_on_node: false,
             };
             let file = opening.run(hints, has_one_mode).inspect_err(|_| opening.undo())?;
@@ -82,7 +82,8 @@ struct CollectiveOpen<'a> {
     driver: &'a Arc<dyn Driver>,
     stats: &'a Recorder,
     store: Option<Arc<dyn Handle>>,
-    has_created: bool,
+    /// The hints of the open, if it has made the file. A plugin may need them to find it again.
+    created_with: Option<Hints>,
     is_shared_on_node: bool,
 }
 
@@ -91,6 +92,8 @@ struct CollectiveOpen<'a> {
 struct Opened {
     hints: Hints,
     is_driver_asked_for: bool,
+    /// Whether `adio_cache=enable` was asked for, granted or not.
+    is_enable_asked_for: bool,
     /// Whether it wants statistics.
     reports: bool,
     uses_gpu: bool,
@@ -108,13 +111,14 @@ impl<'a> CollectiveOpen<'a> {
         comm.reset_words();
 
         let asked = if comm.place.is_first() { site::at_open(self.name, program) } else { Hints::default() };
-        let Opened { mut hints, is_driver_asked_for, reports, uses_gpu } =
+        let Opened { mut hints, is_driver_asked_for, is_enable_asked_for, reports, uses_gpu } =
             comm.answer_of_first(|| self.open_first(&asked))?;
 
         let unlayered = self.open_all(&hints, is_driver_asked_for)?;
         unlayered.restrict(&mut hints, comm, self.name);
         let open = (&**self.driver, self.name, self.options(Create::Never, &hints));
-        let storage = unlayered.layer(comm, open, &mut self.store)?;
+        let is_enable_refused = is_enable_asked_for && hints.adio_cache != CacheMode::Enable;
+        let storage = unlayered.layer(comm, open, is_enable_refused, &mut self.store)?;
         hints.adio_driver = Some(storage.facts.driver.clone());
         finalize::await_at_end(self.driver);
 
@@ -148,10 +152,11 @@ impl<'a> CollectiveOpen<'a> {
         storage::settle_hints(&mut hints, self.comm, self.name, file.facts());
         hints.adio_driver = Some(file.facts().driver.clone());
         hints.start_iodevice = file.facts().first_target.map(|target| Count(target.into()));
-        (self.store, self.has_created) = (Some(file), has_created);
+        (self.store, self.created_with) = (Some(file), has_created.then(|| hints.clone()));
         Ok(Opened {
             hints,
             is_driver_asked_for: asked.adio_driver.is_some(),
+            is_enable_asked_for: asked.adio_cache == CacheMode::Enable,
             reports: self.stats.is_on(),
             uses_gpu: gpu::is_in_use(),
         })
@@ -174,7 +179,7 @@ impl<'a> CollectiveOpen<'a> {
             survey.measure(self.comm, &*file);
         }
         let capabilities = survey.in_effect(hints, is_driver_asked_for, sharing.place.nodes);
-        Ok(Unlayered { file, capabilities, stripes: survey.stripes, sharing, is_new: self.has_created })
+        Ok(Unlayered { file, capabilities, stripes: survey.stripes, sharing, is_new: self.created_with.is_some() })
     }
 
     fn open_and_survey(&mut self, hints: &Hints) -> Result<(Arc<dyn Handle>, Survey)> {
@@ -254,15 +259,10 @@ impl<'a> CollectiveOpen<'a> {
     /// Collective. The open's own error is the one to report, so further ones are dropped.
     fn undo(&mut self) {
         let store = self.store.take();
-        let is_untouched =
-            self.has_created && store.as_ref().is_some_and(|store| store.size().is_ok_and(|size| size == 0));
-        let hints = store.as_ref().map(|store| {
-            let mut hints = Hints::default();
-            hints.adio_driver = Some(store.facts().driver.clone());
-            hints
-        });
+        let is_untouched = || store.as_ref().is_some_and(|store| store.size().is_ok_and(|size| size == 0));
+        let hints = self.created_with.take().filter(|_| is_untouched());
         drop(store.map(|store| store.close()));
-        drop(hints.filter(|_| is_untouched).map(|hints| self.driver.delete(self.name, &hints)));
+        drop(hints.map(|hints| self.driver.delete(self.name, &hints)));
         drop(self.comm.together(|group| group.unite(Ok(()))));
         self.comm.release();
     }

@@ -72,6 +72,7 @@ impl Unlayered {
         &self,
         comm: &CommLease,
         (driver, name, options): (&dyn Driver, &Path, OpenOptions<'_>),
+        is_enable_refused: bool,
         opened: &mut Option<Arc<dyn Handle>>,
     ) -> Result<Storage> {
         let options = OpenOptions { place: self.sharing.place, ..options };
@@ -91,7 +92,8 @@ impl Unlayered {
 
         let (store, mut capabilities) = (store?, self.capabilities);
         (capabilities.mappable, capabilities.cheap_calls) = (!is_unmappable, !has_dear_calls);
-        if let Some(cache) = store.cache().filter(|_| lacks_a_cache || has_writer(store.facts())) {
+        // A driver's own cache cannot be left out, and would keep only the promises of `relaxed`.
+        if let Some(cache) = store.cache().filter(|_| is_enable_refused || lacks_a_cache || has_writer(store.facts())) {
             cache.write_through();
         }
         let global = store.cache().map_or_else(|| store.clone(), |cache| cache.global());

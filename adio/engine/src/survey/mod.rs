@@ -14,8 +14,28 @@ use parking_lot::Mutex;
 use crate::comm::FileComm;
 use crate::host;
 
-/// What several nodes have agreed on of a mount, by its device and driver. An open by fewer nodes goes by that too.
-static MOUNTS: Mutex<BTreeMap<(u64, String), Capabilities>> = Mutex::new(BTreeMap::new());
+/// By device and driver. An open by fewer nodes goes by that too.
+static MOUNTS: Mutex<BTreeMap<(u64, String), KnownMount>> = Mutex::new(BTreeMap::new());
+
+/// What several nodes have found out about a mount.
+#[derive(Clone, Copy)]
+struct KnownMount {
+    agreed: Capabilities,
+    /// The locks that are said to cover a node were seen to stop the others.
+    locks_span_nodes: bool,
+}
+
+impl KnownMount {
+    /// The capabilities of a file that states its `own`. It gains none from an earlier file: a plugin's may differ.
+    fn apply(self, own: Capabilities) -> Capabilities {
+        let (own, agreed) = (own.to_weaknesses(), self.agreed.to_weaknesses());
+        let mut weakest = Capabilities::from_weaknesses(std::array::from_fn(|word| own[word].max(agreed[word])));
+        if self.locks_span_nodes && weakest.locks == LockScope::Node {
+            weakest.locks = LockScope::Global;
+        }
+        weakest
+    }
+}
 
 /// The same on every rank.
 pub(crate) struct Survey {
@@ -33,7 +53,8 @@ impl Survey {
     pub(crate) fn of(comm: &FileComm, name: &std::path::Path, file: Result<&dyn Handle>) -> Result<Self> {
         let facts = file.as_ref().map(|file| file.facts().clone()).unwrap_or_default();
         let remembered = mount_of(&facts).and_then(|mount| MOUNTS.lock().get(&mount).copied());
-        let own = remembered.or(file.as_ref().ok().map(|file| file.capabilities()));
+        let own = file.as_ref().ok().map(|file| file.capabilities());
+        let own = own.map(|own| remembered.map_or(own, |mount| mount.apply(own)));
         let weaknesses = own.map(Capabilities::to_weaknesses).unwrap_or_default();
         let stripes = facts.stripes.filter(|_| comm.place.is_first());
         let (driver, inode) = (identity::hash(&facts.driver), identity::inode(&facts, name));
@@ -78,10 +99,10 @@ impl Survey {
         if comm.place.nodes == 1 || self.is_measured || self.capabilities.node_local {
             return;
         }
-        if self.capabilities.locks == LockScope::Node && lock_reach::spans_nodes(comm, file) {
-            self.capabilities.locks = LockScope::Global;
-        }
-        MOUNTS.lock().extend(mount_of(file.facts()).map(|mount| (mount, self.capabilities)));
+        let locks_span_nodes = self.capabilities.locks == LockScope::Node && lock_reach::spans_nodes(comm, file);
+        let known = KnownMount { agreed: self.capabilities, locks_span_nodes };
+        self.capabilities = known.apply(self.capabilities);
+        MOUNTS.lock().extend(mount_of(file.facts()).map(|mount| (mount, known)));
     }
 
     /// The capabilities to go by, for a file that so many `nodes` share. A driver that was asked for stays.
