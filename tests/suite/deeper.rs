@@ -1,7 +1,7 @@
 //! The `deeper` driver, on a stand-in for BeeGFS's cache library.
 
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{FileExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, SystemTime};
@@ -155,6 +155,11 @@ fn a_daemon_that_dies_fails_the_close_and_loses_nothing() {
 fn a_daemon_that_forgets_a_range_loses_nothing() {
     let rig = Rig::new(Job::new(2));
     rig.take("open deeper:data write 1 sync put data.forget . write 2 close").success();
+    assert_eq!(generation(rig.path("data")), Some(2));
+
+    // Also where only the start of the range is new.
+    fs::File::options().write(true).open(rig.path("data")).unwrap().write_all_at(b"older", 0).unwrap();
+    rig.take("open deeper:data write 2 close").success();
     assert_eq!(generation(rig.path("data")), Some(2));
 }
 

@@ -100,10 +100,12 @@ impl Flusher {
     }
 
     /// Has the daemon copy `run`. False if that is still to be done: one that has been restarted calls a range finished that
-    /// it never copied, and so may one whose last write came short. It copies from the start on, so the end tells.
+    /// it never copied, and so may one whose last write came short. It copies from the start on, so the end tells,
+    /// unless the file has that already.
     fn submit(&self, run: &Range<u64>) -> Result<bool> {
         let path = &self.copy.global_path;
-        if !self.copy.has_kept_its_name() {
+        let has_last_page = || self.copy.has_page_in(&*self.global, run.end - PAGE);
+        if !self.copy.has_kept_its_name() || has_last_page()? {
             return Ok(false);
         }
         self.journal.update(|state| state.submitted = Some(run.start))?;
@@ -116,7 +118,7 @@ impl Flusher {
             Err(_) if !self.library.is_usable() => self.journal.update(|state| state.keeps_data = true).map(|_| false),
             // After a short write the daemon tells an older error. A write of our own finds the true one.
             Err(error) if error.kind() == ErrorKind::FileExists => Ok(false),
-            outcome => outcome.and_then(|()| self.copy.has_page_in(&*self.global, run.end - PAGE)),
+            outcome => outcome.and_then(|()| has_last_page()),
         }
     }
 

@@ -125,7 +125,8 @@ impl Schedule {
         self.pooled.binary_search(&self.domains.turn(piece)).ok()
     }
 
-    /// The node rank that relays a pooled chunk. The first ranks have enough to do as aggregators.
+    /// The node rank that relays a pooled chunk. The first ranks have enough to do as aggregators, and a
+    /// [`sole_turn`](Self::sole_turn) is expected of the last.
     pub(super) fn relay_of(&self, place: usize) -> usize {
         self.last_node_rank - place % RELAYS
     }
