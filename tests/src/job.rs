@@ -12,6 +12,7 @@ use std::sync::Arc;
 use nix::unistd::geteuid;
 use tempfile::TempDir;
 
+use crate::dying::await_deaths;
 use crate::host::is_guest;
 use crate::{Cluster, Family, Outcome, Program, host, library};
 
@@ -160,6 +161,9 @@ impl Job {
             outcome.command += &format!("\nwith the hints {hints:?}");
         }
         assert_ne!(outcome.status.code(), Some(TIMED_OUT), "the job hung: {outcome}");
+        if !outcome.status.success() {
+            await_deaths(&self.folder());
+        }
         outcome
     }
 

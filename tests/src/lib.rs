@@ -4,6 +4,7 @@
 
 mod built;
 mod cluster;
+mod dying;
 mod guest;
 mod host;
 mod job;
