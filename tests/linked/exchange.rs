@@ -63,7 +63,7 @@ fn a_panic_fails_the_call_on_all_ranks_whoever_drives_them() {
                 let ((node, plan, store, hints), preference) = (&*shared, Preference::TwoPhase);
                 let job = exchange::Job { plan, preference, store, hints, least_size: 0, client: None };
                 let mut group = Group { node: &mut node.lock(), network: Some(&comm), waiter: WAITER };
-                group.transfer(job, Ok(access), |_| unreachable!("the call demands two-phase I/O")).moved
+                group.transfer(job, Ok(access.into()), |_| unreachable!("the call demands two-phase I/O")).moved
             };
             // The harness ends a rank at any panic on the test's own thread.
             std::thread::scope(|scope| scope.spawn(|| drive(rank, call)).join().unwrap())

@@ -2,9 +2,15 @@
 
 use std::ops::Range;
 
-use crate::Direction;
 use crate::layout::Footprint;
 use crate::memory::{Buffer, Region};
+use crate::{Direction, Result};
+
+/// Has the bytes of a write that do not lie in memory.
+pub trait Source: Send + Sync {
+    /// Fills `into` with the bytes for `file`, which is ordered and as long.
+    fn pack(&self, file: &Footprint, into: &mut [u8]) -> Result<()>;
+}
 
 /// What every read and write call comes down to. Both sides have the same length.
 #[derive(Clone, Debug)]

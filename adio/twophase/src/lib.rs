@@ -16,8 +16,8 @@ mod plans;
 mod simulation;
 
 pub use exchange::{
-    Agreement, AgreementStep, ChunkIo, CollectiveCall, CommRank, Exchange, ExchangeAction, ExchangeEvent, Outcome,
-    Packet, Preference, Tag,
+    Agreement, AgreementStep, ChunkIo, CollectiveCall, CommRank, Contribution, Exchange, ExchangeAction, ExchangeEvent,
+    Outcome, Packet, Preference, Tag,
 };
 pub use node::{Node, NodeCounters, NodeEvents};
 pub use plans::{Aggregators, Domains, Piece, Plan, Rounds};

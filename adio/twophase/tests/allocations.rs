@@ -48,7 +48,7 @@ fn a_call_without_aggregation_allocates_nothing() {
     let (mut node, mut bytes, file) = (Node::create(1).unwrap(), [0; 8], Footprint::new(&run).unwrap());
     // SAFETY: the bytes outlive the call.
     let memory = unsafe { Buffer::new(bytes.as_mut_ptr(), run) };
-    let access = Ok(Access { direction: Direction::Write, file, memory });
+    let access = Ok(Access { direction: Direction::Write, file, memory }.into());
 
     let before = ALLOCATIONS.get();
     let (plan, stats) = (plan.clone(), Recorder::default());
@@ -57,7 +57,7 @@ fn a_call_without_aggregation_allocates_nothing() {
     let mut exchange = Exchange::start(call, &mut node);
     let outcome = (0..10).find_map(|_| {
         if let Some(ExchangeAction::Independent(access)) = exchange.next_action() {
-            exchange.handle(ExchangeEvent::Transferred(Ok(access.file.len())));
+            exchange.handle(ExchangeEvent::Transferred(access.move_alone(|own| Ok(own.file.len()))));
         }
         if let Step::Done(outcome) = exchange.advance(&mut node) { Some(outcome) } else { None }
     });

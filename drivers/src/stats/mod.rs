@@ -124,7 +124,7 @@ impl Cache for Timed {
         self.moving(file.len(), |_| self.inner_cache().write_packed(file, packed))
     }
 
-    fn flush_through(&self, flush: &mut dyn FnMut(&mut dyn PendingWrites) -> bool) -> Result<()> {
+    fn flush_through(&self, flush: &mut dyn FnMut(Arc<dyn PendingWrites>) -> bool) -> Result<()> {
         self.inner_cache().flush_through(flush)
     }
 

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub use facts::{Capabilities, Facts, LockScope, Stripes};
 
-use crate::access::Access;
+use crate::access::{Access, Source};
 use crate::hints::Hints;
 use crate::layout::Footprint;
 use crate::memory::Region;
@@ -221,7 +221,7 @@ pub trait Cache: Send + Sync {
 
     /// Hands this node's pending writes to `flush`, which stores them by other means, and flushes nothing itself
     /// meanwhile. They leave the cache only if it answers true. It is not called if another open is at the same.
-    fn flush_through(&self, _flush: &mut dyn FnMut(&mut dyn PendingWrites) -> bool) -> Result<()> {
+    fn flush_through(&self, _flush: &mut dyn FnMut(Arc<dyn PendingWrites>) -> bool) -> Result<()> {
         Ok(())
     }
 
@@ -311,16 +311,16 @@ pub trait ReadCache: Send + Sync {
     fn halt(&self);
 }
 
-/// The newest version of each byte that a cache has yet to flush, from the start of the file on.
-pub trait PendingWrites {
+/// The newest version of each byte that a cache has yet to flush.
+pub trait PendingWrites: Source {
     /// Whether they are many runs, which average under `short_run` bytes.
     fn is_scattered(&self, short_run: u64) -> bool;
 
-    /// The bounds of the next `bytes` of them, or of fewer.
-    fn next_window(&self, bytes: u64) -> Option<Range<u64>>;
+    /// The bounds of about so many of their `runs`, or of fewer, from the offset `from` on.
+    fn next_window(&self, from: u64, runs: usize) -> Option<Range<u64>>;
 
-    /// Replaces `packed` by the next of them, up to the offset `end`, and returns their runs.
-    fn take(&mut self, end: u64, packed: &mut Vec<u8>) -> Result<Vec<Range<u64>>>;
+    /// Those that lie in `range`.
+    fn footprint(&self, range: Range<u64>) -> Result<Footprint>;
 }
 
 /// How to open a file.

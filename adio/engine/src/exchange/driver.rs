@@ -2,8 +2,10 @@
 
 use adio_core::access::Access;
 use adio_core::sync::{Step, Ticket, WorkQueue};
-use adio_core::{Direction, Error, Result, catch_panic, independent};
-use adio_twophase::{ChunkIo, CollectiveCall, CommRank, Exchange, ExchangeAction, ExchangeEvent, Node, Outcome};
+use adio_core::{Direction, Error, MIB, Result, catch_panic, independent};
+use adio_twophase::{
+    ChunkIo, CollectiveCall, CommRank, Contribution, Exchange, ExchangeAction, ExchangeEvent, Node, Outcome,
+};
 
 use super::job::Job;
 use super::link::Link;
@@ -20,17 +22,17 @@ pub(super) struct ExchangeDriver<'a, A> {
     workers: Option<WorkQueue>,
     /// The chunks that are with the workers, by round.
     serving: Vec<(u64, Ticket)>,
-    alone: Option<A>,
+    alone: A,
 }
 
-impl<'a, A: FnOnce(&Access) -> Result<u64>> ExchangeDriver<'a, A> {
+impl<'a, A: FnMut(&Access) -> Result<u64>> ExchangeDriver<'a, A> {
     /// Starts a collective call of the ranks of `network`, or else of `node`. Where aggregation would not pay, one
     /// of the steps calls `alone`, which moves this rank's own bytes.
     pub(super) fn start(
         node: &mut Node,
         network: Option<Comm>,
         job: Job<'a>,
-        access: Result<Access>,
+        access: Result<Contribution>,
         alone: A,
     ) -> Self {
         let call = CollectiveCall {
@@ -44,14 +46,7 @@ impl<'a, A: FnOnce(&Access) -> Result<u64>> ExchangeDriver<'a, A> {
             stats: job.store.stats().clone(),
         };
         let link = network.map(|comm| Link::new(comm, node.events()));
-        Self {
-            exchange: Exchange::start(call, node),
-            link,
-            job,
-            workers: None,
-            serving: Vec::new(),
-            alone: Some(alone),
-        }
+        Self { exchange: Exchange::start(call, node), link, job, workers: None, serving: Vec::new(), alone }
     }
 
     /// Does what can be done now, and never waits for another rank. Once it has stalled, only a message or a change
@@ -76,6 +71,11 @@ impl<'a, A: FnOnce(&Access) -> Result<u64>> ExchangeDriver<'a, A> {
         if advanced { Step::Advanced } else { Step::Stalled }
     }
 
+    /// Whether the ranks have agreed to move many bytes between nodes.
+    pub(super) fn is_bulky(&self) -> bool {
+        self.link.is_some() && self.exchange.most_bytes() >= MIB
+    }
+
     /// See [`Exchange::abort`].
     pub(super) fn abort(&mut self, error: Error) {
         self.exchange.abort(error);
@@ -86,7 +86,7 @@ impl<'a, A: FnOnce(&Access) -> Result<u64>> ExchangeDriver<'a, A> {
             ExchangeAction::LockAhead(direction, mut chunks) => self.job.store.lock_ahead(direction, &mut chunks),
             ExchangeAction::Serve(chunk) => self.serve(chunk, node),
             ExchangeAction::Independent(access) => {
-                let moved = catch_panic(|| self.alone.take().expect("a call has one access")(&access));
+                let moved = catch_panic(|| access.move_alone(&mut self.alone));
                 self.exchange.handle(ExchangeEvent::Transferred(moved));
             }
             ExchangeAction::Invalidate => self.job.client.iter().for_each(|client| client.invalidate()),

@@ -3,8 +3,8 @@
 use adio_core::access::Access;
 use adio_core::stats::Phase;
 use adio_core::sync::{Step, Waiter};
-use adio_core::{Error, MIB, Result, catch_panic};
-use adio_twophase::{Agreement, AgreementStep, Node, Outcome};
+use adio_core::{Error, Result, catch_panic};
+use adio_twophase::{Agreement, AgreementStep, Contribution, Node, Outcome};
 
 use super::driver::ExchangeDriver;
 use super::job::Job;
@@ -46,20 +46,26 @@ impl Group<'_> {
     pub fn transfer(
         &mut self,
         job: Job<'_>,
-        access: Result<Access>,
-        alone: impl FnOnce(&Access) -> Result<u64>,
+        access: Result<Contribution>,
+        alone: impl FnMut(&Access) -> Result<u64>,
     ) -> Outcome {
         let (_exchanging, events) = (job.store.stats().span(Phase::Exchange), self.node.events());
-        let mut waiter = self.waiter;
-        // Chunks take long and come several at a time, so a nap costs nothing, and the file system's client needs the core.
-        if self.network.is_some() && access.as_ref().is_ok_and(|access| access.file.len() >= MIB) {
-            waiter.awake = Waiter::WORKER.awake;
-        }
         let mut driver = ExchangeDriver::start(self.node, self.network.copied(), job, access, alone);
         loop {
+            // Chunks take long and come several at a time, so a nap costs nothing, and the file system's client needs the
+            // core. That goes for ranks without bytes too.
+            let naps = driver.is_bulky();
+            let waiter = Waiter { awake: if naps { Waiter::WORKER.awake } else { self.waiter.awake }, ..self.waiter };
+            let mut step = || match driver.step(self.node) {
+                Step::Done(outcome) => Step::Done(Some(outcome)),
+                _ if driver.is_bulky() != naps => Step::Done(None),
+                Step::Advanced => Step::Advanced,
+                Step::Stalled => Step::Stalled,
+            };
             // A wait runs other files' work too, whose panic must not take this rank away from the others.
-            match catch_panic(|| Ok(waiter.until(&events, || driver.step(self.node)))) {
-                Ok(outcome) => return outcome,
+            match catch_panic(|| Ok(waiter.until(&events, &mut step))) {
+                Ok(Some(outcome)) => return outcome,
+                Ok(None) => {}
                 Err(error) => driver.abort(error),
             }
         }

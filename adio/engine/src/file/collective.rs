@@ -57,7 +57,7 @@ impl CollectiveTransfer<'_> {
         let (least_size, client) = (storage.least_size(), storage.caching_client());
         let job = Job { plan, preference: preference(route), store, hints, least_size, client };
         let alone = |access: &Access| storage.transfer_on_node(access, hints);
-        let Outcome { moved, aggregated } = comm.together(|group| group.transfer(job, access, alone));
+        let Outcome { moved, aggregated } = comm.together(|group| group.transfer(job, access.map(Into::into), alone));
         if aggregated.is_some() {
             store.stats().count(Event::two_phase(direction), 1);
             // Only a write that would flood the journal is given another store.
@@ -78,7 +78,7 @@ impl CollectiveTransfer<'_> {
         let job = Job { plan, preference, store, hints, least_size: 0, client: None };
         let alone = |access: &Access| independent::transfer(&**store, access, hints);
         let Outcome { moved, aggregated } =
-            self.comm.within_node(waiter, |group| group.transfer(job, self.access, alone));
+            self.comm.within_node(waiter, |group| group.transfer(job, self.access.map(Into::into), alone));
         store.stats().count(Event::two_phase(self.direction), aggregated.is_some().into());
         moved
     }

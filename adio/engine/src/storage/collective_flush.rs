@@ -9,19 +9,18 @@ use std::sync::Arc;
 use adio_core::access::Access;
 use adio_core::driver::PendingWrites;
 use adio_core::hints::{ClosePolicy, FlushPolicy, Hints};
-use adio_core::layout::{Footprint, Layout};
+use adio_core::layout::Footprint;
 use adio_core::memory::Buffer;
 use adio_core::route::REMOTE_CALL;
-use adio_core::sync::Waiter;
-use adio_core::{Direction, MIB, Result, catch_panic, independent};
-use adio_twophase::{Outcome, Plan, Preference};
+use adio_core::{Direction, Result, catch_panic, independent};
+use adio_twophase::{Contribution, Outcome, Plan, Preference};
 
 use super::state::Storage;
 use super::visibility::ANYWHERE;
 use crate::exchange::Job;
 
-/// What a node gives to one exchange.
-const WINDOW: u64 = 8 * MIB;
+/// What a node gives to one exchange. Only their description takes memory: the bytes leave the cache chunk by chunk.
+const RUNS_A_WINDOW: usize = 1 << 18;
 /// A deferred close waits only for runs that would keep the background flush busy many times as long.
 const SHORT_DEFERRED_RUN: u64 = REMOTE_CALL / 8;
 
@@ -38,7 +37,7 @@ impl Storage {
         // An older write past the cache must not land on top of what another node's aggregator writes.
         self.unite(self.publish(|_| true))?;
         let mut outcome = None;
-        let mut flush = |pending: &mut dyn PendingWrites| {
+        let mut flush = |pending: Arc<dyn PendingWrites>| {
             let pending = Some(pending).filter(|pending| pending.is_scattered(short_run));
             matches!(outcome.insert(self.exchange_pending(plan, hints, pending)), Ok(true))
         };
@@ -55,12 +54,12 @@ impl Storage {
         &self,
         plan: &Plan,
         hints: &Arc<Hints>,
-        mut pending: Option<&mut dyn PendingWrites>,
+        pending: Option<Arc<dyn PendingWrites>>,
     ) -> Result<bool> {
         let target = &self.global;
-        let (mut packed, mut has_exchanged) = (Vec::new(), false);
+        let (mut taken, mut has_exchanged) = (0, false);
         loop {
-            let window = pending.as_ref().and_then(|pending| pending.next_window(WINDOW));
+            let window = pending.as_ref().and_then(|pending| pending.next_window(taken, RUNS_A_WINDOW));
             let [inverted_end] =
                 self.comm.together(|group| group.agree(Ok(()), [window.as_ref().map_or(0, |it| !it.end)]))?;
             if inverted_end == 0 {
@@ -68,22 +67,19 @@ impl Storage {
             }
             // Interleaved nodes stop at one offset, so that their pieces meet. A node that lies beyond it need not wait.
             let end = window.map_or(0, |own| if own.start < !inverted_end { !inverted_end } else { own.end });
-            let runs =
-                pending.as_mut().map_or(Ok(Vec::new()), |pending| catch_panic(|| pending.take(end, &mut packed)));
-            let access = runs.and_then(|runs| {
-                let runs = runs.into_iter().map(|run| (run.start.into(), (run.end - run.start).into()));
-                let file = Footprint::new(&Layout::of_runs(runs)?)?;
-                // SAFETY: `packed` holds the runs' bytes, and is left alone until the transfer below has returned.
-                let memory = unsafe { Buffer::new(packed.as_mut_ptr(), Layout::run(0, packed.len() as u64)?) };
-                Ok(Access { direction: Direction::Write, file, memory })
-            });
+            let access = match &pending {
+                Some(pending) if end > taken => {
+                    catch_panic(|| pending.footprint(std::mem::replace(&mut taken, end)..end))
+                        .map(|file| Contribution::FromSource(file, pending.clone()))
+                }
+                _ => {
+                    Ok(Access { direction: Direction::Write, file: Footprint::default(), memory: Buffer::empty() }
+                        .into())
+                }
+            };
             let job = Job { plan, preference: Preference::IfDense, store: target, hints, least_size: 0, client: None };
             let alone = |access: &Access| independent::transfer(&**target, access, hints);
-            let Outcome { moved, .. } = self.comm.together(|group| {
-                // Also the ranks without bytes leave their cores to the file system's client.
-                group.waiter.awake = Waiter::WORKER.awake;
-                group.transfer(job, access, alone)
-            });
+            let Outcome { moved, .. } = self.comm.together(|group| group.transfer(job, access, alone));
             has_exchanged = true;
             if moved.is_err() {
                 // No write of this attempt may land after those of the next.

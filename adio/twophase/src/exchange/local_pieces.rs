@@ -1,11 +1,13 @@
 //! The pieces that a rank copies itself, in its node's shared buffers: those for the node's aggregators, and those
 //! that the node pools for other nodes.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
 
-use adio_core::Direction;
-use adio_core::access::Access;
+use adio_core::layout::Footprint;
+use adio_core::{Direction, Result};
 
+use super::contribution::Contribution;
 use super::schedule::{Chunk, POOL_SLOTS, Schedule};
 use crate::plans::Piece;
 
@@ -15,11 +17,12 @@ pub(super) struct LocalPieces {
     offered: usize,
     /// How many are finished with.
     taken: usize,
+    scratch: Vec<u8>,
 }
 
 impl LocalPieces {
     pub(super) fn new(schedule: &Schedule, pieces: Vec<Piece>) -> Self {
-        let local_pieces = Self { pieces, offered: 0, taken: 0 };
+        let local_pieces = Self { pieces, offered: 0, taken: 0, scratch: Vec::new() };
         local_pieces.publish(schedule);
         local_pieces
     }
@@ -29,16 +32,27 @@ impl LocalPieces {
     }
 
     /// Moves every piece that can move, and returns whether there was one.
-    pub(super) fn advance(&mut self, schedule: &Schedule, access: &Access) -> bool {
+    pub(super) fn advance(&mut self, schedule: &Schedule, access: &Contribution) -> Result<bool> {
         let mut advanced = false;
-        while self.offer(schedule, access).or_else(|| self.take(schedule, access)).is_some() {
+        while self.offer(schedule, access)? || self.take(schedule, access)? {
             self.publish(schedule);
             advanced = true;
         }
-        advanced
+        Ok(advanced)
     }
 
-    fn offer(&mut self, schedule: &Schedule, access: &Access) -> Option<()> {
+    fn offer(&mut self, schedule: &Schedule, access: &Contribution) -> Result<bool> {
+        let Some((data, chunk)) = self.next_to_offer(schedule) else { return Ok(false) };
+        if schedule.direction == Direction::Write {
+            self.copy(schedule, access, data.clone(), chunk)?;
+        }
+        schedule.claim(chunk, &access.file().part(data));
+        self.offered += 1;
+        Ok(true)
+    }
+
+    /// The next piece's data bytes, once its chunk has a buffer.
+    fn next_to_offer(&self, schedule: &Schedule) -> Option<(Range<u64>, Chunk)> {
         let (piece, memory) = (self.pieces.get(self.offered)?, &schedule.memory);
         let chunk = match schedule.place_in_pool(piece) {
             Some(place) => {
@@ -51,17 +65,16 @@ impl LocalPieces {
                 has_slot.then(|| schedule.chunk(piece.round, piece.aggregator))?
             }
         };
-        let part = access.part(piece.data.clone());
-        if schedule.direction == Direction::Write {
-            copy(schedule, &part, chunk);
-            self.taken += 1;
-        }
-        schedule.claim(chunk, &part.file);
-        self.offered += 1;
-        Some(())
+        Some((piece.data.clone(), chunk))
     }
 
-    fn take(&mut self, schedule: &Schedule, access: &Access) -> Option<()> {
+    fn take(&mut self, schedule: &Schedule, access: &Contribution) -> Result<bool> {
+        let Some((data, chunk)) = self.next_to_take(schedule, access.file()) else { return Ok(false) };
+        self.copy(schedule, access, data, chunk).map(|()| true)
+    }
+
+    /// Those of the next piece's data bytes that the file has, once its chunk has been read.
+    fn next_to_take(&self, schedule: &Schedule, file: &Footprint) -> Option<(Range<u64>, Chunk)> {
         let piece = self.pieces[..self.offered].get(self.taken)?;
         let chunk = match schedule.place_in_pool(piece) {
             Some(place) => {
@@ -71,10 +84,16 @@ impl LocalPieces {
             None => schedule.chunk(piece.round, piece.aggregator),
         };
         let valid_end = chunk.slot(schedule.arena()).state.valid_end()?;
-        let part = access.part(piece.data.clone());
-        copy(schedule, &part.part(0..part.file.bytes_below(valid_end)), chunk);
+        Some((piece.data.start..file.bytes_below(valid_end).clamp(piece.data.start, piece.data.end), chunk))
+    }
+
+    fn copy(&mut self, schedule: &Schedule, access: &Contribution, data: Range<u64>, chunk: Chunk) -> Result<()> {
+        let (_copying, window) = (schedule.time_copying(), chunk.slot(schedule.arena()).bytes);
+        // SAFETY: the slot's aggregator or relay neither uses nor reuses it until this rank's cursor has passed the piece.
+        // Other ranks write the same bytes only if the program's writes overlap, which MPI leaves undefined.
+        access.with_part(data, &mut self.scratch, |part| unsafe { part.copy(window, chunk.origin) })?;
         self.taken += 1;
-        Some(())
+        Ok(())
     }
 
     fn publish(&self, Schedule { memory, domains, node_rank, .. }: &Schedule) {
@@ -83,11 +102,4 @@ impl LocalPieces {
         memory.cursors(*node_rank).taken.store(turn(self.taken), SeqCst);
         memory.events().notify();
     }
-}
-
-fn copy(schedule: &Schedule, part: &Access, chunk: Chunk) {
-    let _copying = schedule.time_copying();
-    // SAFETY: the slot's aggregator or relay neither uses nor reuses it until this rank's cursor has passed the piece.
-    // Other ranks write the same bytes only if the program's writes overlap, which MPI leaves undefined.
-    unsafe { part.copy(chunk.slot(schedule.arena()).bytes, chunk.origin) };
 }

@@ -12,7 +12,7 @@ use adio_core::{Direction, Error, Result, catch_panic, log};
 use super::agreement::Agreement;
 use super::census::Census;
 use super::mailbox::Mailbox;
-use super::negotiation::{Aggregation, CollectiveCall, CommRank, NewArena, PROPOSAL_WORDS, decide};
+use super::negotiation::{Aggregation, CollectiveCall, CommRank, NewArena, PROPOSAL_WORDS, decide, most_bytes};
 use super::protocol::{ExchangeAction, ExchangeEvent, Packet, Tag};
 use super::schedule::Schedule;
 use super::shuffle::Shuffle;
@@ -42,6 +42,7 @@ pub struct Exchange {
     shuffle: Option<Shuffle>,
     moved: Result<u64>,
     has_spread_abort: bool,
+    most_bytes: u64,
 }
 
 enum Stage {
@@ -83,7 +84,16 @@ impl Exchange {
         let words = *proposal.as_ref().unwrap_or(&call.abstain());
         let stage = Stage::Negotiate(Agreement::start(node, call.rank(), proposal.map(drop), words));
         let mailbox = Mailbox::default();
-        Self { call, stage, mailbox, aggregation: None, shuffle: None, moved: Ok(0), has_spread_abort: false }
+        Self {
+            call,
+            stage,
+            mailbox,
+            aggregation: None,
+            shuffle: None,
+            moved: Ok(0),
+            has_spread_abort: false,
+            most_bytes: 0,
+        }
     }
 
     /// Makes the call fail on all ranks, unless this one has already told them its outcome. It must still be
@@ -93,6 +103,11 @@ impl Exchange {
             self.shuffle = None;
             self.moved = self.moved.clone().and(Err(error));
         }
+    }
+
+    /// The size of the largest rank's access, once the ranks have agreed on it.
+    pub fn most_bytes(&self) -> u64 {
+        self.most_bytes
     }
 
     /// What the driver is to start next.
@@ -146,6 +161,7 @@ impl Exchange {
         let next = match &mut self.stage {
             Stage::Negotiate(agreement) => mailbox.poll(agreement, node).map(|(agreed, maxima @ [.., news])| {
                 (news != 0).then(|| self.mailbox.post(ExchangeAction::Invalidate));
+                self.most_bytes = most_bytes(maxima);
                 self.route(agreed.and(decide(maxima, self.call.plan.ranks)), node)
             }),
             Stage::Independent { .. } => None,
@@ -220,7 +236,7 @@ impl Exchange {
         let takes_census = self.call.pools(node) && self.call.sole_turn(&aggregation).is_none();
         let listed = self.guard(|Self { call, .. }| {
             let domains = call.plan.domains(aggregation.direction, &aggregation.bounds);
-            let pieces = domains.pieces(&call.access.clone()?.file);
+            let pieces = domains.pieces(call.access.clone()?.file());
             let is_far = |piece: &&Piece| takes_census && call.plan.aggregators.node_ranks[piece.aggregator].is_none();
             let far_turns: Vec<_> = pieces.iter().filter(is_far).map(|piece| domains.turn(piece)).collect();
             Ok((pieces, far_turns))
@@ -288,7 +304,7 @@ impl Exchange {
 
     fn concluded(&mut self, (agreed, [inverted_end, aborted]): (Result<()>, [u64; 2]), node: &mut Node) -> Stage {
         self.moved = agreed.and(match (&self.aggregation, &self.call.access) {
-            (Some(_), Ok(access)) => catch_panic(|| Ok(access.file.bytes_below(!inverted_end))),
+            (Some(_), Ok(access)) => catch_panic(|| Ok(access.file().bytes_below(!inverted_end))),
             _ => self.moved.clone(),
         });
         if aborted == 0 {

@@ -5,6 +5,7 @@ mod agreement;
 mod budget;
 mod census;
 mod chunk_io;
+mod contribution;
 mod local_pieces;
 mod machine;
 mod mailbox;
@@ -18,6 +19,7 @@ mod shuffle;
 
 pub use agreement::{Agreement, AgreementStep};
 pub use chunk_io::ChunkIo;
+pub use contribution::Contribution;
 pub use machine::{Exchange, Outcome};
 pub use negotiation::{CollectiveCall, CommRank, Preference};
 pub use protocol::{ExchangeAction, ExchangeEvent, Packet, Tag};

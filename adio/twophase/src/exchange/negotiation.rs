@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use adio_core::access::Access;
 use adio_core::route::REMOTE_CALL;
 use adio_core::stats::Recorder;
 use adio_core::sync::SegmentKey;
 use adio_core::{Direction, Error, ErrorKind, Result, wire};
 
+use super::contribution::Contribution;
 use crate::fault;
 use crate::node::{Arena, Capacity, Node};
 use crate::plans::{Plan, Rounds};
@@ -34,7 +34,7 @@ pub struct CollectiveCall {
     /// Who aggregates, and how. The same on every rank.
     pub plan: Plan,
     /// A rank whose access is an error still takes part, and the call fails everywhere before any I/O.
-    pub access: Result<Access>,
+    pub access: Result<Contribution>,
     /// Whether this rank asks for two-phase I/O.
     pub preference: Preference,
     /// This rank has published writes that other nodes have not been told of.
@@ -88,7 +88,8 @@ impl CollectiveCall {
 
     pub(super) fn propose(&self, node: &Node) -> Result<Proposal> {
         fault::point();
-        let Access { direction, file, .. } = self.access.as_ref().map_err(Error::clone)?;
+        let access = self.access.as_ref().map_err(Error::clone)?;
+        let (direction, file) = (access.direction(), access.file());
         let if_any = |word: u64| if file.is_empty() { 0 } else { word };
         Ok([
             if_any(!file.bounds().start),
@@ -98,9 +99,9 @@ impl CollectiveCall {
             if_any(self.preference as u64),
             file.len(),
             file.run_count(),
-            (!node.has_room(self.buffers(*direction, node))).into(),
-            (*direction == Direction::Read).into(),
-            (*direction == Direction::Write).into(),
+            (!node.has_room(self.buffers(direction, node))).into(),
+            (direction == Direction::Read).into(),
+            (direction == Direction::Write).into(),
             self.has_news.into(),
         ])
     }
@@ -122,6 +123,10 @@ impl CollectiveCall {
     pub(super) fn pools(&self, node: &Node) -> bool {
         self.network.is_some() && node.size() > 1
     }
+}
+
+pub(super) fn most_bytes([_, _, _, _, _, most_bytes, ..]: Proposal) -> u64 {
+    most_bytes
 }
 
 /// The same on all of the `ranks`.

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use adio_core::access::Access;
 use adio_core::memory::Region;
 use adio_core::{Direction, Result};
 use serde::{Deserialize, Serialize};
 
 use super::chunk_io::ChunkIo;
+use super::contribution::Contribution;
 use crate::node::Extents;
 
 /// Something for the driver to start. Actions start in order, and may end in any.
@@ -27,7 +27,7 @@ pub enum ExchangeAction {
     /// Read or write one of this aggregator's chunks.
     Serve(ChunkIo),
     /// Aggregation would not pay: carry out this rank's own access.
-    Independent(Access),
+    Independent(Contribution),
     /// Some rank has news, so what this one has read may be out of date. It has no event.
     Invalidate,
     /// This aggregator has written its last chunk: make its writes reach the server.

@@ -5,11 +5,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use adio_core::Direction;
-use adio_core::access::Access;
 use adio_core::wire::encode;
+use adio_core::{Direction, Result};
 
 use super::budget::Budget;
+use super::contribution::Contribution;
 use super::mailbox::Mailbox;
 use super::protocol::{ExchangeAction, Packet, PieceHeader, Tag};
 use super::relay::Relay;
@@ -19,7 +19,7 @@ use crate::node::Extents;
 use crate::plans::Piece;
 
 #[derive(Clone)]
-enum Source {
+enum Origin {
     /// These of the access's data bytes.
     Own(Range<u64>),
     /// The chunk at this place in the pool.
@@ -31,7 +31,7 @@ enum Source {
 #[derive(Clone)]
 struct Outgoing {
     turn: u64,
-    source: Source,
+    origin: Origin,
     /// The round of the next for the same aggregator.
     next_round: Option<u64>,
 }
@@ -45,15 +45,15 @@ pub(super) struct Sender {
 
 impl Sender {
     pub(super) fn new(schedule: &Schedule, pieces: Vec<Piece>, mailbox: &mut Mailbox) -> Self {
-        let own = pieces.into_iter().map(|piece| (schedule.domains.turn(&piece), Source::Own(piece.data)));
+        let own = pieces.into_iter().map(|piece| (schedule.domains.turn(&piece), Origin::Own(piece.data)));
         let relayed = (0..schedule.pooled.len()).filter(|&place| schedule.relay_of(place) == schedule.node_rank);
-        let all = own.chain(relayed.map(|place| (schedule.pooled[place], Source::Pool(place))));
-        let mut outgoing: Vec<_> = all.map(|(turn, source)| Outgoing { turn, source, next_round: None }).collect();
+        let all = own.chain(relayed.map(|place| (schedule.pooled[place], Origin::Pool(place))));
+        let mut outgoing: Vec<_> = all.map(|(turn, origin)| Outgoing { turn, origin, next_round: None }).collect();
         outgoing.sort_by_key(|outgoing| outgoing.turn);
         match schedule.far_sole_turn() {
             None => Self::greet(schedule, &mut outgoing, mailbox),
             Some(turn) if outgoing.is_empty() && schedule.is_alone_on_node() => {
-                outgoing.push(Outgoing { turn, source: Source::Nothing, next_round: None });
+                outgoing.push(Outgoing { turn, origin: Origin::Nothing, next_round: None });
             }
             Some(_) => {}
         }
@@ -79,41 +79,44 @@ impl Sender {
     }
 
     /// Sends what the budget allows, and returns whether anything moved.
-    pub(super) fn advance(&mut self, schedule: &Schedule, access: &Access, mailbox: &mut Mailbox) -> bool {
+    pub(super) fn advance(
+        &mut self,
+        schedule: &Schedule,
+        access: &Contribution,
+        mailbox: &mut Mailbox,
+    ) -> Result<bool> {
         let mut advanced = self.relay.advance(schedule, &mut self.budget);
-        while self.budget.has_room() && self.send_next(schedule, access, mailbox).is_some() {
+        while self.budget.has_room() && self.send_next(schedule, access, mailbox)? {
             advanced = true;
         }
-        advanced
+        Ok(advanced)
     }
 
-    fn send_next(&mut self, schedule: &Schedule, access: &Access, mailbox: &mut Mailbox) -> Option<()> {
-        let Outgoing { turn, source, next_round } = self.outgoing.get(self.sent)?.clone();
+    fn send_next(&mut self, schedule: &Schedule, access: &Contribution, mailbox: &mut Mailbox) -> Result<bool> {
+        let Some(Outgoing { turn, origin, next_round }) = self.outgoing.get(self.sent).cloned() else {
+            return Ok(false);
+        };
         let ((round, aggregator), is_write) = (schedule.domains.of_turn(turn), schedule.direction == Direction::Write);
         let peer = schedule.aggregators.ranks[aggregator];
         let pooled = |extents, staging| {
             (Packet::new(peer, Tag::Data, staging), encode(&PieceHeader { round, next_round, pooled: Some(extents) }))
         };
-        let (mut data, header) = match source {
-            Source::Own(data) => {
-                let Access { file, memory, .. } = access.part(data);
-                let lent = memory.contiguous();
-                let mut staging = if lent.is_some() { Vec::new() } else { self.budget.buffer(memory.len()) };
-                if is_write && lent.is_none() {
-                    memory.pack(&mut staging);
-                }
+        let (mut data, header) = match origin {
+            Origin::Own(data) => {
                 let mut header = encode(&PieceHeader { round, next_round, pooled: None });
-                file.encode(&mut header);
-                (Packet { lent, ..Packet::new(peer, Tag::Data, staging) }, header)
+                access.file().part(data.clone()).encode(&mut header);
+                (self.own_packet(peer, access, data)?, header)
             }
-            Source::Pool(place) => {
-                let (extents, staging) = Relay::collect(schedule, place, &mut self.budget)?;
+            Origin::Pool(place) => {
+                let Some((extents, staging)) = Relay::collect(schedule, place, &mut self.budget) else {
+                    return Ok(false);
+                };
                 if !is_write && extents.len() > 0 {
                     self.relay.expect(place, extents.clone());
                 }
                 pooled(extents, staging)
             }
-            Source::Nothing => pooled(Extents::default(), Vec::new()),
+            Origin::Nothing => pooled(Extents::default(), Vec::new()),
         };
         data.piece = self.sent;
         self.sent += 1;
@@ -126,14 +129,39 @@ impl Sender {
         }
         fault::point();
         mailbox.post(ExchangeAction::Send(Packet::new(peer, Tag::Header, header)));
-        Some(())
+        Ok(true)
+    }
+
+    /// The message that has the rank's own `data` bytes, or takes them.
+    fn own_packet(&mut self, peer: usize, access: &Contribution, data: Range<u64>) -> Result<Packet> {
+        let staging = match access {
+            Contribution::InMemory(access) => {
+                let memory = access.memory.part(data);
+                if let lent @ Some(_) = memory.contiguous() {
+                    return Ok(Packet { lent, ..Packet::new(peer, Tag::Data, Vec::new()) });
+                }
+                let mut staging = self.budget.buffer(memory.len());
+                if access.direction == Direction::Write {
+                    memory.pack(&mut staging);
+                }
+                staging
+            }
+            Contribution::FromSource(file, source) => {
+                let mut staging = self.budget.buffer(data.end - data.start);
+                source.pack(&file.part(data), &mut staging)?;
+                staging
+            }
+        };
+        Ok(Packet::new(peer, Tag::Data, staging))
     }
 
     /// A piece's bytes have left, or `received` of them have come.
-    pub(super) fn on_data(&mut self, access: &Access, mut packet: Packet, received: usize) {
-        match (&self.outgoing[packet.piece].source, access.direction) {
-            (&Source::Pool(place), Direction::Read) => return self.relay.on_reply(place, packet.staging, received),
-            (Source::Own(data), _) if packet.lent.is_none() && received > 0 => {
+    pub(super) fn on_data(&mut self, access: &Contribution, mut packet: Packet, received: usize) {
+        match (&self.outgoing[packet.piece].origin, access) {
+            (&Origin::Pool(place), _) if access.direction() == Direction::Read => {
+                return self.relay.on_reply(place, packet.staging, received);
+            }
+            (Origin::Own(data), Contribution::InMemory(access)) if packet.lent.is_none() && received > 0 => {
                 access.memory.part(data.start..data.start + received as u64).unpack(&packet.staging[..received]);
             }
             _ => {}

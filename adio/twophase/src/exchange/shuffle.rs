@@ -1,11 +1,11 @@
 //! The phase in which bytes move between the ranks and the aggregators. It holds nothing that is under way, so it
 //! can be dropped at any moment.
 
-use adio_core::access::Access;
 use adio_core::sync::Step;
 use adio_core::{Direction, Result};
 
 use super::aggregator::Aggregator;
+use super::contribution::Contribution;
 use super::local_pieces::LocalPieces;
 use super::mailbox::Mailbox;
 use super::protocol::{ExchangeEvent, Packet, Tag};
@@ -15,7 +15,7 @@ use crate::plans::Piece;
 
 pub(super) struct Shuffle {
     schedule: Schedule,
-    access: Access,
+    access: Contribution,
     local_pieces: LocalPieces,
     sender: Sender,
     aggregator: Option<Aggregator>,
@@ -23,7 +23,7 @@ pub(super) struct Shuffle {
 
 impl Shuffle {
     /// Greets the aggregators of other nodes that will hear from this rank.
-    pub(super) fn new(schedule: Schedule, access: Access, pieces: Vec<Piece>, mailbox: &mut Mailbox) -> Self {
+    pub(super) fn new(schedule: Schedule, access: Contribution, pieces: Vec<Piece>, mailbox: &mut Mailbox) -> Self {
         let node_ranks = &schedule.aggregators.node_ranks;
         let is_near = |piece: &Piece| node_ranks[piece.aggregator].is_some() || schedule.place_in_pool(piece).is_some();
         let (near, far) = pieces.into_iter().partition(is_near);
@@ -65,10 +65,10 @@ impl Shuffle {
     pub(super) fn advance(&mut self, mailbox: &mut Mailbox) -> Result<Step<Result<u64>>> {
         let Self { schedule, access, local_pieces, sender, aggregator } = self;
         // Others wait for this rank's messages, so they leave before it turns to anything else.
-        if sender.advance(schedule, access, mailbox) {
+        if sender.advance(schedule, access, mailbox)? {
             return Ok(Step::Advanced);
         }
-        let advanced = local_pieces.advance(schedule, access)
+        let advanced = local_pieces.advance(schedule, access)?
             | aggregator.as_mut().map_or(Ok(false), |aggregator| aggregator.advance(schedule, mailbox))?;
         let is_done = local_pieces.is_done()
             && sender.is_done()

@@ -181,7 +181,7 @@ impl Scheduler<'_> {
             probes.clear();
             let call = CollectiveCall {
                 plan: plan.clone(),
-                access: call.access(*number, rank, self.rng.usize(1..3)),
+                access: call.contribution(*number, rank, self.rng.usize(1..3), self.rng.bool()),
                 preference: if call.wants_aggregation { Preference::TwoPhase } else { Preference::Independent },
                 has_news: rank == size - 1,
                 publishes: true,
@@ -265,7 +265,9 @@ impl Scheduler<'_> {
             ExchangeAction::Reduce(words) => self.wire.reduce(words, size),
             ExchangeAction::Serve(chunk) => self.pending.push((rank, Happening::Io(chunk))),
             ExchangeAction::Independent(access) => {
-                let moved = catch_panic(|| self.calls[process.call].call_store().map(|()| self.file.transfer(&access)));
+                let call = &mut self.calls[process.call];
+                let moved =
+                    catch_panic(|| access.move_alone(|part| call.call_store().map(|()| self.file.transfer(part))));
                 self.pending.push((rank, Happening::Report(ExchangeEvent::Transferred(moved))));
             }
         }

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use adio_core::access::Access;
+use adio_core::access::{Access, Source};
 use adio_core::layout::{Footprint, Layout};
 use adio_core::memory::{Buffer, Region};
 use adio_core::{Direction, Error, ErrorKind, Result};
 
 use super::store::SparseFile;
-use crate::Outcome;
+use crate::fault;
+use crate::{Contribution, Outcome};
 
 const UNTOUCHED: u8 = 0xEE;
 
@@ -49,6 +50,17 @@ fn byte_at(offset: u64, call: usize) -> u8 {
     (offset % 29) as u8 * 8 + call as u8 % 8 + 1
 }
 
+struct BytesOfCall(usize);
+
+impl Source for BytesOfCall {
+    fn pack(&self, file: &Footprint, into: &mut [u8]) -> Result<()> {
+        into.fill(UNTOUCHED);
+        fault::point();
+        (0..).zip(into).for_each(|(number, byte)| *byte = byte_at(file.offset_of(number), self.0));
+        Ok(())
+    }
+}
+
 impl SimulatedCall {
     pub(super) fn new(direction: Direction, files: &Arc<[Layout]>, mishap: Option<(Mishap, u64)>) -> Self {
         Self {
@@ -84,7 +96,23 @@ impl SimulatedCall {
         self.strikes(Mishap::StoreFails)
     }
 
-    pub(super) fn access(&mut self, call: usize, rank: usize, stride: usize) -> Result<Access> {
+    /// With its bytes so far apart in memory, or else a write that comes `from_source`.
+    pub(super) fn contribution(
+        &mut self,
+        call: usize,
+        rank: usize,
+        stride: usize,
+        from_source: bool,
+    ) -> Result<Contribution> {
+        if !(from_source && self.direction == Direction::Write) {
+            return self.access(call, rank, stride).map(Contribution::from);
+        }
+        // Only for the check of its bytes.
+        let Access { file, .. } = self.access(call, rank, 2)?;
+        Ok(Contribution::FromSource(file, Arc::new(BytesOfCall(call))))
+    }
+
+    fn access(&mut self, call: usize, rank: usize, stride: usize) -> Result<Access> {
         self.strikes(Mishap::BadArgument)?;
         let (direction, file) = (self.direction, &self.files[rank]);
         let data = offsets(file).map(|at| if direction == Direction::Write { byte_at(at, call) } else { UNTOUCHED });

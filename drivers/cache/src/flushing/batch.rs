@@ -55,17 +55,17 @@ impl BatchWriter {
     }
 
     /// As [`Cache::flush_through`](adio_core::driver::Cache::flush_through).
-    pub fn flush_through(&self, flush: &mut dyn FnMut(&mut dyn PendingWrites) -> bool) -> Result<()> {
+    pub fn flush_through(&self, flush: &mut dyn FnMut(Arc<dyn PendingWrites>) -> bool) -> Result<()> {
         let (node, slot) = (&*self.node, self.node.slot());
         let batch = self.gather(slot.tail.get()..slot.head.get(), u64::MAX)?;
         let mut flushing = node.stats.span(Phase::Flush);
-        let mut pending = Pending::new(node.logs.clone(), batch.iter().copied().collect());
+        let pending = Arc::new(Pending::new(node.logs.clone(), batch.iter().copied().collect()));
         node.renew_lease();
-        if flush(&mut pending) && pending.is_exhausted() && !batch.is_empty() {
+        if flush(pending.clone()) && pending.is_exhausted() && !batch.is_empty() {
             slot.stalled.set(false);
             slot.failing.set(0);
-            flushing.moves(pending.bytes);
-            node.stats.count(Event::FlushedByte, pending.bytes);
+            flushing.moves(pending.bytes());
+            node.stats.count(Event::FlushedByte, pending.bytes());
             self.retire(batch)?;
         }
         Ok(())

@@ -184,7 +184,7 @@ impl Flusher {
     }
 
     /// As [`Cache::flush_through`](adio_core::driver::Cache::flush_through).
-    pub fn flush_through(self: &Arc<Self>, flush: &mut dyn FnMut(&mut dyn PendingWrites) -> bool) -> Result<()> {
+    pub fn flush_through(self: &Arc<Self>, flush: &mut dyn FnMut(Arc<dyn PendingWrites>) -> bool) -> Result<()> {
         let slot = self.node.slot();
         let turn = loop {
             match slot.joint_lock.try_hold() {

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 use adio_core::memory::room;
@@ -13,7 +14,10 @@ use super::folder::CacheDir;
 use super::local_file::LocalFile;
 use super::pool::PooledFile;
 use crate::journal::format::{MAX_LOGS, Record};
-use crate::journal::index::{Fragment, within};
+use crate::journal::index::Fragment;
+
+/// From this length on, a call for each run costs less than a second copy.
+const RUN_WORTH_A_READ: u64 = 16 << 10;
 
 /// Each is only ever appended to, so an overwrite cannot tear older data.
 pub struct Logs {
@@ -41,7 +45,23 @@ impl Logs {
 
     /// Copies `fragment` to its places in `window`, which holds the file's bytes from `origin` on.
     pub fn overlay(&self, fragment: &Fragment, window: &mut [u8], origin: u64, scratch: &mut Vec<u8>) -> Result<()> {
-        spread(fragment, window, origin, scratch, |into| self.read(&fragment.record, fragment.data().start, into))
+        self.distribute(fragment, window, |offset| (offset - origin) as usize, scratch)
+    }
+
+    /// Copies each run of `fragment` to the place in `into` that `place_of` gives for its offset.
+    fn distribute(
+        &self,
+        fragment: &Fragment,
+        into: &mut [u8],
+        place_of: impl FnMut(u64) -> usize,
+        scratch: &mut Vec<u8>,
+    ) -> Result<()> {
+        let mut skipped = fragment.data().start;
+        let read = |into: &mut [u8]| {
+            skipped += into.len() as u64;
+            self.read(&fragment.record, skipped - into.len() as u64, into)
+        };
+        spread(fragment, into, place_of, scratch, fragment.record.pattern.run >= RUN_WORTH_A_READ, read)
     }
 
     /// Checks `record`'s data, and returns it.
@@ -79,35 +99,51 @@ impl CheckedLogs {
 
     /// As [`Logs::overlay`].
     pub fn overlay(&self, fragment: &Fragment, window: &mut [u8], origin: u64, scratch: &mut Vec<u8>) -> Result<()> {
+        self.distribute(fragment, window, |offset| (offset - origin) as usize, scratch)
+    }
+
+    /// As [`Logs::distribute`].
+    pub fn distribute(
+        &self,
+        fragment: &Fragment,
+        into: &mut [u8],
+        place_of: impl FnMut(u64) -> usize,
+        scratch: &mut Vec<u8>,
+    ) -> Result<()> {
         let record = &fragment.record;
         if fragment.range == record.pattern.bounds() {
-            return spread(fragment, window, origin, scratch, |into| self.logs.read_checked(record, into));
+            return spread(fragment, into, place_of, scratch, false, |into| self.logs.read_checked(record, into));
         }
         if !self.checked.lock().contains(&record.sequence) {
             self.logs.check(record, scratch)?;
             self.checked.lock().insert(record.sequence);
         }
-        self.logs.overlay(fragment, window, origin, scratch)
+        self.logs.distribute(fragment, into, place_of, scratch)
     }
 }
 
-/// Puts the data of `fragment`, which `read` delivers packed, in its places.
+/// Puts the data of `fragment` in its places. `read` delivers it packed: all at once, or `by_runs`.
 fn spread(
     fragment: &Fragment,
-    window: &mut [u8],
-    origin: u64,
+    into: &mut [u8],
+    mut place_of: impl FnMut(u64) -> usize,
     scratch: &mut Vec<u8>,
-    read: impl FnOnce(&mut [u8]) -> Result<()>,
+    by_runs: bool,
+    mut read: impl FnMut(&mut [u8]) -> Result<()>,
 ) -> Result<()> {
     let (runs, data) = (fragment.runs(), fragment.data());
-    if runs.len() == 1 {
-        return read(within(window, origin, &fragment.range));
+    let mut places = runs.map(|Range { start, end }| {
+        let place = place_of(start);
+        place..place + (end - start) as usize
+    });
+    if by_runs || places.len() == 1 {
+        return places.try_for_each(|place| read(&mut into[place]));
     }
     let packed = room(scratch, data.end - data.start);
     read(packed)?;
-    runs.fold(&*packed, |packed, run| {
-        let (own, rest) = packed.split_at((run.end - run.start) as usize);
-        within(window, origin, &run).copy_from_slice(own);
+    places.fold(&*packed, |packed, place| {
+        let (own, rest) = packed.split_at(place.len());
+        into[place].copy_from_slice(own);
         rest
     });
     Ok(())

@@ -156,10 +156,10 @@ fn a_joint_flush_ends_though_the_journal_fails_with_a_later_write_pending() {
     let rig = Rig { faults: failing_writes(&errno), ..Rig::new(&[ON_CLOSE]) };
     let file = rig.open("file");
     file.write_at(0, b"one").unwrap();
-    let mut flush = |pending: &mut dyn adio_core::driver::PendingWrites| {
+    let mut flush = |pending| {
         file.write_at(3, b"two").unwrap();
         errno.store(libc::EIO, SeqCst);
-        pending.take(u64::MAX, &mut Vec::new()).is_ok()
+        take_pending(pending, u64::MAX).1 == b"one"
     };
     file.cache().unwrap().flush_through(&mut flush).and_then(|()| file.close()).unwrap();
     assert_eq!(rig.stored("file"), b"\0\0\0two");

@@ -77,15 +77,15 @@ fn writes_leave_through_another_flush_only_if_it_has_stored_them_all() {
     let file = rig.open("file");
     [(0, b"aaaa"), (2, b"bbbb"), (9, b"cccc")].iter().for_each(|(at, data)| file.write_at(*at, *data).unwrap());
     let hand_over = |end, is_stored| {
-        let (mut runs, mut packed) = (Vec::new(), Vec::new());
-        let mut flush = |pending: &mut dyn adio_core::driver::PendingWrites| {
-            runs = pending.take(end, &mut packed).unwrap();
+        let (mut runs, mut packed) = (0, Vec::new());
+        let mut flush = |pending| {
+            (runs, packed) = take_pending(pending, end);
             is_stored
         };
         file.cache().unwrap().flush_through(&mut flush).unwrap();
         (runs, String::from_utf8(packed).unwrap())
     };
-    assert_eq!(hand_over(11, true), (vec![0..6, 9..11], "aabbbbcc".into()));
+    assert_eq!(hand_over(11, true), (2, "aabbbbcc".into()));
     assert_eq!(hand_over(13, false).1, "aabbbbcccc");
     assert_eq!(hand_over(13, true).1, "aabbbbcccc");
     assert_eq!(hand_over(13, true).1, "");

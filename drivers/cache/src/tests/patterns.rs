@@ -1,6 +1,6 @@
 //! Many runs in one record: strided writes, and small writes in step.
 
-use adio_core::driver::{Facts, PendingWrites};
+use adio_core::driver::Facts;
 use adio_core::forward;
 use fastrand::Rng;
 use parking_lot::Mutex;
@@ -128,7 +128,10 @@ fn a_flush_of_short_runs_gives_way_to_a_joint_one() {
     gate.wait_until_held(1);
     let mut packed = Vec::new();
     std::thread::scope(|scope| {
-        let mut flush = |pending: &mut dyn PendingWrites| pending.take(u64::MAX, &mut packed).is_ok();
+        let mut flush = |pending| {
+            packed = take_pending(pending, u64::MAX).1;
+            true
+        };
         let file = &file;
         let joint = scope.spawn(move || file.cache().unwrap().flush_through(&mut flush));
         while !joint.is_finished() {

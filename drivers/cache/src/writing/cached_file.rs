@@ -287,7 +287,7 @@ impl Cache for CachedFile {
         Ok(true)
     }
 
-    fn flush_through(&self, flush: &mut dyn FnMut(&mut dyn PendingWrites) -> bool) -> Result<()> {
+    fn flush_through(&self, flush: &mut dyn FnMut(Arc<dyn PendingWrites>) -> bool) -> Result<()> {
         self.flusher()?.flush_through(flush)
     }
 
