@@ -16,6 +16,7 @@ use adio_core::{Direction, Error, Result};
 use nix::fcntl::{FallocateFlags, fallocate};
 
 use super::allocate::allocate;
+use super::direct::DirectWrites;
 use super::file_system::{FuseClient, fuse_client, is_exported, lock_scope};
 use super::mapping::MappedWindow;
 use super::page_gate::PageGate;
@@ -35,6 +36,8 @@ pub struct PosixFile {
     /// Where nothing is known of the client.
     pub(super) reader: Option<Arc<Reader>>,
     pages: PageGate,
+    /// Where the client is known, and other nodes write too.
+    direct: Option<DirectWrites>,
     /// Never where the job has one node.
     was_refreshed: AtomicBool,
     writeback: Writeback,
@@ -68,7 +71,7 @@ impl PosixFile {
                 .mode(options.hints.file_perm.0)
                 .custom_flags(libc::O_NOCTTY | creation | flags)
                 .open(path)?;
-            Self::adopt(driver, file, read, options.write)
+            Self::adopt(driver, file, read, options)
         };
         // Mapping and sieving read even a file that the program only writes, if they may.
         match open(true) {
@@ -78,8 +81,8 @@ impl PosixFile {
         .map_err(|cause| Error::system("open the file", cause))
     }
 
-    fn adopt(driver: &str, file: File, is_readable: bool, is_writable: bool) -> io::Result<Self> {
-        let metadata = file.metadata()?;
+    fn adopt(driver: &str, file: File, is_readable: bool, options: &OpenOptions<'_>) -> io::Result<Self> {
+        let (metadata, is_writable) = (file.metadata()?, options.write);
         let (is_regular, file_system) = (metadata.is_file(), FileSystem::of(&file));
         let facts = Facts {
             driver: driver.to_owned(),
@@ -112,6 +115,7 @@ impl PosixFile {
             block_size: metadata.blksize().max(1),
             reader,
             pages,
+            direct: (client.is_some() && options.place.nodes > 1).then(DirectWrites::default),
             was_refreshed: false.into(),
             writeback,
             lease,
@@ -128,7 +132,11 @@ impl PosixFile {
         &mut self.facts
     }
 
-    fn writing(&self, write: impl FnMut() -> Result<()>) -> Result<()> {
+    fn writing(&self, mut write: impl FnMut() -> Result<()>) -> Result<()> {
+        let write = || match &self.direct {
+            Some(direct) => direct.in_turn(&mut write),
+            None => write(),
+        };
         match &self.lease {
             Some(lease) => lease.cover(|| self.pages.using(write)),
             None => self.pages.using(write),
@@ -163,6 +171,7 @@ impl PosixFile {
     /// rewrites the holes of a strided write.
     pub fn descriptor(&self) -> &Arc<File> {
         self.lease.iter().filter(|_| self.is_writable).for_each(|lease| _ = lease.begin_write());
+        self.direct.iter().for_each(DirectWrites::forbid);
         &self.file
     }
 }
@@ -184,6 +193,7 @@ impl Handle for PosixFile {
         capabilities.sync_covers_node =
             self.is_regular && !matches!(self.file_system, FileSystem::Unknown | FileSystem::BeeGfs);
         capabilities.alias_outlasts_name = self.client == Some(FuseClient::MooseFs);
+        capabilities.sync_starts_writeback = self.client == Some(FuseClient::Gluster);
         // No client keeps the bytes of a device.
         capabilities.coherent = self.file_system.is_coherent() || !self.is_regular;
         // The server's own writes must keep out of its clients' read-modify-writes too.
@@ -204,7 +214,10 @@ impl Handle for PosixFile {
     }
 
     fn write_at(&self, offset: u64, from: &[u8]) -> Result<()> {
-        self.writing(|| store(&self.file, offset, from))
+        self.writing(|| match &self.direct {
+            Some(direct) => direct.store(&self.file, offset, from),
+            None => store(&self.file, offset, from),
+        })
     }
 
     fn read_modify_write(&self, write: &Access, scratch: &mut Vec<u8>) -> Result<bool> {

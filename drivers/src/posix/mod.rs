@@ -2,6 +2,7 @@
 
 mod aio;
 mod allocate;
+mod direct;
 mod fault_guard;
 mod file;
 mod file_system;

@@ -45,13 +45,15 @@ pub struct Capabilities {
     pub sync_covers_node: bool,
     /// A [`Handle::alias`](super::Handle::alias) still leads to the file after another node has renamed or deleted it.
     pub alias_outlasts_name: bool,
+    /// The server keeps writes in memory until a [`Handle::sync`](super::Handle::sync), and any node's serves those of all.
+    pub sync_starts_writeback: bool,
     /// The size of call that the store prefers; at least 1.
     pub block_size: u64,
 }
 
 impl Capabilities {
     #[doc(hidden)]
-    pub const WORDS: usize = 12;
+    pub const WORDS: usize = 13;
 
     /// All that follows from `facts`. Whatever they leave open is taken at its weakest.
     pub fn implied_by(facts: &Facts) -> Self {
@@ -68,6 +70,7 @@ impl Capabilities {
             parallel_calls: !local && !writes_lock,
             sync_covers_node: false,
             alias_outlasts_name: false,
+            sync_starts_writeback: false,
             block_size: 1,
         }
     }
@@ -108,6 +111,7 @@ impl Capabilities {
             h,
             i,
             u64::from(!self.alias_outlasts_name),
+            u64::from(!self.sync_starts_writeback),
             LockScope::Global as u64 - self.locks as u64,
             self.block_size,
         ]
@@ -115,7 +119,7 @@ impl Capabilities {
 
     /// The inverse of [`to_weaknesses`](Self::to_weaknesses).
     #[doc(hidden)]
-    pub fn from_weaknesses([flags @ .., frail_alias, locks, block_size]: [u64; Self::WORDS]) -> Self {
+    pub fn from_weaknesses([flags @ .., frail_alias, own_writeback, locks, block_size]: [u64; Self::WORDS]) -> Self {
         let [unmappable, dear_calls, remote, incoherent, own_syncs, late_errors, needs_locks, no_leases, serial_calls] =
             flags.map(|flag| flag != 0);
         Self {
@@ -130,6 +134,7 @@ impl Capabilities {
             parallel_calls: !serial_calls,
             sync_covers_node: !own_syncs,
             alias_outlasts_name: frail_alias == 0,
+            sync_starts_writeback: own_writeback == 0,
             block_size,
         }
     }

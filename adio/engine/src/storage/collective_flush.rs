@@ -16,6 +16,7 @@ use adio_core::{Direction, Result, catch_panic, independent};
 use adio_twophase::{Contribution, Outcome, Plan, Preference};
 
 use super::state::Storage;
+use super::syncing_in_turns::SyncingInTurns;
 use super::visibility::ANYWHERE;
 use crate::exchange::Job;
 
@@ -56,7 +57,7 @@ impl Storage {
         hints: &Arc<Hints>,
         pending: Option<Arc<dyn PendingWrites>>,
     ) -> Result<bool> {
-        let target = &self.global;
+        let target = &SyncingInTurns::over(&self.global, self.place);
         let (mut taken, mut has_exchanged) = (0, false);
         loop {
             let window = pending.as_ref().and_then(|pending| pending.next_window(taken, RUNS_A_WINDOW));

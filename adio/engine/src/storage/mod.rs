@@ -13,6 +13,7 @@ mod other_opens;
 mod owners;
 mod partner;
 mod state;
+mod syncing_in_turns;
 mod transfers;
 mod visibility;
 
