@@ -1,8 +1,9 @@
 //! What must hold of any journal and any mark, for `make fuzz` and for the tests that keep its findings.
 
-use crate::journal::format::{Journal, MAX_LOGS, MAX_RECORD_LEN, RECORD_BYTES, RING_AT, Record, STATE_AT};
+use crate::journal::format::{Journal, RING_AT, STATE_AT};
 use crate::journal::index::Index;
 use crate::journal::lease;
+use crate::journal::record::{MAX_LOGS, MAX_RECORD_LEN, RECORD_BYTES, Record};
 use crate::marking::mark::{self, Mark};
 
 /// Reads `input` as a mark, and as the blocks of a journal.

@@ -10,8 +10,9 @@ use adio_core::stats::Recorder;
 use adio_core::{Error, ErrorKind, Result};
 
 use crate::advice;
-use crate::journal::format::{Header, JournalKind, JournalState, PluginOpen, RECORD_BYTES, Record, VACANT, slot_at};
+use crate::journal::format::{Header, JournalKind, JournalState, PluginOpen, VACANT, slot_at};
 use crate::journal::pattern::cut;
+use crate::journal::record::{RECORD_BYTES, Record};
 use crate::journal::{lease, stamp};
 use crate::marking::site::MarkSite;
 use crate::storage::folder::{CacheDir, Folder, JournalFile, token_of};

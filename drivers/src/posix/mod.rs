@@ -3,10 +3,8 @@
 mod aio;
 mod allocate;
 mod direct;
-mod fault_guard;
 mod file;
 mod file_system;
-mod mapping;
 mod page_gate;
 mod reader;
 mod rewrite;

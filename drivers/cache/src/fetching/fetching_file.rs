@@ -17,7 +17,7 @@ use parking_lot::{Mutex, RwLock};
 use super::copy::{BLOCK, CopySite, NodeCopy};
 use super::pages::{ASKED_FOR, PAGE, READ_AHEAD};
 use super::stream::{Piece, Stream};
-use crate::journal::format::MAX_OFFSET;
+use crate::journal::record::MAX_OFFSET;
 use crate::locked::{self, holds_lock};
 use crate::root::Root;
 use crate::table::{FileKey, Lookup};

@@ -14,8 +14,9 @@ use adio_core::{MIB, Result};
 use super::copier::{Copier, CopyOptions, briefly, persist};
 use super::pending::Pending;
 use super::watched::WatchedFile;
-use crate::journal::format::{JournalState, Record};
+use crate::journal::format::JournalState;
 use crate::journal::lease;
+use crate::journal::record::Record;
 use crate::marking::holding;
 use crate::node::NodeCache;
 

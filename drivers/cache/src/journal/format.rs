@@ -1,7 +1,6 @@
 //! The journal's format. `docs/cache-journal.md` describes it; nothing here does I/O.
 //!
-//! A journal is a header, a state and a ring of records. Each is a block of little-endian 64-bit words whose last
-//! word is the CRC-32 of the rest.
+//! A journal is a header, a state and a ring of records.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -9,18 +8,19 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use super::pattern::Pattern;
+use super::block::{seal, unseal};
+use super::record::{MAX_OFFSET, RECORD_BYTES, Record};
 use super::stamp::Stamp;
 use crate::keyed;
 
 const MAGIC: &[u8; 8] = b"ADIOJRNL";
-/// In version 1 each record has one run. Before version 3 there is no token, and unused slots are zeros.
-pub const VERSION: u64 = 3;
+/// In version 1 each record has one run. Before version 3 there is no token, and unused slots are zeros. Before
+/// version 4 no record has the form of a growing one.
+pub const VERSION: u64 = 4;
 
 const HEADER_BYTES: usize = 8064;
 const HEADER_WORDS: usize = 11;
 const STATE_BYTES: usize = 128;
-pub const RECORD_BYTES: usize = 64;
 pub const STATE_AT: u64 = HEADER_BYTES as u64;
 pub const RING_AT: u64 = STATE_AT + STATE_BYTES as u64;
 
@@ -29,12 +29,6 @@ pub const VACANT: [u8; RECORD_BYTES] = [0xFF; RECORD_BYTES];
 
 /// The most records in a ring.
 pub const MAX_CAPACITY: u64 = 1 << 18;
-/// The most bytes that one record describes.
-pub const MAX_RECORD_LEN: u64 = 1 << 20;
-/// The most data files of a cache.
-pub const MAX_LOGS: usize = 4;
-/// No file reaches further.
-pub const MAX_OFFSET: u64 = i64::MAX as u64;
 
 /// What a journal's records describe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -199,49 +193,6 @@ impl JournalState {
     }
 }
 
-/// Writes to the bytes of `pattern`. Their data lies packed at `place` in the data file numbered `log`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Record {
-    pub sequence: u64,
-    pub pattern: Pattern,
-    pub log: usize,
-    pub place: u64,
-    /// The room after its data, for writes that continue the pattern.
-    pub slack: u32,
-    pub checksum: u32,
-}
-
-impl Record {
-    /// Where the next record's data may start.
-    pub fn place_after(&self) -> u64 {
-        self.place + self.pattern.len() + u64::from(self.slack)
-    }
-
-    /// Where the record lies in a journal with a ring of that `capacity`.
-    pub fn position(&self, capacity: u64) -> u64 {
-        slot_at(self.sequence, capacity)
-    }
-
-    pub fn encode(self) -> [u8; RECORD_BYTES] {
-        let Self { sequence, pattern: Pattern { offset, run, stride, count }, log, place, slack, checksum } = self;
-        let (runs, file) = (run | (count - 1) << 32, log as u64 | u64::from(slack) << 32);
-        seal(&[sequence, offset, runs, file, place, checksum.into(), stride], &[])
-    }
-
-    pub fn decode(block: &[u8]) -> Option<Self> {
-        let [sequence, offset, runs, file, place, checksum, stride] = unseal(block)?.0;
-        let pattern = Pattern { offset, run: (runs as u32).into(), stride, count: (runs >> 32) + 1 };
-        let (log, slack) = (file as u32 as usize, (file >> 32) as u32);
-        let end = (pattern.count - 1).checked_mul(stride)?.checked_add(offset)?.checked_add(pattern.run)?;
-        ((1..=MAX_RECORD_LEN).contains(&pattern.len())
-            && (if pattern.is_strided() { stride > pattern.run } else { stride == 0 })
-            && end <= MAX_OFFSET
-            && log < MAX_LOGS
-            && place <= MAX_OFFSET - pattern.len() - u64::from(slack))
-        .then_some(Self { sequence, pattern, log, place, slack, checksum: checksum as u32 })
-    }
-}
-
 /// Where the record numbered `sequence` lies in a journal with a ring of that `capacity`.
 pub fn slot_at(sequence: u64, capacity: u64) -> u64 {
     RING_AT + sequence % capacity * RECORD_BYTES as u64
@@ -316,21 +267,4 @@ impl Journal {
         journal.damage = damage.into_iter().collect();
         Ok(journal)
     }
-}
-
-fn seal<const BYTES: usize>(words: &[u64], text: &[u8]) -> [u8; BYTES] {
-    let mut block = [0; BYTES];
-    let (body, checksum) = block.split_at_mut(BYTES - 8);
-    let content = words.iter().flat_map(|word| word.to_le_bytes()).chain(text.iter().copied());
-    body.iter_mut().zip(content).for_each(|(byte, value)| *byte = value);
-    checksum.copy_from_slice(&u64::from(crc32fast::hash(body)).to_le_bytes());
-    block
-}
-
-/// The first words of an intact block, and the bytes after them.
-fn unseal<const WORDS: usize>(block: &[u8]) -> Option<([u64; WORDS], &[u8])> {
-    let (body, checksum) = block.split_last_chunk()?;
-    let (words, text) = body.split_at_checked(8 * WORDS)?;
-    let words = std::array::from_fn(|index| u64::from_le_bytes(words.as_chunks().0[index]));
-    (u64::from_le_bytes(*checksum) == u64::from(crc32fast::hash(body))).then_some((words, text))
 }

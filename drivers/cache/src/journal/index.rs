@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use rangemap::RangeMap;
 
-use super::format::Record;
+use super::record::Record;
 
 /// The most runs in a window, which bounds the memory for their list.
 const RUNS_A_WINDOW: usize = 1 << 16;

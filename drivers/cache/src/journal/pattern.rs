@@ -59,6 +59,26 @@ impl Pattern {
         })
     }
 
+    /// Its first `len` data bytes, if they are a pattern.
+    pub fn first(&self, len: u64) -> Option<Self> {
+        match len {
+            0 => None,
+            _ if !self.is_strided() => (len <= self.run).then_some(Self { run: len, ..*self }),
+            _ if len == self.run => Some(Self { stride: 0, count: 1, ..*self }),
+            _ => (len <= self.len() && len.is_multiple_of(self.run)).then_some(Self { count: len / self.run, ..*self }),
+        }
+    }
+
+    /// False only if the two have no byte in common.
+    pub fn may_meet(&self, other: &Self) -> bool {
+        if self.data_in(&other.bounds()).is_empty() || other.data_in(&self.bounds()).is_empty() {
+            return false;
+        }
+        let (first, second) = if self.offset <= other.offset { (self, other) } else { (other, self) };
+        let phase = (second.offset - first.offset).checked_rem(first.stride).filter(|_| first.stride == second.stride);
+        phase.is_none_or(|phase| phase < first.run || phase + second.run > first.stride)
+    }
+
     /// The pattern that also holds the run `next`, after its own bytes.
     pub fn followed_by(&self, next: &Range<u64>) -> Option<Self> {
         let (end, len) = (self.bounds().end, next.end - next.start);
@@ -83,6 +103,20 @@ pub fn cut(mut range: Range<u64>, unit: u64) -> impl Iterator<Item = Range<u64>>
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn patterns_with_a_common_byte_may_meet_and_others_of_one_stride_do_not() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let [one, other] = [(); 2].map(|()| {
+                let (offset, run, count) = (random.u64(..30), random.u64(1..5), random.u64(1..5));
+                Pattern { offset, run, count, stride: if count == 1 { 0 } else { random.u64(5..8) } }
+            });
+            let meets = one.runs_in(0..99).any(|run| !other.data_in(&run).is_empty());
+            let is_exact = one.stride == other.stride || !one.is_strided() || !other.is_strided();
+            assert!(one.may_meet(&other) == meets || (!meets && !is_exact), "{one:?} {other:?}");
+        }
+    }
 
     #[test]
     fn a_pattern_agrees_with_the_list_of_its_bytes() {

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::journal::format::MAX_LOGS;
+use crate::journal::record::MAX_LOGS;
 use crate::storage::folder::{CacheDir, Folder, JournalFile};
 use crate::storage::logs::Logs;
 use crate::table::CacheTable;

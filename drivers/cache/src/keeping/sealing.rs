@@ -11,9 +11,10 @@ use adio_core::MIB;
 use adio_core::memory::room;
 use adio_core::posix::client;
 
-use crate::journal::format::{Header, JournalKind, JournalState, MAX_CAPACITY, Record};
+use crate::journal::format::{Header, JournalKind, JournalState, MAX_CAPACITY};
 use crate::journal::index::{Fragment, Index, Window, within};
 use crate::journal::pattern::Pattern;
+use crate::journal::record::Record;
 use crate::journal::stamp::{self, Stamp};
 use crate::node::NodeCache;
 use crate::storage::logs::Logs;
@@ -61,7 +62,7 @@ pub fn seal(node: &NodeCache, closed: Sighting) -> io::Result<()> {
         let (data, ours) = (fragment.data(), room(&mut ours, pattern.len()));
         node.logs.get(record.log)?.read_at(record.place + data.start, ours)?;
         let (sequence, place, checksum) = (records.len() as u64, record.place + data.start, crc32fast::hash(ours));
-        records.push(Record { sequence, pattern, log: record.log, place, slack: 0, checksum });
+        records.push(Record { sequence, pattern, log: record.log, place, slack: Default::default(), checksum });
     }
     if records.is_empty() || Stamp::fresh(&global)? != seen {
         return Err(io::Error::other("the file has changed"));

@@ -10,8 +10,9 @@ use adio_core::posix::client;
 
 use super::eviction::evict_oldest;
 use super::sealing::{Sighting, lasting_stamp};
-use crate::journal::format::{Header, JournalKind, JournalState, MAX_CAPACITY, MAX_RECORD_LEN, Record};
+use crate::journal::format::{Header, JournalKind, JournalState, MAX_CAPACITY, slot_at};
 use crate::journal::pattern::{Pattern, cut};
+use crate::journal::record::{MAX_RECORD_LEN, Record};
 use crate::journal::stamp::{self, Stamp};
 use crate::storage::folder::{CacheDir, Folder, JournalFile, new_cache_name};
 use crate::storage::limits;
@@ -71,8 +72,8 @@ impl Staging<'_> {
             global.read_exact_at(data, piece.start)?;
             log.write_at(piece.start, data)?;
             let (pattern, checksum) = (Pattern::run(piece.clone()), crc32fast::hash(data));
-            let record = Record { sequence, pattern, log: 0, place: piece.start, slack: 0, checksum };
-            journal.0.write_at(record.position(capacity), &record.encode())?;
+            let record = Record { sequence, pattern, log: 0, place: piece.start, slack: Default::default(), checksum };
+            journal.0.write_at(slot_at(record.sequence, capacity), &record.encode())?;
             (self.observer)(pattern.len());
             bytes = piece.end;
         }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::holding::HeldCopy;
 use super::sending::Prologue;
-use crate::journal::format::{Header, JournalKind, JournalState, RECORD_BYTES, RING_AT, Record, VACANT};
+use crate::journal::format::{Header, JournalKind, JournalState, RING_AT, VACANT};
+use crate::journal::record::{RECORD_BYTES, Record};
 use crate::journal::stamp;
 use crate::node::NodeCache;
 use crate::root::Root;
@@ -58,7 +59,7 @@ impl Receiver {
         let mut place = start;
         for block in encoded.chunks(RECORD_BYTES) {
             let record = Record::decode(block).ok_or(io::ErrorKind::InvalidData)?;
-            self.records.push(Record { log: 0, place, slack: 0, ..record });
+            self.records.push(Record { log: 0, place, slack: Default::default(), ..record });
             place += record.pattern.len();
         }
         if place - start != data.len() as u64 || self.records.len() as u64 >= self.copy.header.capacity {

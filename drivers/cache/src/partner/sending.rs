@@ -6,7 +6,7 @@ use std::sync::Arc;
 use adio_core::{MIB, Result, wire};
 use serde::{Deserialize, Serialize};
 
-use crate::journal::format::Record;
+use crate::journal::record::Record;
 use crate::node::NodeCache;
 
 /// A message takes records until it has so many bytes of data.

@@ -9,8 +9,9 @@ use adio_core::MIB;
 use adio_core::posix::client;
 
 use crate::flushing::copier::assemble;
-use crate::journal::format::{Journal, Record};
+use crate::journal::format::Journal;
 use crate::journal::index::{Fragment, Index, Window, within};
+use crate::journal::record::Record;
 use crate::storage::folder::CacheDir;
 use crate::storage::logs::{CheckedLogs, Logs};
 

@@ -14,9 +14,10 @@ use super::driver_name::DriverName;
 use super::entry::{Entry, Status};
 use super::validity::{self, Staleness};
 use crate::flushing::copier::{Copier, CopyOptions, Observer};
-use crate::journal::format::{Journal, JournalState, Record};
+use crate::journal::format::{Journal, JournalState};
 use crate::journal::index::Index;
 use crate::journal::lease;
+use crate::journal::record::Record;
 use crate::storage::folder::{CacheDir, JournalFile};
 use crate::storage::logs::Logs;
 

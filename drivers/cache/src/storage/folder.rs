@@ -22,7 +22,8 @@ use nix::unistd::{UnlinkatFlags, geteuid, unlinkat};
 use parking_lot::Mutex;
 
 use super::local_file::{FaultHook, LifeLock, LocalFile};
-use crate::journal::format::{self, Header, Journal, JournalKind, JournalState, MAX_LOGS, Unreadable};
+use crate::journal::format::{self, Header, Journal, JournalKind, JournalState, Unreadable};
+use crate::journal::record::MAX_LOGS;
 
 const JOURNAL: &str = "journal";
 const NEXT_JOURNAL: &str = "journal.next";

@@ -13,8 +13,8 @@ use parking_lot::Mutex;
 use super::folder::CacheDir;
 use super::local_file::LocalFile;
 use super::pool::PooledFile;
-use crate::journal::format::{MAX_LOGS, Record};
 use crate::journal::index::Fragment;
+use crate::journal::record::{MAX_LOGS, Record};
 
 /// From this length on, a call for each run costs less than a second copy.
 const RUN_WORTH_A_READ: u64 = 16 << 10;

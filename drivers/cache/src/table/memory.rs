@@ -52,7 +52,7 @@ impl TableMemory {
     pub fn path(root: &Path) -> io::Result<PathBuf> {
         let root = root.metadata()?;
         // Builds whose slots differ must not meet.
-        Ok(format!("/dev/shm/{}-v2.{}-{:x}-{:x}", private_name(), size_of::<CacheSlot>(), root.dev(), root.ino())
+        Ok(format!("/dev/shm/{}-v3.{}-{:x}-{:x}", private_name(), size_of::<CacheSlot>(), root.dev(), root.ino())
             .into())
     }
 

@@ -35,6 +35,16 @@ impl RobustMutex {
         self.taken(unsafe { libc::pthread_mutex_lock(self.0.get()) }).expect("the cache's table is intact")
     }
 
+    /// For a lock that is taken very often and as a rule only for a moment, which a sleep would far outlast.
+    pub fn hold_soon(&self) -> Held<'_> {
+        const TRIES: usize = 50;
+        let try_again = |_| {
+            (0..4).for_each(|_| std::hint::spin_loop());
+            self.try_hold()
+        };
+        self.try_hold().or_else(|| (0..TRIES).find_map(try_again)).unwrap_or_else(|| self.hold())
+    }
+
     pub fn try_hold(&self) -> Option<Held<'_>> {
         // SAFETY: as in `hold`.
         self.taken(unsafe { libc::pthread_mutex_trylock(self.0.get()) })

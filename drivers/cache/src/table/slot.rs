@@ -7,7 +7,8 @@ use adio_core::sync::EventCount;
 
 use super::cells::{Counter, Flag, SharedBytes, SharedWords};
 use super::mutex::RobustMutex;
-use crate::journal::format::{JournalState, MAX_LOGS};
+use crate::journal::format::JournalState;
+use crate::journal::record::MAX_LOGS;
 use crate::journal::stamp;
 
 /// A process that dies wakes nobody, so whoever waits for another looks again this often.

@@ -2,9 +2,10 @@
 
 use fastrand::Rng;
 
-use crate::journal::format::{Header, Journal, JournalKind, JournalState, RING_AT, Record, STATE_AT};
+use crate::journal::format::{Header, Journal, JournalKind, JournalState, RING_AT, STATE_AT, slot_at};
 use crate::journal::index::Index;
 use crate::journal::pattern::Pattern;
+use crate::journal::record::{GROWTH_WORD, Record, Slack};
 use crate::journal::stamp::Stamp;
 
 /// Never regenerate this: journals of version 1 have to stay readable.
@@ -23,7 +24,7 @@ fn released() -> Journal {
         pattern: Pattern::run(n << 32..(n << 32) + n + 1),
         log: n as usize % 4,
         place: n * 100,
-        slack: 0,
+        slack: Default::default(),
         checksum: !(n as u32),
     };
     Journal { header, state, records: (6..11).map(record).collect(), damage: Vec::new() }
@@ -36,17 +37,47 @@ fn version_1_reads_as_released_and_its_blocks_keep_their_form() {
     assert!(RELEASED[16..].starts_with(&journal.header.encode().unwrap()[16..64]));
     assert!(RELEASED[STATE_AT as usize..].starts_with(&journal.state.encode()));
     for record in journal.records {
-        assert!(RELEASED[record.position(8) as usize..].starts_with(&record.encode()));
+        assert!(RELEASED[slot_at(record.sequence, 8) as usize..].starts_with(&record.encode()));
     }
 }
 
 #[test]
 fn a_strided_record_has_the_words_of_the_manual() {
     let pattern = Pattern { offset: 5, run: 3, stride: 10, count: 7 };
-    let record = Record { sequence: 1, pattern, log: 2, place: 4, slack: 9, checksum: 8 };
-    let words: Vec<_> = record.encode().as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect();
-    assert_eq!(words[..7], [1, 5, 6 << 32 | 3, 9 << 32 | 2, 4, 8, 10]);
+    let record = Record { sequence: 1, pattern, log: 2, place: 4, slack: Slack::default(), checksum: 8 };
+    assert_eq!(words(record)[..7], [1, 5, 6 << 32 | 3, 2, 4, 8, 10]);
     assert_eq!(Record::decode(&record.encode()), Some(record));
+
+    let growing = Record { slack: Slack { bytes: 9, stride: 10 }, ..record };
+    // The length of 21 starts at bit 32, and so reaches into the third and the fourth group of 11 bits.
+    let check = 8 ^ (21 & 1) << 10 ^ 21 >> 1;
+    assert_eq!(words(growing)[..7], [1, 5, 9 << 32 | 3, 2, 4, check << 53 | 21 << 32 | 8, 10]);
+}
+
+fn words(record: Record) -> Vec<u64> {
+    record.encode().as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect()
+}
+
+#[test]
+fn a_record_grows_by_one_word_and_any_damage_to_a_byte_of_it_is_noticed() {
+    for (stride, step) in [(0, 3), (10, 10)] {
+        let (slack, checksum) = (Slack { bytes: 9, stride }, crc32fast::hash(b"abc"));
+        let mut record = Record { sequence: 1, pattern: Pattern::run(5..8), log: 2, place: 4, slack, checksum };
+        let mut block = record.encode();
+        for start in (1..4).map(|number| 5 + number * step) {
+            assert_eq!([start + 1..start + 4, start - 1..start + 2].map(|run| record.grown(&run, b"abc")), [None; 2]);
+            record = record.grown(&(start..start + 3), b"abc").unwrap();
+            block[GROWTH_WORD].copy_from_slice(&record.growth_word().to_le_bytes());
+            assert_eq!(Record::decode(&block), Some(record));
+            for (at, flips) in (0..64).flat_map(|at| (1..=255).map(move |flips| (at, flips))) {
+                let mut damaged = block;
+                damaged[at] ^= flips;
+                assert_eq!(Record::decode(&damaged), None, "byte {at}");
+            }
+        }
+        assert_eq!(record.checksum, crc32fast::hash(&b"abc".repeat(4)));
+        assert_eq!(record.grown(&(5 + 4 * step..8 + 4 * step), b"abc"), None, "it has no more room");
+    }
 }
 
 #[test]
@@ -62,7 +93,7 @@ fn every_flipped_byte_and_every_cut_is_noticed() {
 #[test]
 fn a_record_that_is_missing_before_a_later_one_is_noticed() {
     let mut bytes = RELEASED.to_vec();
-    let slot = released().records[1].position(8);
+    let slot = slot_at(released().records[1].sequence, 8);
     bytes[slot as usize..][..64].fill(0);
     let journal = Journal::decode(&bytes).unwrap();
     assert_eq!((journal.records.len(), journal.damage.first()), (4, Some(&(slot..slot + 64))));

@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 
 use super::bypass::Bypass;
 use super::cutting::for_each_piece;
+use super::growing::GrowingRecord;
 use super::intake::Intake;
 use super::replica::{IndexReplica, overlay_pending};
 use super::streak::Streak;
@@ -22,8 +23,8 @@ use crate::closing;
 use crate::flushing::batch::syncs_every_batch;
 use crate::flushing::flusher::Flusher;
 use crate::flushing::watched::WatchedFile;
-use crate::journal::format::MAX_OFFSET;
 use crate::journal::pattern::{Pattern, cut};
+use crate::journal::record::MAX_OFFSET;
 use crate::locked::{self, holds_lock};
 use crate::marking::holding;
 use crate::member::Member;
@@ -107,21 +108,25 @@ impl CachedFile {
 
     /// Caches a short write to `run`, in the record of the last one if it can.
     fn write_short(&self, intake: Intake, run: Range<u64>, from: &[u8]) -> Result<()> {
-        // Other threads start streaks of their own meanwhile.
-        let mut streak = std::mem::take(&mut *self.streak.lock()).followed_by(&run);
+        // A thread that comes meanwhile does not wait, since this one may be waiting for room.
+        let (mut shared, mut own) = (self.streak.try_lock(), None);
+        let streak = shared.as_deref_mut().unwrap_or_else(|| own.insert(Streak::default()));
+        streak.follow(&run);
         let intake = Intake { is_scattered: self.flushes_together && !streak.is_sequential(), ..intake };
-        let slack = streak.slack(from.len() as u64, intake.limits().bytes);
-        streak.record = match streak.record.and_then(|record| intake.extend(&record, &run, from)) {
-            Some(longer) => Some(longer),
-            None => intake.take(&[Pattern::run(run.clone())], from, slack)?,
+        if streak.record.as_mut().and_then(|record| record.extend(&intake, &run, from)).is_some() {
+            return Ok(());
+        }
+        let slack = streak.end_record(&run, intake.limits().bytes);
+        let Some(record) = intake.take(&[Pattern::run(run.clone())], from, slack)? else {
+            return self.write_through(&intake, run.start, from);
         };
-        *self.streak.lock() = streak;
-        if streak.record.is_some() { Ok(()) } else { self.write_through(&intake, run.start, from) }
+        streak.record = Some(GrowingRecord::new(intake.node(), record));
+        Ok(())
     }
 
     /// Caches the packed `data` of `patterns`, or else writes it to the global file.
     fn write_piece(&self, intake: &Intake, patterns: &[Pattern], data: &[u8]) -> Result<()> {
-        if intake.take(patterns, data, 0)?.is_some() {
+        if intake.take(patterns, data, Default::default())?.is_some() {
             return Ok(());
         }
         let mut runs = patterns.iter().flat_map(|pattern| pattern.runs_in(0..u64::MAX));
@@ -261,6 +266,7 @@ impl Handle for CachedFile {
 
     fn close(&self) -> Result<()> {
         let Some(member) = self.member.lock().take() else { return Ok(()) };
+        *self.streak.lock() = Streak::default();
         if self.close == ClosePolicy::Wait && self.flush != FlushPolicy::Manual {
             return closing::close(member);
         }

@@ -1,7 +1,6 @@
 //! How a write enters the cache, or goes past it.
 
 use std::io;
-use std::ops::Range;
 use std::sync::Arc;
 
 use adio_core::Result;
@@ -11,8 +10,9 @@ use super::cutting::PieceLimits;
 use crate::fetching::copy;
 use crate::flushing::flusher::Flusher;
 use crate::flushing::ripening::{Ripeness, offer};
-use crate::journal::format::{JournalState, MAX_LOGS, MAX_RECORD_LEN, Record};
+use crate::journal::format::JournalState;
 use crate::journal::pattern::Pattern;
+use crate::journal::record::{MAX_LOGS, MAX_RECORD_LEN, Record, Slack};
 use crate::keeping::eviction::evict_oldest;
 use crate::marking::holding;
 use crate::node::NodeCache;
@@ -20,8 +20,6 @@ use crate::table::mutex::Held;
 
 /// The most records that enter the journal in one step.
 const RECORDS_A_PIECE: u64 = 1024;
-/// A record grows only while so few have come after it, since each write has to look at them all.
-const MOST_LATER_RECORDS: u64 = 512;
 
 /// What kept a write out of the cache.
 enum Obstacle {
@@ -68,8 +66,8 @@ impl Intake {
     /// Caches the packed `data` of `patterns`, and returns the last record, which gets the `slack`. It waits for room as
     /// long as this file has any to give back. Waiting for another file could last forever, so then the answer is
     /// `None`, and the caller writes past the cache.
-    pub fn take(&self, patterns: &[Pattern], data: &[u8], slack: u32) -> Result<Option<Record>> {
-        let (node, slot, len) = (self.node(), self.node().slot(), data.len() as u64 + u64::from(slack));
+    pub fn take(&self, patterns: &[Pattern], data: &[u8], slack: Slack) -> Result<Option<Record>> {
+        let (node, slot, len) = (self.node(), self.node().slot(), data.len() as u64 + u64::from(slack.bytes));
         let mut records = drafts(patterns, data, slack);
         while self.takes_writes() {
             if !slot.is_marked.get()
@@ -114,37 +112,6 @@ impl Intake {
         Ok(None)
     }
 
-    /// Adds a write of `data` to `run` to the caller's last record, if that can take it. No later record may have any
-    /// of those bytes, since its older ones would win.
-    pub fn extend(&self, record: &Record, run: &Range<u64>, data: &[u8]) -> Option<Record> {
-        let (node, slot) = (self.node(), self.node().slot());
-        let (pattern, slack) =
-            (record.pattern.followed_by(run)?, record.slack.checked_sub(data.len().try_into().ok()?)?);
-        let mut checksum = crc32fast::Hasher::new_with_initial(record.checksum);
-        checksum.update(data);
-        let longer = Record { pattern, slack, checksum: checksum.finalize(), ..*record };
-        let later = || record.sequence + 1..slot.head.get();
-        let is_open = || {
-            slot.closed.get() <= record.sequence
-                && later().end - later().start <= MOST_LATER_RECORDS
-                && self.takes_writes()
-        };
-
-        // The data file starts afresh only under its lock, and only after the record has been closed.
-        let appending = slot.logs[record.log].lock.hold();
-        is_open().then_some(())?;
-        node.logs.get(record.log).ok()?.write_at(record.place + record.pattern.len(), data).ok()?;
-        let held = slot.lock.hold();
-        is_open().then_some(())?;
-        self.count_promised(&held).ok()?;
-        let is_apart = |other: Option<Record>| other.is_some_and(|other| other.pattern.data_in(run).is_empty());
-        node.read_ring(later()).ok()?.into_iter().all(is_apart).then_some(())?;
-        node.update(&held, |state| self.vouched(state, false)).and_then(|()| node.write_ring(&held, &[longer])).ok()?;
-        drop((held, appending));
-        self.announce(record.sequence, data.len() as u64);
-        Some(longer)
-    }
-
     /// Makes a `change` to the global file that no record describes.
     pub fn pass(&self, change: impl FnOnce() -> Result<()>) -> Result<()> {
         let (node, slot) = (self.node(), self.node().slot());
@@ -168,7 +135,7 @@ impl Intake {
     }
 
     /// Starts the flush of `len` new bytes, up to record `sequence`, if that is the policy.
-    fn announce(&self, sequence: u64, len: u64) {
+    pub(super) fn announce(&self, sequence: u64, len: u64) {
         let slot = self.node().slot();
         self.node().stats.count(Event::CachedByte, len);
         let ripeness = self.is_eager.then(|| offer(slot, sequence, len, self.is_scattered));
@@ -184,8 +151,8 @@ impl Intake {
     fn append(&self, records: &mut [Record], data: &[u8]) -> Result<(), Obstacle> {
         let (node, slot, slack) = (self.node(), self.node().slot(), records[records.len() - 1].slack);
         // Ranks whose records grow come back to their data files all the time.
-        let (log, _appending) = self.hold_log(if slack > 0 { self.node_rank } else { 0 });
-        let len = data.len() as u64 + u64::from(slack);
+        let (log, _appending) = self.hold_log(if slack.bytes > 0 { self.node_rank } else { 0 });
+        let len = data.len() as u64 + u64::from(slack.bytes);
         let place = slot.logs[log].end.get();
         if place + len > node.longest_log {
             return Err(Obstacle::FullLog);
@@ -224,7 +191,7 @@ impl Intake {
 
     /// Counts the records that a writer has put in the journal before it died or failed. Left beyond the head, they
     /// would be replayed over newer ones.
-    fn count_promised(&self, _: &Held<'_>) -> io::Result<()> {
+    pub(super) fn count_promised(&self, _: &Held<'_>) -> io::Result<()> {
         let slot = self.node().slot();
         if slot.promised.get() > slot.head.get() {
             let written = self.node().read_ring(slot.head.get()..slot.promised.get())?;
@@ -236,7 +203,7 @@ impl Intake {
 
     /// The state that a write needs. Nobody has watched the global file before the one that `is_first` to be pending,
     /// but whatever happened to it then is older.
-    fn vouched(&self, state: JournalState, is_first: bool) -> Option<JournalState> {
+    pub(super) fn vouched(&self, state: JournalState, is_first: bool) -> Option<JournalState> {
         let node = self.node();
         if node.header.nodes > 1 || (is_first && node.slot().passing.get() > 0) {
             return Some(node.leased(state));
@@ -268,11 +235,11 @@ pub fn reserve(node: &NodeCache, index: usize, len: u64) -> bool {
 }
 
 /// The records for the packed `data` of `patterns`, as yet without numbers and places.
-fn drafts(patterns: &[Pattern], mut data: &[u8], slack: u32) -> Vec<Record> {
+fn drafts(patterns: &[Pattern], mut data: &[u8], slack: Slack) -> Vec<Record> {
     let draft = |&pattern: &Pattern| {
         let own;
         (own, data) = data.split_at(pattern.len() as usize);
-        let slack = if data.is_empty() { slack } else { 0 };
+        let slack = if data.is_empty() { slack } else { Slack::default() };
         Record { sequence: 0, pattern, log: 0, place: 0, slack, checksum: crc32fast::hash(own) }
     };
     patterns.iter().map(draft).collect()

@@ -3,6 +3,7 @@
 pub mod bypass;
 pub mod cached_file;
 mod cutting;
+mod growing;
 pub mod intake;
 mod replica;
 mod streak;

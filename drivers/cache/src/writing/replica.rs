@@ -9,8 +9,8 @@ use adio_core::driver::Handle;
 
 use crate::flushing::copier::persist;
 use crate::flushing::flusher::Flusher;
-use crate::journal::format::Record;
 use crate::journal::index::{Fragment, Index, within};
+use crate::journal::record::Record;
 use crate::node::NodeCache;
 
 #[derive(Default)]

@@ -2,28 +2,29 @@
 
 use std::ops::Range;
 
-use crate::journal::format::Record;
+use super::growing::GrowingRecord;
 use crate::journal::pattern::Pattern;
+use crate::journal::record::{MAX_OFFSET, Slack};
 
 /// Any two writes of one length make a pattern.
 const PROOF: u32 = 3;
 /// Each record has room for so many times the bytes of the last, which bounds the room that goes unused.
 const GROWTH: u64 = 4;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub struct Streak {
     pattern: Option<Pattern>,
     writes: u32,
     /// That of the last write, which may take the next.
-    pub record: Option<Record>,
+    pub record: Option<GrowingRecord>,
 }
 
 impl Streak {
-    /// The streak after a write to `run`.
-    pub fn followed_by(self, run: &Range<u64>) -> Self {
+    /// Notes a write to `run`.
+    pub fn follow(&mut self, run: &Range<u64>) {
         match self.pattern.and_then(|pattern| pattern.followed_by(run)) {
-            Some(pattern) => Self { pattern: Some(pattern), writes: self.writes.saturating_add(1), ..self },
-            None => Self { pattern: Some(Pattern::run(run.clone())), writes: 1, record: None },
+            Some(pattern) => (self.pattern, self.writes) = (Some(pattern), self.writes.saturating_add(1)),
+            None => *self = Self { pattern: Some(Pattern::run(run.clone())), writes: 1, record: None },
         }
     }
 
@@ -32,9 +33,12 @@ impl Streak {
         self.writes > 1 && self.pattern.is_some_and(|pattern| !pattern.is_strided())
     }
 
-    /// The room to leave after the `len` bytes of a new record, which may have at most `limit`.
-    pub fn slack(&self, len: u64, limit: u64) -> u32 {
-        let last = self.record.filter(|_| self.writes >= PROOF).map_or(0, |record| record.pattern.len());
-        (GROWTH * last).min(limit).saturating_sub(len) as u32
+    /// Lets go of the last record. Returns the room to leave in a new one for `run`, which may have at most `limit` bytes.
+    pub fn end_record(&mut self, run: &Range<u64>, limit: u64) -> Slack {
+        let last = self.record.take().filter(|_| self.writes >= PROOF).map_or(0, |record| record.len());
+        let (len, stride) = (run.end - run.start, self.pattern.map_or(0, |pattern| pattern.stride));
+        let (wanted, beyond) = ((GROWTH * last).min(limit).saturating_sub(len), MAX_OFFSET - run.end);
+        let bytes = beyond.checked_div(stride).map_or(wanted.min(beyond), |runs| runs.min(wanted / len) * len) as u32;
+        Slack { bytes, stride: if bytes == 0 { 0 } else { stride } }
     }
 }

@@ -53,6 +53,10 @@ impl FaultGuard {
         Some(guard)
     }
 
+    pub(super) fn has_unblocked(&self) -> bool {
+        self.unblocked.is_some()
+    }
+
     pub(super) fn has_faulted(&self) -> bool {
         // The copies that may fault must not be moved past this question.
         compiler_fence(SeqCst);

@@ -4,15 +4,16 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 
-use adio_core::Direction;
-use adio_core::driver::Mapping;
-use adio_core::memory::Region;
-use adio_core::route::LARGE_PAGE;
+use crate::Direction;
+use crate::driver::Mapping;
+use crate::memory::Region;
+use crate::route::LARGE_PAGE;
 use memmap2::{Advice, MmapOptions, MmapRaw};
 
 use super::fault_guard::FaultGuard;
 
-pub(super) struct MappedWindow {
+/// A fault in it kills nobody, and a forked child does not get it.
+pub struct MappedWindow {
     // Dropped first: the addresses must be off the watch before they can be given to someone else.
     guard: FaultGuard,
     map: MmapRaw,
@@ -22,7 +23,7 @@ pub(super) struct MappedWindow {
 
 impl MappedWindow {
     /// Maps `range` and brings in all its pages, which is where a full disk or a bad block shows as an error.
-    pub(super) fn new(file: &File, range: Range<u64>, intent: Direction) -> Option<Self> {
+    pub fn new(file: &File, range: Range<u64>, intent: Direction) -> Option<Self> {
         let mut options = MmapOptions::new();
         // A large page that is mapped in part takes a fault for each small one, and every write fault visits all of it.
         let start = range.start / LARGE_PAGE * LARGE_PAGE;
@@ -36,11 +37,18 @@ impl MappedWindow {
         // that was read ahead, allocates all its holes.
         let spares_holes = intent == Direction::Write && (wanted.len() as u64) < LARGE_PAGE && is_sparse(file);
         let _ = map.advise(if spares_holes { Advice::Random } else { Advice::HugePage });
+        // A child would keep the file open, and with that its locks.
+        map.advise(Advice::DontFork).ok()?;
         // Linux before 5.14 cannot populate. The copy then faults page by page, and the guard catches what fails.
         let populated = map.advise_range(populate, wanted.start, wanted.len());
         populated.err().is_none_or(|cause| cause.raw_os_error() == Some(libc::EINVAL)).then_some(())?;
         let guard = FaultGuard::watch(map.as_ptr() as usize..map.as_ptr() as usize + map.len())?;
         Some(Self { guard, map, wanted })
+    }
+
+    /// Whether its thread may keep it beyond the program's call: it has not had to change that thread's signal mask.
+    pub fn may_be_kept(&self) -> bool {
+        !self.guard.has_unblocked()
     }
 }
 
