@@ -154,7 +154,9 @@ impl NodeCache {
     }
 
     fn renewed(&self, state: JournalState) -> Option<JournalState> {
-        lease::renewed(state, self.header.nodes, self.slot().server_time(), self.slot().flush_age())
+        // Every write asks, and a quarter of the term is to spare.
+        let now = stamp::about_now().wrapping_add(self.slot().skew.get());
+        lease::renewed(state, self.header.nodes, now, self.slot().flush_age())
     }
 
     /// Keeps the lease from running out under a write that takes long, or one of another node.

@@ -81,14 +81,18 @@ impl Storage {
 
     /// This process's opens of the file with those `facts`.
     pub(super) fn opens_of(facts: &Facts) -> Vec<Arc<Self>> {
-        let opens = |inode| OPEN.lock().range((inode, 0)..=(inode, usize::MAX)).map(|(_, open)| open.clone()).collect();
-        facts.inode.map(opens).unwrap_or_default()
+        Self::opens_but(facts, std::ptr::null())
     }
 
     pub(super) fn other_opens(&self) -> Vec<Arc<Self>> {
-        let mut opens = Self::opens_of(&self.facts);
-        opens.retain(|other| !std::ptr::eq(&**other, self));
-        opens
+        Self::opens_but(&self.facts, self)
+    }
+
+    /// Every access asks, so a file's only open allocates nothing.
+    fn opens_but(facts: &Facts, left_out: *const Self) -> Vec<Arc<Self>> {
+        let (Some(inode), open) = (facts.inode, OPEN.lock()) else { return Vec::new() };
+        let opens = open.range((inode, 0)..=(inode, usize::MAX)).map(|(_, open)| open);
+        opens.filter(|open| Arc::as_ptr(open) != left_out).cloned().collect()
     }
 
     fn key(&self) -> Option<(Inode, usize)> {

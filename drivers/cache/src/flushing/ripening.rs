@@ -32,7 +32,7 @@ pub fn offer(slot: &CacheSlot, sequence: u64, len: u64, is_scattered: bool) -> R
     }
     let is_first = slot.due.get() == 0;
     if is_first || is_scattered {
-        slot.due.set(stamp::now() + AGE.as_nanos() as u64);
+        slot.due.set(stamp::about_now() + AGE.as_nanos() as u64);
     }
     if is_first { Ripeness::FirstToWait } else { Ripeness::Waiting }
 }

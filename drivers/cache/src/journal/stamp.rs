@@ -10,6 +10,8 @@ use adio_core::posix::client;
 
 use crate::keyed;
 
+use nix::time::ClockId;
+
 const SECOND: u64 = 1_000_000_000;
 /// What FUSE lists for an entry whose number it has not been told.
 const UNKNOWN_INODE: u64 = u32::MAX as u64;
@@ -106,6 +108,12 @@ pub fn watch(path: &Path) -> io::Result<File> {
 /// The time, as stamps count it.
 pub fn now() -> u64 {
     nanoseconds(SystemTime::now())
+}
+
+/// [`now`], or up to a tick of the kernel before it, for a tenth of the cost.
+pub fn about_now() -> u64 {
+    let time = ClockId::CLOCK_REALTIME_COARSE.now();
+    time.map_or_else(|_| now(), |time| Duration::from(time).as_nanos() as u64)
 }
 
 /// A number that changes when this node starts anew.
