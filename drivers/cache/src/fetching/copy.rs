@@ -85,20 +85,44 @@ impl NodeCopy {
         self.state().held.get() == self.version() && self.state().end.get() <= offset
     }
 
-    /// Fills `into` as [`Handle::read_at`] does, if the copy has either end of it. `global` supplies the rest.
-    pub fn read(&self, global: &dyn Handle, offset: u64, into: &mut [u8]) -> Option<Result<usize>> {
-        let (state, range) = (self.state(), offset..offset + into.len() as u64);
-        (state.stored.get() > 0).then(|| self.look_for_changes())?;
+    /// The present version, if the copy has pages of it.
+    pub fn fresh_version(&self) -> Option<u64> {
+        (self.state().stored.get() > 0).then(|| self.look_for_changes())?;
+        Some(self.version()).filter(|&version| version == self.state().held.get())
+    }
+
+    /// Fills as much of the start of `into` as the copy has, and returns the count.
+    pub fn read_held(&self, offset: u64, into: &mut [u8]) -> Option<usize> {
+        self.consistently(|| {
+            let range = offset..offset + into.len() as u64;
+            let end = self.missing(&range, |page| page == ABSENT).ok()?.map_or(range.end, |missing| missing.start);
+            let held = within(into, offset, &(offset..self.state().end.get().clamp(offset, end)));
+            self.pages.read(offset, held).ok().map(|()| held.len())
+        })
+    }
+
+    /// The answer of `read`, unless pages have ceased to count meanwhile.
+    fn consistently<T>(&self, read: impl FnOnce() -> Option<T>) -> Option<T> {
+        let state = self.state();
         let marks = || [&state.version, &state.held, &state.removals].map(|counter| counter.get());
         let before = Some(marks()).filter(|[version, held, _]| version == held)?;
-        let missing = self.missing(&range, |page| page == ABSENT).ok()?.unwrap_or(range.end..range.end);
-        let end = state.end.get().clamp(range.start, range.end);
-        let missing = missing.start.min(end)..if end < range.end { range.end } else { missing.end };
-        (missing != range).then_some(())?;
-        for held in [range.start..missing.start, missing.end..range.end] {
-            self.pages.read(held.start, within(into, offset, &held)).ok()?;
-        }
-        (marks() == before).then_some(())?;
+        read().filter(|_| marks() == before)
+    }
+
+    /// Fills `into` as [`Handle::read_at`] does, if the copy has either end of it. `global` supplies the rest.
+    pub fn read(&self, global: &dyn Handle, offset: u64, into: &mut [u8]) -> Option<Result<usize>> {
+        let range = offset..offset + into.len() as u64;
+        self.fresh_version()?;
+        let missing = self.consistently(|| {
+            let missing = self.missing(&range, |page| page == ABSENT).ok()?.unwrap_or(range.end..range.end);
+            let end = self.state().end.get().clamp(range.start, range.end);
+            let missing = missing.start.min(end)..if end < range.end { range.end } else { missing.end };
+            (missing != range).then_some(())?;
+            for held in [range.start..missing.start, missing.end..range.end] {
+                self.pages.read(held.start, within(into, offset, &held)).ok()?;
+            }
+            Some(missing)
+        })?;
         let gap = within(into, offset, &missing);
         let read = if gap.is_empty() { Ok(0) } else { global.read_at(missing.start, gap) };
         Some(read.map(|count| {

@@ -16,6 +16,7 @@ use parking_lot::{Mutex, RwLock};
 
 use super::copy::{BLOCK, CopySite, NodeCopy};
 use super::pages::{ASKED_FOR, PAGE, READ_AHEAD};
+use super::read_buffer::ReadBuffer;
 use super::stream::{Piece, Stream};
 use crate::journal::record::MAX_OFFSET;
 use crate::locked::{self, holds_lock};
@@ -37,6 +38,7 @@ pub struct FetchingFile {
     node_ranks: u64,
     stats: Recorder,
     reading: Mutex<Reading>,
+    buffer: Mutex<ReadBuffer>,
     for_streams: WorkQueue,
     for_requests: WorkQueue,
 }
@@ -95,6 +97,7 @@ impl FetchingFile {
             node_ranks: place.node_ranks as u64,
             stats: stats.clone(),
             reading: Mutex::default(),
+            buffer: Mutex::default(),
             for_streams: WorkQueue::new(LANES),
             for_requests: WorkQueue::new(LANES),
         }
@@ -207,7 +210,12 @@ impl Handle for FetchingFile {
         if self.follows_streams {
             self.anticipate(&read).iter().for_each(|ticket| _ = ticket.wait());
         }
-        let held = self.fetcher.with_copy(false, |copy| copy.read(&*self.global, offset, into)).flatten();
+        let is_dense = self.reading.lock().stream.pitch().is_some_and(ReadBuffer::pays);
+        let from_copy = |copy: &NodeCopy| {
+            let buffered = is_dense.then(|| self.buffer.try_lock()?.read(copy, offset, into)).flatten();
+            buffered.map(|()| Ok(into.len())).or_else(|| copy.read(&*self.global, offset, into))
+        };
+        let held = self.fetcher.with_copy(false, from_copy).flatten();
         let began = held.is_none().then(Instant::now);
         self.stats.count(Event::CacheHit, held.is_some().into());
         let outcome = held.unwrap_or_else(|| self.global.read_at(offset, into));

@@ -5,4 +5,5 @@
 pub mod copy;
 pub mod fetching_file;
 mod pages;
+mod read_buffer;
 mod stream;

@@ -60,6 +60,11 @@ impl Stream {
         }
     }
 
+    /// From the last read's start to the next one's, once the stream is being fetched.
+    pub fn pitch(&self) -> Option<u64> {
+        (self.dear_reads == PROOF).then_some(self.stride.max(self.last.end - self.last.start))
+    }
+
     /// The next piece to fetch. It stays within `most_ahead` bytes of the last read, and within twice of what the
     /// stream has covered, so that one which ends soon has wasted little.
     pub fn next_piece(&mut self, node_ranks: u64, most_ahead: u64) -> Option<Piece> {

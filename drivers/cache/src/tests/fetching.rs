@@ -171,3 +171,26 @@ fn nothing_is_fetched_where_other_nodes_may_write_without_a_sync() {
     prefetch(&Rig { nodes: 2, ..rig.clone() }.open("file"), 0..u64::MAX);
     assert_eq!(store.take(), (0, 0));
 }
+
+#[test]
+fn very_small_reads_spare_the_nodes_storage_and_still_see_each_change() {
+    let (rig, _, mut data) = rig_with_file(&[], MIB + 50);
+    let (reader, calls) = (std::thread::current().id(), Arc::new(AtomicI32::new(0)));
+    let counted = calls.clone();
+    let faults = FaultHook(Some(Arc::new(move |_| {
+        counted.fetch_add((std::thread::current().id() == reader).into(), SeqCst);
+        Ok(())
+    })));
+    let (file, writer) = (Rig { faults, ..rig.clone() }.open_to_read("file"), rig.with(&[UNCACHED]).open("file"));
+    for at in (0..data.len()).step_by(100) {
+        if at % 300_000 == 200_000 {
+            data[at + 7] ^= 1;
+            writer.write_at(at as u64 + 7, &data[at + 7..][..1]).unwrap();
+            // Another rank may fill the copy again before this one looks.
+            prefetch(&file, 0..u64::MAX);
+        }
+        assert!(read(&file, at as u64, 100) == data[at..data.len().min(at + 100)], "byte {at}");
+    }
+    close(&[file, writer]).unwrap();
+    assert!(calls.load(SeqCst) < 1000, "{calls:?} calls for 10,000 reads");
+}
