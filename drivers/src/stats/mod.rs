@@ -124,6 +124,10 @@ impl Cache for Timed {
         self.moving(file.len(), |_| self.inner_cache().write_packed(file, packed))
     }
 
+    fn is_scattered(&self, short_run: u64) -> bool {
+        self.inner_cache().is_scattered(short_run)
+    }
+
     fn flush_through(&self, flush: &mut dyn FnMut(Arc<dyn PendingWrites>) -> bool) -> Result<()> {
         self.inner_cache().flush_through(flush)
     }

@@ -219,6 +219,11 @@ pub trait Cache: Send + Sync {
         Ok(false)
     }
 
+    /// Whether this node's pending writes are many runs, which average under `short_run` bytes. It waits for no flush.
+    fn is_scattered(&self, _short_run: u64) -> bool {
+        false
+    }
+
     /// Hands this node's pending writes to `flush`, which stores them by other means, and flushes nothing itself
     /// meanwhile. They leave the cache only if it answers true. It is not called if another open is at the same.
     fn flush_through(&self, _flush: &mut dyn FnMut(Arc<dyn PendingWrites>) -> bool) -> Result<()> {
@@ -311,16 +316,13 @@ pub trait ReadCache: Send + Sync {
     fn halt(&self);
 }
 
-/// The newest version of each byte that a cache has yet to flush.
+/// The newest version of each byte that a cache has yet to flush, from the start of the file on.
 pub trait PendingWrites: Source {
-    /// Whether they are many runs, which average under `short_run` bytes.
-    fn is_scattered(&self, short_run: u64) -> bool;
+    /// The bounds of about so many of the next `runs`, or of fewer.
+    fn next_window(&self, runs: usize) -> Option<Range<u64>>;
 
-    /// The bounds of about so many of their `runs`, or of fewer, from the offset `from` on.
-    fn next_window(&self, from: u64, runs: usize) -> Option<Range<u64>>;
-
-    /// Those that lie in `range`.
-    fn footprint(&self, range: Range<u64>) -> Result<Footprint>;
+    /// The next runs, up to the offset `end`. Each of their bytes is then to be packed once.
+    fn take(&self, end: u64) -> Result<Footprint>;
 }
 
 /// How to open a file.

@@ -35,14 +35,19 @@ impl Storage {
         }
         let defers = is_closing && hints.adio_cache_close == ClosePolicy::Deferred;
         let short_run = if defers { SHORT_DEFERRED_RUN } else { REMOTE_CALL };
-        // An older write past the cache must not land on top of what another node's aggregator writes.
-        self.unite(self.publish(|_| true))?;
-        let mut outcome = None;
-        let mut flush = |pending: Arc<dyn PendingWrites>| {
-            let pending = Some(pending).filter(|pending| pending.is_scattered(short_run));
-            matches!(outcome.insert(self.exchange_pending(plan, hints, pending)), Ok(true))
-        };
         let cache = self.store.cache().filter(|_| self.place.node_rank == 0);
+        let is_scattered =
+            catch_panic(|| Ok(cache.is_some_and(|cache| cache.is_scattered(short_run)))).unwrap_or(false);
+        // An older write past the cache must not land on top of what another node's aggregator writes.
+        let published = self.publish(|_| true);
+        if self.comm.together(|group| group.agree(published, [is_scattered.into()]))? == [0] {
+            return Ok(());
+        }
+        // Every node's own flush rests meanwhile, since its syncs could take the late errors of the aggregators.
+        let mut outcome = None;
+        let mut flush = |pending| {
+            matches!(outcome.insert(self.exchange_pending(plan, hints, is_scattered.then_some(pending))), Ok(true))
+        };
         let retired = cache.map_or(Ok(()), |cache| catch_panic(|| cache.flush_through(&mut flush)));
         let exchanged = outcome.unwrap_or_else(|| self.exchange_pending(plan, hints, None));
         exchanged
@@ -58,9 +63,9 @@ impl Storage {
         pending: Option<Arc<dyn PendingWrites>>,
     ) -> Result<bool> {
         let target = &SyncingInTurns::over(&self.global, self.place);
-        let (mut taken, mut has_exchanged) = (0, false);
+        let mut has_exchanged = false;
         loop {
-            let window = pending.as_ref().and_then(|pending| pending.next_window(taken, RUNS_A_WINDOW));
+            let window = pending.as_ref().and_then(|pending| pending.next_window(RUNS_A_WINDOW));
             let [inverted_end] =
                 self.comm.together(|group| group.agree(Ok(()), [window.as_ref().map_or(0, |it| !it.end)]))?;
             if inverted_end == 0 {
@@ -69,11 +74,8 @@ impl Storage {
             // Interleaved nodes stop at one offset, so that their pieces meet. A node that lies beyond it need not wait.
             let end = window.map_or(0, |own| if own.start < !inverted_end { !inverted_end } else { own.end });
             let access = match &pending {
-                Some(pending) if end > taken => {
-                    catch_panic(|| pending.footprint(std::mem::replace(&mut taken, end)..end))
-                        .map(|file| Contribution::FromSource(file, pending.clone()))
-                }
-                _ => {
+                Some(pending) => catch_panic(|| Ok(Contribution::FromSource(pending.take(end)?, pending.clone()))),
+                None => {
                     Ok(Access { direction: Direction::Write, file: Footprint::default(), memory: Buffer::empty() }
                         .into())
                 }

@@ -12,7 +12,7 @@ use adio_core::stats::{Event, Phase};
 use adio_core::{MIB, Result};
 
 use super::copier::{Copier, CopyOptions, briefly, persist};
-use super::pending::Pending;
+use super::pending::{Pending, are_scattered};
 use super::watched::WatchedFile;
 use crate::journal::format::JournalState;
 use crate::journal::lease;
@@ -55,6 +55,12 @@ impl BatchWriter {
         Self { copier, node, global }
     }
 
+    /// This alone needs no lock. A journal that cannot be read is left to the flush, which reports that.
+    pub fn is_scattered(&self, short_run: u64) -> bool {
+        let slot = self.node.slot();
+        self.gather(slot.tail.get()..slot.head.get(), u64::MAX).is_ok_and(|records| are_scattered(&records, short_run))
+    }
+
     /// As [`Cache::flush_through`](adio_core::driver::Cache::flush_through).
     pub fn flush_through(&self, flush: &mut dyn FnMut(Arc<dyn PendingWrites>) -> bool) -> Result<()> {
         let (node, slot) = (&*self.node, self.node.slot());
@@ -62,11 +68,14 @@ impl BatchWriter {
         let mut flushing = node.stats.span(Phase::Flush);
         let pending = Arc::new(Pending::new(node.logs.clone(), batch.iter().copied().collect()));
         node.renew_lease();
-        if flush(pending.clone()) && pending.is_exhausted() && !batch.is_empty() {
+        if flush(pending.clone())
+            && !batch.is_empty()
+            && let Some(bytes) = pending.exhausted()
+        {
             slot.stalled.set(false);
             slot.failing.set(0);
-            flushing.moves(pending.bytes());
-            node.stats.count(Event::FlushedByte, pending.bytes());
+            flushing.moves(bytes);
+            node.stats.count(Event::FlushedByte, bytes);
             self.retire(batch)?;
         }
         Ok(())

@@ -183,6 +183,11 @@ impl Flusher {
         writer
     }
 
+    /// As [`Cache::is_scattered`](adio_core::driver::Cache::is_scattered).
+    pub fn is_scattered(&self, short_run: u64) -> bool {
+        self.writer.read().as_ref().is_some_and(|writer| writer.is_scattered(short_run))
+    }
+
     /// As [`Cache::flush_through`](adio_core::driver::Cache::flush_through).
     pub fn flush_through(self: &Arc<Self>, flush: &mut dyn FnMut(Arc<dyn PendingWrites>) -> bool) -> Result<()> {
         let slot = self.node.slot();

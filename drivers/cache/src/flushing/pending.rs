@@ -1,8 +1,7 @@
 //! A cache's pending writes, for a flush that the nodes make together.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use adio_core::access::Source;
 use adio_core::driver::PendingWrites;
@@ -12,90 +11,87 @@ use parking_lot::Mutex;
 
 use super::copier::persist;
 use crate::journal::index::{Index, Window};
+use crate::journal::record::Record;
 use crate::storage::logs::{CheckedLogs, Logs};
 
 /// Fewer runs are flushed one by one sooner than the nodes have met.
 const FEWEST_SCATTERED_RUNS: u64 = 16;
 const WINDOW: u64 = 4 * MIB;
 
+/// Whether `records` make many runs, which average under `short_run` bytes. What is overwritten counts as bytes too.
+pub fn are_scattered(records: &[Record], short_run: u64) -> bool {
+    let bytes: u64 = records.iter().map(|record| record.pattern.len()).sum();
+    let enough = FEWEST_SCATTERED_RUNS.max(bytes / short_run + 1);
+    runs(&records.iter().copied().collect(), 0..u64::MAX).nth(enough as usize - 1).is_some()
+}
+
+/// The maximal runs in `range`.
+fn runs(index: &Index, range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+    let windows = index.windows(range.start, WINDOW).take_while(move |window| window.range.start < range.end);
+    let mut runs = windows.flat_map(move |window| window.runs_in(range.clone())).peekable();
+    std::iter::from_fn(move || {
+        let mut run = runs.next()?;
+        while let Some(next) = runs.next_if(|next| next.start == run.end) {
+            run.end = next.end;
+        }
+        Some(run)
+    })
+}
+
 pub struct Pending {
     logs: CheckedLogs,
     index: Index,
-    /// The maximal runs and their bytes.
-    totals: OnceLock<(u64, u64)>,
-    /// The bytes that have been handed out.
-    packed: AtomicU64,
-    scratch: Mutex<Vec<u8>>,
+    progress: Mutex<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    /// All below this offset has been in a footprint, and is so many bytes.
+    taken_to: u64,
+    taken: u64,
+    packed: u64,
+    scratch: Vec<u8>,
 }
 
 impl Pending {
     pub fn new(logs: Arc<Logs>, index: Index) -> Self {
-        Self {
-            logs: CheckedLogs::new(logs),
-            index,
-            totals: OnceLock::new(),
-            packed: 0.into(),
-            scratch: Mutex::default(),
-        }
+        Self { logs: CheckedLogs::new(logs), index, progress: Mutex::default() }
     }
 
-    pub fn bytes(&self) -> u64 {
-        self.totals().1
-    }
-
-    pub fn is_exhausted(&self) -> bool {
-        self.packed.load(SeqCst) >= self.bytes()
-    }
-
-    fn totals(&self) -> (u64, u64) {
-        *self.totals.get_or_init(|| {
-            self.runs(0..u64::MAX).fold((0, 0), |(runs, bytes), run| (runs + 1, bytes + run.end - run.start))
-        })
-    }
-
-    /// The maximal runs in `range`.
-    fn runs(&self, range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
-        let windows = self.index.windows(range.start, WINDOW).take_while(move |window| window.range.start < range.end);
-        let mut runs = windows.flat_map(move |window| window.runs_in(range.clone())).peekable();
-        std::iter::from_fn(move || {
-            let mut run = runs.next()?;
-            while let Some(next) = runs.next_if(|next| next.start == run.end) {
-                run.end = next.end;
-            }
-            Some(run)
-        })
+    /// The number of bytes, if all have been handed out.
+    pub fn exhausted(&self) -> Option<u64> {
+        let Progress { taken_to, taken, packed, .. } = *self.progress.lock();
+        (taken_to >= self.index.end() && packed == taken).then_some(packed)
     }
 }
 
 impl PendingWrites for Pending {
-    fn is_scattered(&self, short_run: u64) -> bool {
-        let (runs, bytes) = self.totals();
-        runs >= FEWEST_SCATTERED_RUNS && bytes / runs < short_run
-    }
-
-    fn next_window(&self, from: u64, mut runs: usize) -> Option<Range<u64>> {
+    fn next_window(&self, mut runs: usize) -> Option<Range<u64>> {
         let fits = |window: &Window| {
             let had_room = runs > 0;
             runs = runs.saturating_sub(window.fragments.iter().map(|fragment| fragment.runs().len()).sum());
             had_room
         };
-        let windows = self.index.windows(from, WINDOW).take_while(fits);
+        let windows = self.index.windows(self.progress.lock().taken_to, WINDOW).take_while(fits);
         windows.map(|window| window.range).reduce(|first, last| first.start..last.end)
     }
 
-    fn footprint(&self, range: Range<u64>) -> Result<Footprint> {
-        let runs: Vec<_> = self.runs(range).collect();
-        Footprint::new(&Layout::of_runs(runs.into_iter().map(|run| (run.start.into(), (run.end - run.start).into())))?)
+    fn take(&self, end: u64) -> Result<Footprint> {
+        let mut progress = self.progress.lock();
+        let runs: Vec<_> = runs(&self.index, progress.taken_to..end.max(progress.taken_to)).collect();
+        let layout = Layout::of_runs(runs.into_iter().map(|run| (run.start.into(), (run.end - run.start).into())))?;
+        (progress.taken_to, progress.taken) = (progress.taken_to.max(end), progress.taken + layout.size());
+        Footprint::new(&layout)
     }
 }
 
 impl Source for Pending {
     fn pack(&self, file: &Footprint, into: &mut [u8]) -> Result<()> {
-        let (starts, mut scratch) = (Starts::of(file), self.scratch.lock());
+        let (starts, mut progress) = (Starts::of(file), self.progress.lock());
         for fragment in self.index.fragments(file.bounds()) {
-            persist(|| self.logs.distribute(&fragment, into, starts.placer(), &mut scratch))?;
+            persist(|| self.logs.distribute(&fragment, into, starts.placer(), &mut progress.scratch))?;
         }
-        self.packed.fetch_add(file.len(), SeqCst);
+        progress.packed += file.len();
         Ok(())
     }
 }

@@ -233,3 +233,18 @@ fn data_stays_until_a_store_that_reports_late_has_confirmed_it() {
     file.close().unwrap_err();
     assert_eq!((statuses(&rig.recover(false)), rig.stored("file")), (vec![Status::Flushed], b"precious".to_vec()));
 }
+
+#[test]
+fn whether_writes_are_scattered_is_known_while_a_batch_is_under_way() {
+    let gate = Gate::holding(&[Call::Write]);
+    let ranks = Rig::new(&[ON_CLOSE]).over(gate.clone()).try_open("file", 2).unwrap();
+    let cache = ranks[0].cache().unwrap();
+    Strided { offset: 0, run: 10, stride: 20, count: 100 }.write_at_once(&*ranks[0], 1).unwrap();
+    let flush = cache.submit_range(0..1);
+    gate.wait_until_held(1);
+    assert_eq!([10, 11].map(|short_run| cache.is_scattered(short_run)), [false, true]);
+    Strided { offset: 10, run: 10, stride: 20, count: 100 }.write_one_by_one(&*ranks[1], 2).unwrap();
+    assert!(!cache.is_scattered(u64::MAX), "the other rank has filled the holes");
+    gate.open();
+    flush.wait().and_then(|_| close(&ranks)).unwrap();
+}

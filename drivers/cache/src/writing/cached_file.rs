@@ -293,6 +293,10 @@ impl Cache for CachedFile {
         Ok(true)
     }
 
+    fn is_scattered(&self, short_run: u64) -> bool {
+        self.flusher().is_ok_and(|flusher| flusher.is_scattered(short_run))
+    }
+
     fn flush_through(&self, flush: &mut dyn FnMut(Arc<dyn PendingWrites>) -> bool) -> Result<()> {
         self.flusher()?.flush_through(flush)
     }
