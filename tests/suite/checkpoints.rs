@@ -83,6 +83,15 @@ fn a_restart_recovers_a_killed_job_under_the_files_new_name_without_its_hints() 
     });
 }
 
+/// LAMMPS sets the size before each dump. A call to the store would wait behind the flush that the write has started.
+#[test]
+fn a_cached_write_after_a_change_of_size_does_not_call_the_store() {
+    let (store, job) = (SlowFs::mount(1000, 0), cached().hint("adio_cache_flush", "onclose"));
+    let switch = format!("put {}", store.backing().join(".fail").display());
+    take(&job, &store.path(), &format!("open @/file empty {switch} 5 write 1 {switch} 0 close")).success();
+    assert_eq!(generation(store.backing().join("file")), Some(1));
+}
+
 #[test]
 fn a_file_that_lacks_a_nodes_data_is_refused_until_it_is_taken_over() {
     on_both_stores(|store| {

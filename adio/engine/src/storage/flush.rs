@@ -97,6 +97,10 @@ impl Storage {
         if self.place.is_first() || (on_every_node && self.place.node_rank == 0) {
             self.note_transfer(Direction::Write, ANYWHERE);
             changed = catch_panic(|| self.refresh().and_then(|()| change(&*self.store)));
+            // Left to the next collective write, that would wait behind the flush which the write has started.
+            if self.owners.is_some() && self.client.is_some() {
+                changed = changed.and(catch_panic(|| self.store.publish()));
+            }
         }
         self.publish_everywhere(changed)?;
         // At once, since a client that still believed in the old size could write it back.
