@@ -59,6 +59,7 @@ mod moosefs {
 
     tests! {
         shared_pages: crate::cases::pass(&Job::on(&CLUSTER, &TWO_NODES, 2), "shared_pages"),
+        long_writes: crate::cases::pass(&Job::on(&CLUSTER, &TWO_NODES, 2), "long_writes"),
     }
 }
 
@@ -83,6 +84,7 @@ mod gluster {
         twelve_ranks_uncached: models_hold_on_twelve_ranks(Uncached),
         twelve_ranks_cached: models_hold_on_twelve_ranks(LazilyCached),
         busy_pages: crate::cases::pass(&Job::on(&CLUSTER, &TWO_NODES, 2), "busy_pages"),
+        long_writes: crate::cases::pass(&Job::on(&CLUSTER, &TWO_NODES, 2), "long_writes"),
         busy_pages_by_aio: crate::cases::pass(&Job::on(&CLUSTER, &TWO_NODES, 2).hint("adio_driver", "aio"), "busy_pages"),
         restarts: restarts_read_from_their_nodes(&CLUSTER),
         check_nodes_with_overrated_clients: check_nodes::notices_clients_that_cache(&CLUSTER),

@@ -67,8 +67,47 @@ CASE(a_strided_write_of_more_runs_than_the_journal_has_records) {
     expect_reopened(WORLD, series(ranks * COUNT, 0, 1), ranks * COUNT);
 }
 
-/* A node has more than one exchange takes, in runs that its edges cut. */
+/* A node has more runs than one exchange takes, and its ranks' runs of unequal length end its windows anywhere. */
 CASE(several_windows_at_the_close) {
+    enum { TURNS = 150000 };
+    int each = rank + 1, before = rank * each / 2, turn = ranks * (ranks + 1) / 2, *mine = blank(TURNS * each);
+    MPI_Datatype run;
+    for (int i = 0; i < TURNS * each; i++) mine[i] = i / each * turn + before + i % each;
+    MPI_File file = open_lazily();
+    MPI_Type_contiguous(each, MPI_INT, &run);
+    view_ints(file, 4L * before, resized(run, 0, 4L * turn));
+    MPI_Type_free(&run);
+    write_ints(file, 0, mine, TURNS * each);
+    close_file(&file);
+    expect_reopened(WORLD, series(TURNS * turn, 0, 1), TURNS * turn);
+}
+
+/* Each node then writes its own runs, of which it has more than it takes from the cache at a time. */
+CASE(runs_too_far_apart_to_be_merged) {
+    enum { TURNS = 45, EACH = 25000, PITCH = 4 * MIB };
+    MPI_File file = open_lazily();
+    for (int turn = 0; turn < TURNS; turn++)
+        write_ints(file, (MPI_Offset)(turn * ranks + rank) * PITCH, series(EACH, turn * ranks + rank, 7), EACH);
+    sync_barrier_sync(file);
+    for (int turn = 0, far = far_rank(); turn < TURNS; turn++)
+        expect_read(file, (MPI_Offset)(turn * ranks + far) * PITCH, series(EACH, turn * ranks + far, 7), EACH);
+    close_file(&file);
+}
+
+CASE(only_one_node_has_scattered_writes) {
+    enum { TURNS = 300, EACH = 50, HALF = TURNS * EACH * 2 };
+    int *values = series(2 * HALF, 0, 1);
+    put_ints(values, HALF);
+    MPI_File file = open_lazily();
+    for (int at = 0; rank == 0 && at < HALF; at += 2 * EACH) write_ints(file, at, series(EACH, -at, -1), EACH);
+    for (int at = 0; at < HALF; at++) values[at] = at % (2 * EACH) < EACH ? -at : at;
+    if (rank == ranks - 1) write_ints(file, HALF, values + HALF, HALF);
+    close_file(&file);
+    expect_reopened(WORLD, values, 2 * HALF);
+}
+
+/* Each aggregator has several chunks, whose edges cut runs and records. */
+CASE(several_chunks_at_the_close) {
     enum { TURNS = 110, EACH = 11752 };
     MPI_File file = open_lazily();
     write_in_turns(file, TURNS, EACH, 0);

@@ -15,7 +15,7 @@ const HOME: &str = "ADIO_TEST_VICTIM_HOME";
 const FATAL_CALL: &str = "ADIO_TEST_VICTIM_CALL";
 
 /// In the process that [`survives`] starts, runs `life` on a rig that kills the process, and exits.
-fn be_victim(life: impl FnOnce(Rig)) {
+pub fn be_victim(life: impl FnOnce(Rig)) {
     let (Some(home), Ok(fatal)) = (std::env::var_os(HOME), std::env::var(FATAL_CALL)) else { return };
     let calls_left = AtomicU64::new(fatal.parse().unwrap());
     let tick = Arc::new(move |_| {
@@ -30,7 +30,7 @@ fn be_victim(life: impl FnOnce(Rig)) {
 }
 
 /// Starts the calling test again as a victim that dies at its `nth` call, if it makes so many.
-fn survives(rig: &Rig, nth: u64) -> bool {
+pub fn survives(rig: &Rig, nth: u64) -> bool {
     let mut victim = Command::new(std::env::current_exe().unwrap());
     victim
         .args([std::thread::current().name().unwrap(), "--exact"])

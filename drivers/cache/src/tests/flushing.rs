@@ -236,8 +236,8 @@ fn data_stays_until_a_store_that_reports_late_has_confirmed_it() {
 
 #[test]
 fn whether_writes_are_scattered_is_known_while_a_batch_is_under_way() {
-    let gate = Gate::holding(&[Call::Write]);
-    let ranks = Rig::new(&[ON_CLOSE]).over(gate.clone()).try_open("file", 2).unwrap();
+    let (rig, gate) = (Rig::new(&[ON_CLOSE]), Gate::holding(&[Call::Write]));
+    let ranks = rig.over(gate.clone()).try_open("file", 2).unwrap();
     let cache = ranks[0].cache().unwrap();
     Strided { offset: 0, run: 10, stride: 20, count: 100 }.write_at_once(&*ranks[0], 1).unwrap();
     let flush = cache.submit_range(0..1);

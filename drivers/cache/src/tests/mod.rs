@@ -7,6 +7,7 @@ mod faults;
 mod fetching;
 mod flushing;
 mod format;
+mod growing;
 mod keeping;
 mod marking;
 mod older_versions;

@@ -1,4 +1,4 @@
-//! The recovery of journals before version 3, which have no mark.
+//! The recovery of journals of earlier versions. Those before 3 have no mark.
 
 use std::os::unix::fs::FileExt;
 use std::time::SystemTime;
@@ -10,8 +10,16 @@ use crate::marking::site::MarkSite;
 
 fn older_header(version: u64, header: &Header) -> Vec<u8> {
     let mut block = header.encode().unwrap();
-    block.splice(8..16, version.to_le_bytes());
     block.drain(64..88);
+    resealed(block, version)
+}
+
+fn header_of_version_3(header: &Header) -> Vec<u8> {
+    resealed(header.encode().unwrap(), 3)
+}
+
+fn resealed(mut block: Vec<u8>, version: u64) -> Vec<u8> {
+    block.splice(8..16, version.to_le_bytes());
     block.truncate(block.len() - 8);
     block.resize(STATE_AT as usize - 8, 0);
     block.extend(u64::from(crc32fast::hash(&block)).to_le_bytes());
@@ -142,5 +150,24 @@ fn a_whole_cache_of_the_released_library_is_recovered() {
     assert_eq!(statuses(&rig.recover(false)), [Status::Flushed]);
     let words = (8..8 + 4096_u64).step_by(8).flat_map(|at| (at + 1).to_le_bytes());
     assert!(rig.stored("file").into_iter().eq([0; 8].into_iter().chain(words)));
+    rig.assert_tidy();
+}
+
+/// The released library wrote 40 words, 16 bytes apart, each its own offset plus one. The last record has slack.
+#[test]
+fn the_grown_records_of_version_3_are_recovered() {
+    let rig = Rig::new(&[("adio_cache_size", "64K")]);
+    let cache = rig.orphan("file", &[(0, b"x")]);
+    // Never regenerate these. Only the file, its stamp and its mark are this test's own.
+    let mut bytes = include_bytes!("version-3/journal").to_vec();
+    fs::write(cache.join("data.0"), include_bytes!("version-3/data.0")).unwrap();
+    let own = Journal::decode(&fs::read(cache.join("journal")).unwrap()).unwrap();
+    assert!(bytes.starts_with(&header_of_version_3(&Journal::decode(&bytes).unwrap().header)));
+    bytes.splice(..RING_AT as usize, [header_of_version_3(&own.header), own.state.encode().to_vec()].concat());
+    fs::write(cache.join("journal"), bytes).unwrap();
+
+    assert_eq!(statuses(&rig.recover(false)), [Status::Flushed]);
+    let words = (0..79_u64).flat_map(|word| (if word % 2 == 0 { 8 * word + 1 } else { 0 }).to_le_bytes());
+    assert!(rig.stored("file").into_iter().eq(words));
     rig.assert_tidy();
 }
