@@ -57,7 +57,8 @@ fn a_call_without_aggregation_allocates_nothing() {
     let mut exchange = Exchange::start(call, &mut node);
     let outcome = (0..10).find_map(|_| {
         if let Some(ExchangeAction::Independent(access)) = exchange.next_action() {
-            exchange.handle(ExchangeEvent::Transferred(access.move_alone(|own| Ok(own.file.len()))));
+            // SAFETY: only the length is taken.
+            exchange.handle(ExchangeEvent::Transferred(unsafe { access.move_alone(|own| Ok(own.file.len())) }));
         }
         if let Step::Done(outcome) = exchange.advance(&mut node) { Some(outcome) } else { None }
     });

@@ -12,7 +12,7 @@ use memmap2::{Advice, MmapOptions, MmapRaw};
 
 use super::fault_guard::FaultGuard;
 
-/// A fault in it kills nobody, and a forked child does not get it.
+/// A forked child does not get it. A fault in it kills nobody, unless the program takes over `SIGBUS` meanwhile.
 pub struct MappedWindow {
     // Dropped first: the addresses must be off the watch before they can be given to someone else.
     guard: FaultGuard,
@@ -33,12 +33,12 @@ impl MappedWindow {
             Direction::Read => (options.map_raw_read_only(file).ok()?, Advice::PopulateRead),
             Direction::Write => (options.map_raw(file).ok()?, Advice::PopulateWrite),
         };
+        // A child would keep the file open, and with that its locks.
+        map.advise(Advice::DontFork).ok()?;
         // Large pages make populating several times cheaper, where the kernel has them. But a write to one, or to one
         // that was read ahead, allocates all its holes.
         let spares_holes = intent == Direction::Write && (wanted.len() as u64) < LARGE_PAGE && is_sparse(file);
         let _ = map.advise(if spares_holes { Advice::Random } else { Advice::HugePage });
-        // A child would keep the file open, and with that its locks.
-        map.advise(Advice::DontFork).ok()?;
         // Linux before 5.14 cannot populate. The copy then faults page by page, and the guard catches what fails.
         let populated = map.advise_range(populate, wanted.start, wanted.len());
         populated.err().is_none_or(|cause| cause.raw_os_error() == Some(libc::EINVAL)).then_some(())?;

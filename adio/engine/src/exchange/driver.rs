@@ -86,7 +86,8 @@ impl<'a, A: FnMut(&Access) -> Result<u64>> ExchangeDriver<'a, A> {
             ExchangeAction::LockAhead(direction, mut chunks) => self.job.store.lock_ahead(direction, &mut chunks),
             ExchangeAction::Serve(chunk) => self.serve(chunk, node),
             ExchangeAction::Independent(access) => {
-                let moved = catch_panic(|| access.move_alone(&mut self.alone));
+                // SAFETY: `alone` is a blocking transfer, which has let go of its access when it returns.
+                let moved = catch_panic(|| unsafe { access.move_alone(&mut self.alone) });
                 self.exchange.handle(ExchangeEvent::Transferred(moved));
             }
             ExchangeAction::Invalidate => self.job.client.iter().for_each(|client| client.invalidate()),

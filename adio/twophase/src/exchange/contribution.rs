@@ -40,17 +40,24 @@ impl Contribution {
     }
 
     /// Has the rank move its own bytes, by calls of `transfer`. Returns their count.
-    pub fn move_alone(&self, mut transfer: impl FnMut(&Access) -> Result<u64>) -> Result<u64> {
+    ///
+    /// # Safety
+    /// Nothing uses an access after the call of `transfer` that has got it.
+    pub unsafe fn move_alone(&self, mut transfer: impl FnMut(&Access) -> Result<u64>) -> Result<u64> {
         let Self::InMemory(access) = self else {
             let (len, mut scratch) = (self.file().len(), Vec::new());
             let parts = (0..len).step_by(PART as usize).map(|start| start..len.min(start + PART));
-            return parts.map(|data| self.with_part(data, &mut scratch, &mut transfer)?).sum();
+            // SAFETY: by the caller's word.
+            return parts.map(|data| unsafe { self.with_part(data, &mut scratch, &mut transfer) }?).sum();
         };
         transfer(access)
     }
 
-    /// Runs `work` on the access to `data` alone, whose memory may be `scratch`. It must not keep that access.
-    pub(super) fn with_part<T>(
+    /// Runs `work` on the access to `data` alone, whose memory may be `scratch`.
+    ///
+    /// # Safety
+    /// Nothing uses that access afterwards.
+    pub(super) unsafe fn with_part<T>(
         &self,
         data: Range<u64>,
         scratch: &mut Vec<u8>,
@@ -62,7 +69,7 @@ impl Contribution {
                 let file = file.part(data);
                 let packed = room(scratch, file.len());
                 source.pack(&file, packed)?;
-                // SAFETY: `packed` is exclusive, as long as `file`, and outlives the access.
+                // SAFETY: `packed` is exclusive, as long as `file`, and by the caller's word outlives the access.
                 let memory = unsafe { Buffer::new(packed.as_mut_ptr(), Layout::run(0, file.len())?) };
                 Ok(work(&Access { direction: Direction::Write, file, memory }))
             }

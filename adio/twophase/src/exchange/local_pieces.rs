@@ -90,8 +90,9 @@ impl LocalPieces {
     fn copy(&mut self, schedule: &Schedule, access: &Contribution, data: Range<u64>, chunk: Chunk) -> Result<()> {
         let (_copying, window) = (schedule.time_copying(), chunk.slot(schedule.arena()).bytes);
         // SAFETY: the slot's aggregator or relay neither uses nor reuses it until this rank's cursor has passed the piece.
-        // Other ranks write the same bytes only if the program's writes overlap, which MPI leaves undefined.
-        access.with_part(data, &mut self.scratch, |part| unsafe { part.copy(window, chunk.origin) })?;
+        // Other ranks write the same bytes only if the program's writes overlap, which MPI leaves undefined. The part is
+        // used for this copy alone.
+        unsafe { access.with_part(data, &mut self.scratch, |part| part.copy(window, chunk.origin)) }?;
         self.taken += 1;
         Ok(())
     }

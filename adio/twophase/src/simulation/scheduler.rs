@@ -266,8 +266,10 @@ impl Scheduler<'_> {
             ExchangeAction::Serve(chunk) => self.pending.push((rank, Happening::Io(chunk))),
             ExchangeAction::Independent(access) => {
                 let call = &mut self.calls[process.call];
-                let moved =
-                    catch_panic(|| access.move_alone(|part| call.call_store().map(|()| self.file.transfer(part))));
+                // SAFETY: the file copies the bytes at once.
+                let moved = catch_panic(|| unsafe {
+                    access.move_alone(|part| call.call_store().map(|()| self.file.transfer(part)))
+                });
                 self.pending.push((rank, Happening::Report(ExchangeEvent::Transferred(moved))));
             }
         }

@@ -1,6 +1,8 @@
 //! A growing record and the room for its data, mapped, so that a small write takes no system call.
 
+use std::fs::File;
 use std::io;
+use std::os::fd::AsRawFd;
 use std::sync::atomic::{
     AtomicU64, AtomicUsize,
     Ordering::{Release, SeqCst},
@@ -40,7 +42,13 @@ impl MappedRecord {
         log.allocate(room.clone()).ok()?;
         let map = |file, range| MappedWindow::new(file, range, Direction::Write).filter(MappedWindow::may_be_kept);
         let block = slot_at(record.sequence, capacity);
-        let word = map(&journal.0.file, block + GROWTH_WORD.start as u64..block + GROWTH_WORD.end as u64)?;
+        // Through the first open, a child that is forked just now would keep the journal's lock.
+        let reopened = File::options()
+            .read(true)
+            .write(true)
+            .open(format!("/proc/self/fd/{}", journal.0.file.as_raw_fd()))
+            .ok()?;
+        let word = map(&reopened, block + GROWTH_WORD.start as u64..block + GROWTH_WORD.end as u64)?;
         let data = map(&log.file, room)?;
         IN_USE.fetch_add(1, SeqCst);
         Some(Self { data, word, thread: thread::current().id(), faults: log.faults })

@@ -184,8 +184,8 @@ fn very_small_reads_spare_the_nodes_storage_and_still_see_each_change() {
     let (file, writer) = (Rig { faults, ..rig.clone() }.open_to_read("file"), rig.open("file"));
     for at in (0..data.len()).step_by(100) {
         if at % 300_000 == 200_000 {
-            data[at + 7] ^= 1;
-            writer.write_at(at as u64 + 7, &data[at + 7..][..1]).and_then(|()| writer.sync()).unwrap();
+            data[at..][..3000].iter_mut().for_each(|byte| *byte ^= 1);
+            writer.write_at(at as u64, &data[at..][..3000]).and_then(|()| writer.sync()).unwrap();
             // Another rank may fill the copy again before this one looks.
             prefetch(&file, 0..u64::MAX);
         }

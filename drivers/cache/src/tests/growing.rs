@@ -83,6 +83,24 @@ fn a_fault_in_the_mapping_kills_nobody_and_loses_no_write() {
     });
 }
 
+/// On the disk of the build, where a page that has been written back takes a new fault.
+#[test]
+fn a_record_goes_on_growing_after_its_pages_have_been_written_back() {
+    in_own_process(|rig| {
+        let disk = TempDir::new_in(std::env::current_exe().unwrap().parent().unwrap()).unwrap();
+        let file = rig.with(&[("adio_cache_path", disk.path().to_str().unwrap())]).open("file");
+        let cache = || fs::read_dir(disk.path().join(folder::private_name())).unwrap().next().unwrap().unwrap().path();
+        for (number, (offset, data)) in in_step(2000).runs(1).into_iter().enumerate() {
+            file.write_at(offset as u64, &data).unwrap();
+            for name in ["data.0", "journal"].into_iter().filter(|_| number % 200 == 100) {
+                fs::File::open(cache().join(name)).unwrap().sync_data().unwrap();
+            }
+        }
+        file.close().unwrap();
+        assert!(rig.stored("file") == model_of(in_step(2000)));
+    });
+}
+
 #[test]
 fn each_step_of_a_mapped_write_may_fail() {
     in_own_process(|rig| {
