@@ -1,61 +1,78 @@
-//! Long writes that pass the kernel's pages by, on their way to a client in user space.
+//! Long writes that pass the kernel's pages by, on their way to the client of GlusterFS.
 //!
 //! FUSE would copy them into pages which it sends on at once, and which a job of several nodes drops before it reads.
 //! The descriptor has `O_DIRECT` only during such a write. A second open would have late errors of its own.
 
 use std::fs::File;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
+use adio_core::posix::client;
 use adio_core::{Error, MIB, Result};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::rewrite::store;
 
-const SHORTEST: usize = MIB as usize;
-/// What FUSE sends in one request anyway, so that the end of a write costs no further one.
+/// Of offsets and memory. The flag may reach a brick's disk, whose refusal would come late.
+const ALIGNMENT: usize = 4096;
+/// What FUSE sends in one request. The client would join a shorter one to any write that follows.
 const REQUEST: usize = 128 << 10;
+/// A question of size waits for the writes under way, so a writer at the end of the file asks only this often.
+const ASKING_INTERVAL: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
-pub(super) struct DirectWrites {
-    /// No other write may meet the flag. FUSE takes one at a time anyway.
-    turn: Mutex<()>,
-    is_forbidden: AtomicBool,
+pub(super) struct DirectWrites(Mutex<DirectWriter>);
+
+#[derive(Default)]
+pub(super) struct DirectWriter {
+    /// Somebody writes through the descriptor without taking a turn.
+    pub(super) is_forbidden: bool,
+    /// The size that the server has last given, and when.
+    confirmed: u64,
+    asked: Option<Instant>,
 }
 
 impl DirectWrites {
-    /// Runs any `change` of the file, which may call [`store`](Self::store).
-    pub(super) fn in_turn<T>(&self, change: impl FnOnce() -> T) -> T {
-        let _turn = self.turn.lock();
-        change()
-    }
-
-    /// For a descriptor that others will write through.
-    pub(super) fn forbid(&self) {
-        self.in_turn(|| self.is_forbidden.store(true, SeqCst));
-    }
-
-    pub(super) fn store(&self, file: &File, offset: u64, from: &[u8]) -> Result<()> {
-        if from.len() < SHORTEST || self.is_forbidden.load(SeqCst) {
-            return store(file, offset, from);
-        }
-        // If a direct write fails that would have extended the file, the kernel cuts the file to the size that it knows,
-        // and with that other nodes' bytes. So the end goes first, through the pages.
-        let (body, end) = from.split_at((from.len() - 1) / REQUEST * REQUEST);
-        store(file, offset + body.len() as u64, end)?;
-        let Ok(flags) = make_direct(file) else { return store(file, offset, body) };
-        let stored = store(file, offset, body);
-        fcntl(file, FcntlArg::F_SETFL(flags)).map_err(|cause| Error::system("end a direct write", cause))?;
-        match stored {
-            // The kernel cannot pin every kind of memory.
-            Err(error) if error.errno() == Some(libc::EFAULT) => store(file, offset, body),
-            stored => stored,
-        }
+    /// For any change of the file, since no other may meet the flag. FUSE takes one at a time anyway.
+    pub(super) fn turn(&self) -> MutexGuard<'_, DirectWriter> {
+        self.0.lock()
     }
 }
 
-/// Returns the flags that `file` has had.
-fn make_direct(file: &File) -> nix::Result<OFlag> {
-    let flags = OFlag::from_bits_retain(fcntl(file, FcntlArg::F_GETFL)?);
-    fcntl(file, FcntlArg::F_SETFL(flags | OFlag::O_DIRECT)).map(|_| flags)
+impl DirectWriter {
+    pub(super) fn store(&mut self, file: &File, offset: u64, from: &[u8]) -> Result<()> {
+        let head = (offset.wrapping_neg() % ALIGNMENT as u64) as usize;
+        let is_fit = from.len() >= MIB as usize && (from.as_ptr().addr() + head).is_multiple_of(ALIGNMENT);
+        if !is_fit || self.is_forbidden || !self.has_reached(file, offset + from.len() as u64) {
+            return store(file, offset, from);
+        }
+        let end = head + (from.len() - head) / REQUEST * REQUEST;
+        store(file, offset, &from[..head])?;
+        store_directly(file, offset + head as u64, &from[head..end])?;
+        store(file, offset + end as u64, &from[end..])
+    }
+
+    /// If a direct write fails that would have extended the file, the kernel cuts the file to the size that it knows, and
+    /// with that other nodes' bytes. Its own size is not proof enough: that counts writes which may still fail.
+    fn has_reached(&mut self, file: &File, end: u64) -> bool {
+        if self.confirmed < end && self.asked.is_none_or(|asked| asked.elapsed() > ASKING_INTERVAL) {
+            (self.confirmed, self.asked) = (client::fresh_size(file).unwrap_or(0), Some(Instant::now()));
+        }
+        // The file may have been cut since.
+        self.confirmed = self.confirmed.min(client::remembered_size(file).unwrap_or(0));
+        self.confirmed >= end
+    }
+}
+
+fn store_directly(file: &File, offset: u64, from: &[u8]) -> Result<()> {
+    let flags = fcntl(file, FcntlArg::F_GETFL).map(OFlag::from_bits_retain);
+    let made_direct = flags.and_then(|flags| fcntl(file, FcntlArg::F_SETFL(flags | OFlag::O_DIRECT)).map(|_| flags));
+    let Ok(flags) = made_direct else { return store(file, offset, from) };
+    let stored = store(file, offset, from);
+    fcntl(file, FcntlArg::F_SETFL(flags)).map_err(|cause| Error::system("end a direct write", cause))?;
+    match stored {
+        // The kernel cannot pin every kind of memory.
+        Err(error) if error.errno() == Some(libc::EFAULT) => store(file, offset, from),
+        stored => stored,
+    }
 }

@@ -16,7 +16,7 @@ use adio_core::{Direction, Error, Result};
 use nix::fcntl::{FallocateFlags, fallocate};
 
 use super::allocate::allocate;
-use super::direct::DirectWrites;
+use super::direct::{DirectWriter, DirectWrites};
 use super::file_system::{FuseClient, fuse_client, is_exported, lock_scope};
 use super::page_gate::PageGate;
 use super::reader::{Reader, fill};
@@ -35,7 +35,7 @@ pub struct PosixFile {
     /// Where nothing is known of the client.
     pub(super) reader: Option<Arc<Reader>>,
     pages: PageGate,
-    /// Where the client is known, and other nodes write too.
+    /// On GlusterFS, for an open of several nodes.
     direct: Option<DirectWrites>,
     /// Never where the job has one node.
     was_refreshed: AtomicBool,
@@ -114,7 +114,7 @@ impl PosixFile {
             block_size: metadata.blksize().max(1),
             reader,
             pages,
-            direct: (client.is_some() && options.place.nodes > 1).then(DirectWrites::default),
+            direct: (client == Some(FuseClient::Gluster) && options.place.nodes > 1).then(DirectWrites::default),
             was_refreshed: false.into(),
             writeback,
             lease,
@@ -131,11 +131,8 @@ impl PosixFile {
         &mut self.facts
     }
 
-    fn writing(&self, mut write: impl FnMut() -> Result<()>) -> Result<()> {
-        let write = || match &self.direct {
-            Some(direct) => direct.in_turn(&mut write),
-            None => write(),
-        };
+    fn writing(&self, write: impl Fn(Option<&mut DirectWriter>) -> Result<()>) -> Result<()> {
+        let write = || write(self.direct.as_ref().map(DirectWrites::turn).as_deref_mut());
         match &self.lease {
             Some(lease) => lease.cover(|| self.pages.using(write)),
             None => self.pages.using(write),
@@ -170,7 +167,7 @@ impl PosixFile {
     /// rewrites the holes of a strided write.
     pub fn descriptor(&self) -> &Arc<File> {
         self.lease.iter().filter(|_| self.is_writable).for_each(|lease| _ = lease.begin_write());
-        self.direct.iter().for_each(DirectWrites::forbid);
+        self.direct.iter().for_each(|direct| direct.turn().is_forbidden = true);
         &self.file
     }
 }
@@ -213,7 +210,7 @@ impl Handle for PosixFile {
     }
 
     fn write_at(&self, offset: u64, from: &[u8]) -> Result<()> {
-        self.writing(|| match &self.direct {
+        self.writing(|direct| match direct {
             Some(direct) => direct.store(&self.file, offset, from),
             None => store(&self.file, offset, from),
         })
@@ -258,14 +255,14 @@ impl Handle for PosixFile {
 
     fn resize(&self, size: u64) -> Result<()> {
         let failure = |cause| Error::system(format_args!("set the size to {size} bytes"), cause);
-        self.writing(|| self.file.set_len(size).map_err(failure))
+        self.writing(|_| self.file.set_len(size).map_err(failure))
     }
 
     fn allocate(&self, size: u64) -> Result<()> {
         if size == 0 {
             return Ok(());
         }
-        self.writing(|| allocate(&self.file, size, self.is_readable))
+        self.writing(|_| allocate(&self.file, size, self.is_readable))
     }
 
     fn with_lock(&self, range: Range<u64>, intent: Direction, guarded: &mut dyn FnMut() -> Result<()>) -> Result<()> {

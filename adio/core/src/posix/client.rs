@@ -41,12 +41,27 @@ pub fn drop_pages(file: &File, range: Range<u64>) -> io::Result<()> {
 
 /// Fetches the size and the times anew.
 pub fn refresh_attributes(file: &File) -> io::Result<()> {
+    fresh_size(file).map(drop)
+}
+
+/// The same, and returns the size.
+pub fn fresh_size(file: &File) -> io::Result<u64> {
+    size(file, libc::AT_STATX_FORCE_SYNC)
+}
+
+/// The size that the kernel goes by just now.
+pub fn remembered_size(file: &File) -> io::Result<u64> {
+    size(file, libc::AT_STATX_DONT_SYNC)
+}
+
+fn size(file: &File, freshness: libc::c_int) -> io::Result<u64> {
     const ITSELF: &CStr = c"";
-    let (flags, mut status) = (libc::AT_EMPTY_PATH | libc::AT_STATX_FORCE_SYNC, MaybeUninit::uninit());
-    // SAFETY: the name is a C string, and `status` has room for the answer, which is never read.
+    let (flags, mut status) = (libc::AT_EMPTY_PATH | freshness, MaybeUninit::zeroed());
+    // SAFETY: the name is a C string, and `status` has room for the answer.
     let code =
         unsafe { libc::statx(file.as_raw_fd(), ITSELF.as_ptr(), flags, libc::STATX_BASIC_STATS, status.as_mut_ptr()) };
-    Ok(Errno::result(code).map(drop)?)
+    // SAFETY: it consists of integers, which are zero where the call has not filled them in.
+    Ok(Errno::result(code).map(|_| unsafe { status.assume_init() }.stx_size)?)
 }
 
 /// Makes the client ask its server what `path` names. The open that follows reports whatever is wrong.
