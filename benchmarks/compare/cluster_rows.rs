@@ -6,6 +6,7 @@ use crate::rows::{AHEAD, Client, Row, row};
 
 /// The row whose best times are a store's floor.
 pub const FLOOR_ROW: &str = "contig";
+pub const RANKS_A_NODE: usize = 2;
 pub const STORES: [Store; 3] = [Store::Slow, Store::Gluster, Store::MooseFs];
 
 /// Figures that are only shown.
@@ -28,6 +29,11 @@ const ON_SLOW: &[Row] = &[
     near_the_floor("ior-hard", IOR_HARD, &[("write", 1.5), ("read", 1.5)]),
     near_the_floor("turns-4k", "turns strided run=4096 adio_cache=relaxed", &[("write", 1.5), ("read", 2.5)]),
     near_the_floor("stream-4k", "stream strided run=4096 adio_cache=relaxed", &[("write", 1.5), ("read", 1.5)]),
+    near_the_floor("turns-100", "turns strided run=104 adio_cache=relaxed", &[("write", 2.0), ("read", 0.0)]),
+    near_the_floor("turns-1k", "turns strided run=1000 adio_cache=relaxed", &[("write", 2.0), ("read", 0.0)]),
+    near_the_floor("turns-20k", "turns strided run=20000 adio_cache=relaxed", &[("write", 2.0), ("read", 2.0)]),
+    near_the_floor("turns-300k", "turns strided run=300000 adio_cache=relaxed", &[("write", 2.0), ("read", 2.0)]),
+    near_the_floor("stream-100", "stream strided run=104 adio_cache=relaxed", &[("write", 2.0), ("read", 2.0)]),
     near_the_floor("turns-all-4k", "turns-all strided run=4096 adio_cache=enable", &[("write", 3.0), ("read", 3.0)]),
     row("checkpoints", "checkpoints-late block3d files=3 compute=0.6 adio_cache=enable", &[("blocked", 8.0)]).mib(32),
     row(
@@ -76,13 +82,15 @@ const ON_GLUSTER: &[Row] = &[
     row("fine-x10", "collective strided run=64", NO_TARGET).mib(1280),
 ];
 
-/// The rows of a store, with its floor first.
-pub fn of(store: Store) -> Vec<Row> {
+/// The rows of a store on so many `nodes`, with its floor first. The sizes above are those for two.
+pub fn of(store: Store, nodes: u32) -> Vec<Row> {
     let rows = match store {
         Store::Slow => ON_SLOW.to_vec(),
         Store::Gluster => [ON_GLUSTER_AND_MOOSEFS, ON_GLUSTER].concat(),
         Store::MooseFs => [ON_GLUSTER_AND_MOOSEFS, ON_MOOSEFS].concat(),
         Store::Nfs3 | Store::Nfs4 => Vec::new(),
     };
-    rows.into_iter().map(|row| Row { cluster: Some(store), ranks: 4, ..row }).collect()
+    rows.into_iter()
+        .map(|row| Row { cluster: Some(store), ranks: RANKS_A_NODE * nodes as usize, mib: row.mib / 2 * nodes, ..row })
+        .collect()
 }

@@ -9,6 +9,7 @@ use std::time::Instant;
 use adio_tests::{Outcome, Program};
 use anyhow::{Context, Result, ensure};
 
+use crate::cluster_rows::RANKS_A_NODE;
 use crate::mpi::Mpi;
 use crate::rows::{Client, Row};
 use crate::site::Site;
@@ -85,8 +86,9 @@ impl Contender {
         let scratch = tempfile::tempdir_in(site.folder(row))?;
         let (mut command, file) = match row.cluster {
             Some(store) => {
-                let (cluster, each) = (site.cluster(store), row.ranks / 2);
-                let (hosts, preload) = (format!("node0:{each},node1:{each}"), env::join_paths(self.library())?);
+                let nodes = row.ranks / RANKS_A_NODE;
+                let (cluster, preload) = (site.cluster(store, nodes), env::join_paths(self.library())?);
+                let hosts = Vec::from_iter((0..nodes).map(|node| format!("node{node}:{RANKS_A_NODE}"))).join(",");
                 let launch = cluster.launch(&self.mpi.launcher, &hosts, ".".as_ref(), &preload, row.seconds_limit());
                 (launch, cluster.path().join(scratch.path().file_name().context("a folder has a name")?))
             }

@@ -123,9 +123,9 @@ fn publish(measured: &[Measured], host: &Mpi, peers: &[Contender], options: &Opt
     let has_run = |name: &String| measured.iter().any(|row| row.peers.contains_key(name));
     let peers: Vec<_> = peers.iter().map(Contender::name).filter(has_run).collect();
     let remark = match options.cluster {
-        _ if options.quick => "tiny files, so the figures mean little",
-        true => "two nodes of two ranks on one machine",
-        false => "nodes-* and slow-* are simulated",
+        _ if options.quick => "tiny files, so the figures mean little".into(),
+        true => format!("{} nodes of two ranks on one machine", options.nodes),
+        false => "nodes-* and slow-* are simulated".into(),
     };
     let against = if peers.is_empty() { "alone".into() } else { format!("against {}", peers.join(", ")) };
     let setting = format!("adio on {}, {against}; {remark}", host.name());

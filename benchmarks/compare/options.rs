@@ -16,9 +16,13 @@ use crate::rows::{ROWS, Row};
 /// out of its row. Exits with 1 if a row misses its target.
 #[derive(Parser)]
 pub struct Options {
-    /// Run the rows between nodes: two nodes of two ranks, made of namespaces
+    /// Run the rows between nodes: nodes of two ranks, made of namespaces
     #[arg(long)]
     pub cluster: bool,
+
+    /// The cluster's nodes; the files grow with them
+    #[arg(long, requires = "cluster", default_value_t = 2, value_parser = clap::value_parser!(u32).range(2..=8))]
+    pub nodes: u32,
 
     /// Only these stores of the cluster
     #[arg(long, num_args = 1.., requires = "cluster", value_parser = STORES.map(|store| store.name()))]
@@ -62,7 +66,11 @@ impl Options {
     pub fn rows(&self) -> Result<Vec<Row>> {
         let allows = |list: &[String], name: &str| list.is_empty() || list.iter().any(|one| one == name);
         let stores = STORES.into_iter().filter(|store| allows(&self.stores, store.name()));
-        let all: Vec<_> = if self.cluster { stores.flat_map(cluster_rows::of).collect() } else { ROWS.to_vec() };
+        let all: Vec<_> = if self.cluster {
+            stores.flat_map(|store| cluster_rows::of(store, self.nodes)).collect()
+        } else {
+            ROWS.to_vec()
+        };
         for name in &self.rows {
             ensure!(all.iter().any(|row| row.name == name), "{name} is a row of another store or make target");
         }
@@ -85,6 +93,6 @@ impl Options {
 }
 
 fn row_names() -> PossibleValuesParser {
-    let rows = STORES.into_iter().flat_map(cluster_rows::of).chain(ROWS.iter().copied());
+    let rows = STORES.into_iter().flat_map(|store| cluster_rows::of(store, 2)).chain(ROWS.iter().copied());
     PossibleValuesParser::new(rows.map(|row| row.name).collect::<BTreeSet<_>>())
 }

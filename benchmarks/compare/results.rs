@@ -63,9 +63,10 @@ impl Measured {
     fn shortfall(&self, figure: &str, target: f64) -> Option<String> {
         let ratio = if self.row.against_floor { self.over_floor(figure) } else { self.speedup(figure) };
         match ratio {
+            _ if target == 0.0 => None,
             Some(ratio) if self.row.against_floor => (ratio > target).then(|| format!("{ratio:.2}>{target} floors")),
             Some(ratio) => (ratio < target).then(|| format!("{ratio:.2}<{target}")),
-            None => (target > 0.0).then(|| "has nothing to compare with".into()),
+            None => Some("has nothing to compare with".into()),
         }
     }
 
@@ -111,9 +112,9 @@ impl Measured {
             line.extend([seconds(&self.adio), self.shown_speedup(figure)]);
             line.extend(self.row.cluster.map(|_| self.over_floor(figure).map(three_digits).unwrap_or_default()));
             line.push(match self.row.against_floor {
-                true => format!("≤ {target} floors"),
+                true if target > 0.0 => format!("≤ {target} floors"),
                 false if target > 0.0 => target.to_string(),
-                false => String::new(),
+                _ => String::new(),
             });
             line.push(memory.unwrap_or_default());
             line

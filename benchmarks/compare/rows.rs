@@ -39,7 +39,7 @@ pub struct Row {
     pub against_host: bool,
     /// The targets are the most that adio's time may be over the floor's, and not speedups.
     pub against_floor: bool,
-    /// On two nodes of a cluster with this store.
+    /// On the nodes of a cluster with this store.
     pub cluster: Option<Store>,
     pub client: Option<Client>,
     pub progress_thread: bool,

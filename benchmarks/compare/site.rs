@@ -29,9 +29,9 @@ impl Site {
         }
     }
 
-    pub fn cluster(&mut self, store: Store) -> &Cluster {
+    pub fn cluster(&mut self, store: Store, nodes: usize) -> &Cluster {
         self.cluster.take_if(|cluster| cluster.store() != store);
-        self.cluster.get_or_insert_with(|| Cluster::start_with(store, 2, &SLOW_STORE))
+        self.cluster.get_or_insert_with(|| Cluster::start_with(store, nodes, &SLOW_STORE))
     }
 
     /// Ends whatever a failed run has left on the nodes, which would slow the next one.
