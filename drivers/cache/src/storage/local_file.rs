@@ -53,12 +53,6 @@ impl<F: Deref<Target = File>> LocalFile<F> {
         self.file.sync_data()
     }
 
-    /// Takes the space of `range`, and makes the file at least that long.
-    pub fn allocate(&self, range: Range<u64>) -> io::Result<()> {
-        self.faults.check(Direction::Write)?;
-        Ok(fallocate(&*self.file, FallocateFlags::empty(), range.start as i64, (range.end - range.start) as i64)?)
-    }
-
     /// Gives the space of `range` back to the file system.
     pub fn punch(&self, range: Range<u64>) -> io::Result<()> {
         self.faults.check(Direction::Write)?;
