@@ -91,6 +91,14 @@ impl Segment {
         if segment.token().load(SeqCst) == token { Ok(segment) } else { Err(foreign()) }
     }
 
+    /// Brings the pages of `range` into this process at once, which costs half as much as a fault for each. It starts on
+    /// a page of the kernel's, or nothing happens.
+    pub fn populate(&self, range: std::ops::Range<usize>) {
+        let region = self.region().part(range);
+        // SAFETY: the bytes are mapped, and this advice changes none.
+        unsafe { libc::madvise(region.as_ptr().cast(), region.len(), libc::MADV_POPULATE_WRITE) };
+    }
+
     /// The key for [`attach`](Self::attach). That of a one-process segment attaches nothing.
     pub fn key(&self) -> SegmentKey {
         self.key.unwrap_or([u64::MAX, 0])

@@ -88,7 +88,7 @@ impl LocalPieces {
     }
 
     fn copy(&mut self, schedule: &Schedule, access: &Contribution, data: Range<u64>, chunk: Chunk) -> Result<()> {
-        let (_copying, window) = (schedule.time_copying(), chunk.slot(schedule.arena()).bytes);
+        let (_copying, window) = (schedule.time_copying(), schedule.window(chunk, data.end - data.start));
         // SAFETY: the slot's aggregator or relay neither uses nor reuses it until this rank's cursor has passed the piece.
         // Other ranks write the same bytes only if the program's writes overlap, which MPI leaves undefined. The part is
         // used for this copy alone.

@@ -192,7 +192,7 @@ impl RemotePiece {
     unsafe fn copy(&self, schedule: &Schedule, bytes: &mut [u8]) {
         let _copying = schedule.time_copying();
         let (direction, window, origin) =
-            (schedule.direction, self.chunk.slot(schedule.arena()).bytes, self.chunk.origin);
+            (schedule.direction, schedule.window(self.chunk, bytes.len() as u64), self.chunk.origin);
         match &self.shape {
             // SAFETY: by the caller's word.
             Shape::Pooled(extents) => unsafe { extents.copy(direction, bytes, window, origin) },

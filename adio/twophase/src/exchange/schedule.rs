@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use adio_core::Direction;
 use adio_core::layout::Footprint;
+use adio_core::memory::Region;
 use adio_core::stats::{Phase, Recorder, Span};
 
 pub(super) use super::negotiation::POOL_SLOTS;
@@ -86,6 +87,14 @@ impl Schedule {
     pub(super) fn time_copying(&self) -> Span {
         fault::point();
         self.stats.span(Phase::Copy)
+    }
+
+    /// The buffer of `chunk`, for a copy of `len` bytes.
+    pub(super) fn window(&self, chunk: Chunk, len: u64) -> Region<'_> {
+        if self.direction == Direction::Write {
+            self.arena().prepare(chunk.slot, len);
+        }
+        chunk.slot(self.arena()).bytes
     }
 
     /// This rank's place among the aggregators.

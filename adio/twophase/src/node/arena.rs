@@ -1,7 +1,7 @@
 //! The aggregation buffers of a node, in shared memory.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use adio_core::Result;
 use adio_core::memory::Region;
@@ -39,15 +39,29 @@ impl Capacity {
 pub(crate) struct Arena {
     segment: Segment,
     pub(crate) capacity: Capacity,
+    /// By slot, whether this process has brought in its pages.
+    populated: Vec<AtomicBool>,
 }
 
 impl Arena {
     pub(crate) fn create(capacity: Capacity, processes: usize) -> Result<Self> {
-        Ok(Self { segment: Segment::create(capacity.slots * capacity.slot_len(), processes)?, capacity })
+        Ok(Self::new(Segment::create(capacity.slots * capacity.slot_len(), processes)?, capacity))
     }
 
     pub(crate) fn attach(capacity: Capacity, key: SegmentKey) -> Result<Self> {
-        Ok(Self { segment: Segment::attach(key, capacity.slots * capacity.slot_len())?, capacity })
+        Ok(Self::new(Segment::attach(key, capacity.slots * capacity.slot_len())?, capacity))
+    }
+
+    fn new(segment: Segment, capacity: Capacity) -> Self {
+        Self { segment, capacity, populated: (0..capacity.slots).map(|_| false.into()).collect() }
+    }
+
+    /// Before a copy of `len` bytes into a slot. One that fills much of it would take hundreds of faults the first time.
+    pub(crate) fn prepare(&self, index: usize, len: u64) {
+        if len as usize >= self.capacity.bytes / 4 && !self.populated[index].swap(true, SeqCst) {
+            let data = index * self.capacity.slot_len() + self.capacity.data_offset();
+            self.segment.populate(data..data + self.capacity.bytes);
+        }
     }
 
     pub(crate) fn key(&self) -> SegmentKey {
