@@ -10,8 +10,8 @@ use nix::sys::signal::{SigSet, Signal, raise};
 use super::crashes::{be_victim, survives};
 use super::*;
 
-/// The record after those of 1, 1, 4, 16 and 64 writes has room enough to be mapped.
-const UNMAPPED: usize = 86;
+/// The record after those of 1, 1 and 4 writes has room enough to be mapped.
+const UNMAPPED: usize = 6;
 
 fn in_step(count: usize) -> Strided {
     Strided { offset: 3, run: 10, stride: 25, count }
@@ -143,12 +143,12 @@ fn assert_recovered(rig: &Rig) -> usize {
 #[test]
 fn a_writer_is_killed_at_each_step_around_the_mapping() {
     be_victim(|rig| write_until_killed(&rig, || {}));
-    let rounds = (2 * UNMAPPED as u64 - 10..).map(|nth| {
+    let rounds = (1..).filter_map(|nth| {
         let rig = Rig::new(&[]);
         assert!(!survives(&rig, nth));
-        assert_recovered(&rig)
+        fs::read(rig.path("steps")).is_ok_and(|tally| !tally.is_empty()).then(|| assert_recovered(&rig))
     });
-    let counts: Vec<_> = rounds.take_while(|&count| count < UNMAPPED + 4).collect();
+    let counts: Vec<_> = rounds.take_while(|&count| count < UNMAPPED + 20).collect();
     assert!(counts[0] < UNMAPPED, "{counts:?}");
 }
 

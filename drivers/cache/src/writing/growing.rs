@@ -12,9 +12,8 @@ use crate::table::mutex::Held;
 /// Beyond so many new records, or so many rivals, a record of its own costs a write less than the look at them.
 const MOST_NEWS: u64 = 512;
 const MOST_RIVALS: usize = 64;
-/// A mapping is made for so many writes of at most this length. Others are cheaper as calls.
-const FEWEST_MAPPED_WRITES: u64 = 64;
-const LONGEST_MAPPED_WRITE: u64 = 8 << 10;
+/// Fewer are cheaper as calls.
+const FEWEST_MAPPED_WRITES: u64 = 15;
 
 pub struct GrowingRecord {
     record: Record,
@@ -28,8 +27,7 @@ pub struct GrowingRecord {
 impl GrowingRecord {
     /// For a `record` that the caller has just put in the journal, with one write.
     pub fn new(node: &NodeCache, record: Record) -> Self {
-        let len = record.pattern.len();
-        let pays = len <= LONGEST_MAPPED_WRITE && u64::from(record.slack.bytes) >= FEWEST_MAPPED_WRITES * len;
+        let pays = u64::from(record.slack.bytes) >= FEWEST_MAPPED_WRITES * record.pattern.len();
         let mut growing = Self { record, seen: record.sequence + 1, rivals: Vec::new(), mapped: None };
         if pays && let Some(_appending) = growing.hold_log(node) {
             growing.mapped = MappedRecord::new(&node.journal, node.header.capacity, &node.logs, &record);
