@@ -59,6 +59,7 @@ mod moosefs {
 
     tests! {
         shared_pages: crate::cases::pass(&Job::on(&CLUSTER, &TWO_NODES, 2), "shared_pages"),
+        long_writes: crate::cases::pass(&Job::on(&CLUSTER, &TWO_NODES, 2), "long_writes"),
     }
 }
 

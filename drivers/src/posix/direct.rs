@@ -1,10 +1,10 @@
-//! Long writes that pass the kernel's pages by, on their way to the client of GlusterFS.
+//! Long writes that pass the kernel's pages by, on their way to the client of GlusterFS or MooseFS.
 //!
 //! FUSE would copy them into pages which it sends on at once, and which a job of several nodes drops before it reads.
 //! The descriptor has `O_DIRECT` only during such a write. A second open would have late errors of its own.
 
 use std::fs::File;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use adio_core::posix::client;
 use adio_core::{Error, MIB, Result};
@@ -13,12 +13,13 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::rewrite::store;
 
-/// Of offsets and memory. The flag may reach a brick's disk, whose refusal would come late.
+/// Of offsets and memory. The flag may reach a server's disk, whose refusal would come late.
 const ALIGNMENT: usize = 4096;
 /// What FUSE sends in one request. The client would join a shorter one to any write that follows.
 const REQUEST: usize = 128 << 10;
-/// A question of size waits for the writes under way, so a writer at the end of the file asks only this often.
-const ASKING_INTERVAL: Duration = Duration::from_millis(20);
+/// A question of size waits for the writes under way. A writer at the end of the file, which keeps asking in vain, pauses
+/// so many times as long before the next.
+const PAUSE_FACTOR: u32 = 20;
 
 #[derive(Default)]
 pub(super) struct DirectWrites(Mutex<DirectWriter>);
@@ -27,9 +28,9 @@ pub(super) struct DirectWrites(Mutex<DirectWriter>);
 pub(super) struct DirectWriter {
     /// Somebody writes through the descriptor without taking a turn.
     pub(super) is_forbidden: bool,
-    /// The size that the server has last given, and when.
+    /// The size that the server has last given.
     confirmed: u64,
-    asked: Option<Instant>,
+    next_question: Option<Instant>,
 }
 
 impl DirectWrites {
@@ -55,8 +56,10 @@ impl DirectWriter {
     /// If a direct write fails that would have extended the file, the kernel cuts the file to the size that it knows, and
     /// with that other nodes' bytes. Its own size is not proof enough: that counts writes which may still fail.
     fn has_reached(&mut self, file: &File, end: u64) -> bool {
-        if self.confirmed < end && self.asked.is_none_or(|asked| asked.elapsed() > ASKING_INTERVAL) {
-            (self.confirmed, self.asked) = (client::fresh_size(file).unwrap_or(0), Some(Instant::now()));
+        let now = Instant::now();
+        if self.confirmed < end && self.next_question.is_none_or(|next| next <= now) {
+            self.confirmed = client::fresh_size(file).unwrap_or(0);
+            self.next_question = Some(now + now.elapsed() * PAUSE_FACTOR);
         }
         // The file may have been cut since.
         self.confirmed = self.confirmed.min(client::remembered_size(file).unwrap_or(0));

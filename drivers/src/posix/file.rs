@@ -35,7 +35,7 @@ pub struct PosixFile {
     /// Where nothing is known of the client.
     pub(super) reader: Option<Arc<Reader>>,
     pages: PageGate,
-    /// On GlusterFS, for an open of several nodes.
+    /// Where the client is known, for an open of several nodes.
     direct: Option<DirectWrites>,
     /// Never where the job has one node.
     was_refreshed: AtomicBool,
@@ -114,7 +114,7 @@ impl PosixFile {
             block_size: metadata.blksize().max(1),
             reader,
             pages,
-            direct: (client == Some(FuseClient::Gluster) && options.place.nodes > 1).then(DirectWrites::default),
+            direct: (client.is_some() && options.place.nodes > 1).then(DirectWrites::default),
             was_refreshed: false.into(),
             writeback,
             lease,

@@ -1,4 +1,4 @@
-/* Long writes, which on GlusterFS pass the kernel's pages by if they are aligned and lie within the file. */
+/* Long writes, which on GlusterFS and MooseFS pass the kernel's pages by if they are aligned and lie within the file. */
 #include "support/cases.h"
 
 enum { PAGE = 4096, LONG = 3 * MIB / 4 + 333 };
