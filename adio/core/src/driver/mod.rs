@@ -318,6 +318,9 @@ pub trait ReadCache: Send + Sync {
 
 /// The newest version of each byte that a cache has yet to flush, from the start of the file on.
 pub trait PendingWrites: Source {
+    /// The offset of the very last, and its value.
+    fn last_byte(&self) -> Result<Option<(u64, u8)>>;
+
     /// The bounds of about so many of the next `runs`, or of fewer.
     fn next_window(&self, runs: usize) -> Option<Range<u64>>;
 

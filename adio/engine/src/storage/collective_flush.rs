@@ -55,6 +55,17 @@ impl Storage {
             .map_err(|error| error.reworded(format_args!("the nodes' joint flush failed: {}", error.cause())))
     }
 
+    /// Collective. The node that has it stores the last pending byte, so that no aggregator's write extends the file. A
+    /// client may take those one at a time, or by a slower way.
+    fn store_last_byte(&self, pending: Option<&dyn PendingWrites>) -> Result<()> {
+        let last = catch_panic(|| pending.map_or(Ok(None), PendingWrites::last_byte));
+        let own = last.clone().ok().flatten();
+        let [greatest] =
+            self.comm.together(|group| group.agree(last.map(drop), [own.map_or(0, |(offset, _)| offset)]))?;
+        let store = |(offset, byte)| self.global.write_at(offset, &[byte]).and(self.global.publish());
+        self.unite(catch_panic(|| own.filter(|&(offset, _)| offset == greatest).map_or(Ok(()), store)))
+    }
+
     /// Returns whether the global file now holds all of `pending`.
     fn exchange_pending(
         &self,
@@ -62,6 +73,7 @@ impl Storage {
         hints: &Arc<Hints>,
         pending: Option<Arc<dyn PendingWrites>>,
     ) -> Result<bool> {
+        self.store_last_byte(pending.as_deref())?;
         let target = &SyncingInTurns::over(&self.global, self.place);
         let mut has_exchanged = false;
         loop {

@@ -66,6 +66,15 @@ impl Pending {
 }
 
 impl PendingWrites for Pending {
+    fn last_byte(&self) -> Result<Option<(u64, u8)>> {
+        let Some(offset) = self.index.end().checked_sub(1) else { return Ok(None) };
+        let (mut byte, scratch) = ([0], &mut self.progress.lock().scratch);
+        for fragment in self.index.fragments(offset..offset + 1) {
+            persist(|| self.logs.overlay(&fragment, &mut byte, offset, scratch))?;
+        }
+        Ok(Some((offset, byte[0])))
+    }
+
     fn next_window(&self, mut runs: usize) -> Option<Range<u64>> {
         let fits = |window: &Window| {
             let had_room = runs > 0;

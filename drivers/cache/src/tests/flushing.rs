@@ -235,6 +235,23 @@ fn data_stays_until_a_store_that_reports_late_has_confirmed_it() {
 }
 
 #[test]
+fn the_last_pending_byte_is_the_newest_at_the_highest_offset() {
+    let rig = Rig::new(&[ON_CLOSE]);
+    let (file, mut found) = (rig.open("file"), Vec::new());
+    let runs = Strided { offset: 0, run: 2, stride: 5, count: 3 };
+    for step in 0..3 {
+        let mut look = |pending: Arc<dyn adio_core::driver::PendingWrites>| {
+            found.push(pending.last_byte().unwrap());
+            false
+        };
+        file.cache().unwrap().flush_through(&mut look).unwrap();
+        if step == 0 { file.write_at(9, b"abc") } else { runs.write_at_once(&*file, 1) }.unwrap();
+    }
+    assert_eq!(found, [None, Some((11, b'c')), Some((11, pattern(1, 6)[5]))]);
+    file.close().unwrap();
+}
+
+#[test]
 fn whether_writes_are_scattered_is_known_while_a_batch_is_under_way() {
     let (rig, gate) = (Rig::new(&[ON_CLOSE]), Gate::holding(&[Call::Write]));
     let ranks = rig.over(gate.clone()).try_open("file", 2).unwrap();
