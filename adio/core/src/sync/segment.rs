@@ -91,7 +91,7 @@ impl Segment {
         if segment.token().load(SeqCst) == token { Ok(segment) } else { Err(foreign()) }
     }
 
-    /// Brings the pages of `range` into this process at once, which costs half as much as a fault for each. It starts on
+    /// Brings the pages of `range` into this process in one call, which spares a fault for each of them. It starts on
     /// a page of the kernel's, or nothing happens.
     pub fn populate(&self, range: std::ops::Range<usize>) {
         let region = self.region().part(range);

@@ -110,7 +110,7 @@ pub fn now() -> u64 {
     nanoseconds(SystemTime::now())
 }
 
-/// [`now`], or up to a tick of the kernel before it, for a tenth of the cost.
+/// [`now`], or up to a tick of the kernel before it, from a clock that is cheaper to read.
 pub fn about_now() -> u64 {
     let time = ClockId::CLOCK_REALTIME_COARSE.now();
     time.map_or_else(|_| now(), |time| Duration::from(time).as_nanos() as u64)
