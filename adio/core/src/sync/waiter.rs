@@ -40,25 +40,33 @@ impl Waiter {
 
     /// Calls `step` until it is done.
     pub fn until<T>(self, events: &EventCount, mut step: impl FnMut() -> Step<T>) -> T {
+        self.until_with_slack(events, || (step(), None))
+    }
+
+    /// As [`until`](Self::until), for a `step` that also tells how late its next call may come at no cost. While it has
+    /// such slack, the thread leaves its core to others, and naps at least so long.
+    pub fn until_with_slack<T>(self, events: &EventCount, mut step: impl FnMut() -> (Step<T>, Option<Duration>)) -> T {
         let mut stalled_since = None;
         loop {
             let seen = events.listen();
             match step() {
-                Step::Done(answer) => return answer,
-                Step::Advanced => stalled_since = None,
-                Step::Stalled => {
+                (Step::Done(answer), _) => return answer,
+                (Step::Advanced, _) => stalled_since = None,
+                (Step::Stalled, slack) => {
                     let stalled = stalled_since.get_or_insert_with(Instant::now).elapsed();
-                    if stalled < SPIN.min(self.awake) {
+                    let awake = if slack.is_some() { Duration::ZERO } else { self.awake };
+                    if stalled < SPIN.min(awake) {
                         std::hint::spin_loop();
                         continue;
                     }
                     if let Some(drive) = self.drive {
                         drive();
                     }
-                    if stalled < self.awake {
+                    if stalled < awake {
                         std::thread::yield_now();
                     } else {
-                        events.wait(seen, self.drive.map(|_| (stalled / 8).min(LONGEST_NAP)));
+                        let nap = slack.unwrap_or_default().max(stalled / 8).min(LONGEST_NAP);
+                        events.wait(seen, self.drive.map(|_| nap));
                     }
                 }
             }

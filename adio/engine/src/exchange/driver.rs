@@ -1,5 +1,7 @@
 //! Drives one exchange, a step at a time.
 
+use std::time::{Duration, Instant};
+
 use adio_core::access::Access;
 use adio_core::sync::{Step, Ticket, WorkQueue};
 use adio_core::{Direction, Error, MIB, Result, catch_panic, independent};
@@ -13,6 +15,8 @@ use crate::host::Comm;
 
 /// How many calls an aggregator has in flight on a store across a network.
 const CALLS_IN_FLIGHT: usize = 2;
+/// While the store works on one chunk, so many looks at the messages bring in the next.
+const POLLS_A_CHUNK: u32 = 4;
 
 /// An exchange and all that it has under way. It must be stepped until it has an outcome.
 pub(super) struct ExchangeDriver<'a, A> {
@@ -22,6 +26,9 @@ pub(super) struct ExchangeDriver<'a, A> {
     workers: Option<WorkQueue>,
     /// The chunks that are with the workers, by round.
     serving: Vec<(u64, Ticket)>,
+    /// When the store began on the oldest of those, and how long it took over the one before.
+    serving_since: Option<Instant>,
+    pace: Duration,
     alone: A,
 }
 
@@ -46,7 +53,8 @@ impl<'a, A: FnMut(&Access) -> Result<u64>> ExchangeDriver<'a, A> {
             stats: job.store.stats().clone(),
         };
         let link = network.map(|comm| Link::new(comm, node.events()));
-        Self { exchange: Exchange::start(call, node), link, job, workers: None, serving: Vec::new(), alone }
+        let (exchange, serving) = (Exchange::start(call, node), Vec::new());
+        Self { exchange, link, job, workers: None, serving, serving_since: None, pace: Duration::ZERO, alone }
     }
 
     /// Does what can be done now, and never waits for another rank. Once it has stalled, only a message or a change
@@ -66,14 +74,17 @@ impl<'a, A: FnMut(&Access) -> Result<u64>> ExchangeDriver<'a, A> {
         };
         self.link.iter_mut().for_each(|link| link.poll(&mut report));
         for (round, ticket) in self.serving.extract_if(.., |(_, ticket)| ticket.is_finished()) {
+            self.pace = self.serving_since.replace(Instant::now()).map_or(Duration::ZERO, |since| since.elapsed());
             report(ExchangeEvent::Served(round, ticket.wait()));
         }
         if advanced { Step::Advanced } else { Step::Stalled }
     }
 
-    /// Whether the ranks have agreed to move many bytes between nodes.
-    pub(super) fn is_bulky(&self) -> bool {
-        self.link.is_some() && self.exchange.most_bytes() >= MIB
+    /// How late the next step may come, once the ranks have agreed to move many bytes between nodes. Chunks take long and
+    /// come several at a time, and the file system's client needs the core. That goes for ranks without bytes too.
+    pub(super) fn slack(&self) -> Option<Duration> {
+        let is_bulky = self.link.is_some() && self.exchange.most_bytes() >= MIB;
+        is_bulky.then(|| if self.serving.is_empty() { Duration::ZERO } else { self.pace / POLLS_A_CHUNK })
     }
 
     /// See [`Exchange::abort`].
@@ -114,6 +125,9 @@ impl<'a, A: FnMut(&Access) -> Result<u64>> ExchangeDriver<'a, A> {
         let ticket = self.workers.get_or_insert_with(|| WorkQueue::new(CALLS_IN_FLIGHT)).spawn(work);
         let events = node.events();
         ticket.on_finish(move |_| events.notify());
+        if self.serving.is_empty() {
+            self.serving_since = Some(Instant::now());
+        }
         self.serving.push((round, ticket));
     }
 }

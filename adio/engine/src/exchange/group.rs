@@ -52,20 +52,10 @@ impl Group<'_> {
         let (_exchanging, events) = (job.store.stats().span(Phase::Exchange), self.node.events());
         let mut driver = ExchangeDriver::start(self.node, self.network.copied(), job, access, alone);
         loop {
-            // Chunks take long and come several at a time, so a nap costs nothing, and the file system's client needs the
-            // core. That goes for ranks without bytes too.
-            let naps = driver.is_bulky();
-            let waiter = Waiter { awake: if naps { Waiter::WORKER.awake } else { self.waiter.awake }, ..self.waiter };
-            let mut step = || match driver.step(self.node) {
-                Step::Done(outcome) => Step::Done(Some(outcome)),
-                _ if driver.is_bulky() != naps => Step::Done(None),
-                Step::Advanced => Step::Advanced,
-                Step::Stalled => Step::Stalled,
-            };
+            let step = || (driver.step(self.node), driver.slack());
             // A wait runs other files' work too, whose panic must not take this rank away from the others.
-            match catch_panic(|| Ok(waiter.until(&events, &mut step))) {
-                Ok(Some(outcome)) => return outcome,
-                Ok(None) => {}
+            match catch_panic(|| Ok(self.waiter.until_with_slack(&events, step))) {
+                Ok(outcome) => return outcome,
                 Err(error) => driver.abort(error),
             }
         }

@@ -15,7 +15,7 @@ use adio_core::route::REMOTE_CALL;
 use adio_core::{Direction, Result, catch_panic, independent};
 use adio_twophase::{Contribution, Outcome, Plan, Preference};
 
-use super::state::Storage;
+use super::state::{PlansPastCache, Storage};
 use super::syncing_in_turns::SyncingInTurns;
 use super::visibility::ANYWHERE;
 use crate::exchange::Job;
@@ -29,7 +29,7 @@ impl Storage {
     /// Collective, after every rank's last write. Leaves to the nodes' own flushes whatever is not scattered, and all
     /// if it fails.
     pub(super) fn flush_together(&self, is_closing: bool) -> Result<()> {
-        let Some((plan, hints)) = &self.past_cache else { return Ok(()) };
+        let Some(PlansPastCache { for_flushes: plan, hints, .. }) = &self.past_cache else { return Ok(()) };
         if is_closing && hints.adio_cache_flush == FlushPolicy::Manual {
             return Ok(());
         }

@@ -15,7 +15,7 @@ use super::client::Client;
 use super::missing::{Inquiry, Missing};
 use super::other_opens::has_writer;
 use super::owners::Owners;
-use super::state::Storage;
+use super::state::{PlansPastCache, Storage};
 use crate::comm::{CommLease, FileComm};
 use crate::survey::Sharing;
 
@@ -140,7 +140,10 @@ impl Storage {
             self.owners = Some(Owners::new(&self.comm, &plan.aggregators.ranks, &self.store, hints.adio_cache_flush)?);
         }
         if self.placement == Placement::ByWriter && self.is_one_file && hints.collective_buffering {
-            self.past_cache = Some((Plan { placement: Placement::Uncached, ..plan.clone() }, hints.clone()));
+            let for_writes = Plan { placement: Placement::Uncached, ..plan.clone() };
+            let aggregators = plan.aggregators.for_first_ranks(&self.comm.nodes, self.comm.place.node, hints, &self.facts);
+            let for_flushes = Plan { aggregators, ..for_writes.clone() };
+            self.past_cache = Some(PlansPastCache { for_writes, for_flushes, hints: hints.clone() });
         }
         let outlasts_close =
             hints.adio_cache_close == ClosePolicy::Deferred || hints.adio_cache_flush == FlushPolicy::Manual;

@@ -46,7 +46,7 @@ pub(crate) struct Storage {
     /// Under [`Placement::ByOwner`].
     pub(super) owners: Option<Owners>,
     /// Where each node caches its own ranks' writes to one file: the way for all to write to the global file together.
-    pub(super) past_cache: Option<(Plan, Arc<Hints>)>,
+    pub(super) past_cache: Option<PlansPastCache>,
     pub(super) syncs_locally: bool,
     /// Whether a close may leave data cached only on two nodes.
     pub(super) copies_at_close: bool,
@@ -60,6 +60,12 @@ pub(crate) struct Storage {
     pub(super) client: Option<Client>,
     /// Whether other opens of the file may have this one's cache flushed. A reader keeps that so.
     pub(super) serves_other_opens: RwLock<bool>,
+}
+
+pub(super) struct PlansPastCache {
+    pub(super) for_writes: Plan,
+    pub(super) for_flushes: Plan,
+    pub(super) hints: Arc<Hints>,
 }
 
 impl Storage {

@@ -109,7 +109,7 @@ impl Storage {
 
     /// The plan and the store for a collective write past the nodes' caches, which must have been drained.
     pub(crate) fn past_cache(&self) -> Option<(&Plan, &Arc<dyn Handle>)> {
-        self.past_cache.as_ref().map(|(plan, _)| (plan, &self.global))
+        self.past_cache.as_ref().map(|plans| (&plans.for_writes, &self.global))
     }
 
     /// The file is at least this long, though an aggregator's store may not know.

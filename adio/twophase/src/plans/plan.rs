@@ -69,6 +69,16 @@ impl Aggregators {
         Self { ranks: ranks[..count].into(), node_ranks: (0..count).map(Some).collect(), last_ranks: [].into() }
     }
 
+    /// Those of a call in which the first rank of each of the `nodes` has all its node's bytes. More would only add buffers
+    /// and messages, unless the user or the stripes ask for them.
+    #[must_use]
+    pub fn for_first_ranks(&self, nodes: &[Vec<usize>], home: usize, hints: &Hints, facts: &Facts) -> Self {
+        match hints.cb_nodes.is_some() || hints.cb_config_list.is_some() || facts.stripes.is_some() {
+            true => self.clone(),
+            false => Self::choose(nodes, home, Some(&vec![1; nodes.len()]), hints, facts),
+        }
+    }
+
     /// The number of aggregators on this process's node.
     pub(crate) fn on_this_node(&self) -> usize {
         self.node_ranks.iter().flatten().count()
