@@ -308,6 +308,13 @@ pub trait ReadCache: Send + Sync {
     /// Starts to fetch `range`, and returns at once. The ticket finishes when the node has what it has room for.
     fn prefetch(&self, range: Range<u64>) -> Ticket;
 
+    /// A number that stays while nothing on this node shows a change of the file, and no sync. `None` if that cannot be
+    /// told, or the node has other bytes of the file than the store's.
+    fn version(&self) -> Option<u64>;
+
+    /// Reads outside any stream of the handle's. `None` after a failure, or if `version` is no longer the present one.
+    fn read_of(&self, version: u64, offset: u64, into: &mut [u8]) -> Option<usize>;
+
     /// Notes that the global file may have changed, so that no copy counts any more. It never blocks.
     fn discard(&self);
 

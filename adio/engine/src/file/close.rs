@@ -24,7 +24,7 @@ pub(crate) fn await_all_transfers() {
 /// another rank until it has been started for every file.
 pub(crate) fn close_forgotten() -> Vec<Error> {
     let files = registry::remove_all();
-    files.iter().for_each(|file| file.storage.withdraw_from_other_opens());
+    files.iter().for_each(|file| file.storage.begin_close());
     let mut outcomes: Vec<_> = files.iter().map(|file| file.settle().map_err(|error| error.at(&file.name))).collect();
     let await_other_ranks = || {
         let barriers: Vec<_> =
@@ -34,6 +34,7 @@ pub(crate) fn close_forgotten() -> Vec<Error> {
     await_other_ranks();
     outcomes.extend(files.iter().map(|file| file.call(Routine::Finalize.name(), || file.release())));
     await_other_ranks();
+    files.iter().for_each(|file| file.storage.end_close());
     outcomes.extend(files.iter().map(|file| file.delete_on_close().map_err(|error| error.at(&file.name))));
     outcomes.into_iter().filter_map(Result::err).collect()
 }
@@ -78,6 +79,7 @@ impl File {
                 drop(self.comm.within_node(FOR_NODE, |group| group.unite(Ok(()))));
             }
             let mut outcome = self.unite(settled.and(self.release()).and(prepared));
+            self.storage.end_close();
             if self.joint_mode.contains(crate::Mode::DELETE_ON_CLOSE) {
                 outcome = outcome.and(self.unite(self.delete_on_close()));
             }

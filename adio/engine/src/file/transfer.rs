@@ -43,7 +43,7 @@ impl File {
         if self.is_atomic() && route_of(access.direction, Some(access), &atomically(), &self.stats) == Route::Locked {
             return self.transfer_atomically(access, hints);
         }
-        self.storage.transfer_on_node(access, hints)
+        self.storage.transfer_alone(access, hints, self.is_atomic())
     }
 
     fn transfer_together(&self, direction: Direction, access: Result<Access>, settings: &Settings) -> Result<u64> {

@@ -2,6 +2,7 @@
 
 mod attribute;
 pub(crate) mod job;
+mod mailbox;
 mod message;
 mod ranks;
 mod window;
@@ -12,6 +13,7 @@ use std::ptr::null_mut;
 
 use adio_core::route::Progress;
 pub(crate) use attribute::Attribute;
+pub(crate) use mailbox::Mailbox;
 pub use message::Comm;
 pub(crate) use message::{Message, Reduction};
 pub(crate) use ranks::RankGroup;

@@ -7,6 +7,7 @@ use adio_core::driver::Handle;
 use adio_core::sync::Ticket;
 use adio_core::{Direction, Result, catch_panic};
 
+use super::joint_reading::JointReading;
 use super::owners::Owners;
 use super::state::Storage;
 use super::visibility::ANYWHERE;
@@ -110,18 +111,32 @@ impl Storage {
     /// Collective. Comes after every rank's last transfer, and before [`close`](Self::close).
     pub(crate) fn prepare_close(&self) -> Result<()> {
         let drained = if self.is_outlived() { self.drain() } else { Ok(()) };
-        self.withdraw_from_other_opens();
-        self.await_writers();
+        self.begin_close();
+        if self.is_cached() || self.joint_reading.is_some() {
+            drop(self.unite(Ok(())));
+        }
         let flushed = drained.and(self.flush_together(true));
         if self.copies_at_close && !self.copy_to_partners() { flushed.and(self.drain()) } else { flushed }
     }
 
+    /// All of that which waits for no other rank. A barrier must follow.
+    pub(crate) fn begin_close(&self) {
+        self.withdraw_from_other_opens();
+        self.joint_reading.iter().for_each(JointReading::start_polling);
+    }
+
     pub(crate) fn close(&self) -> Result<()> {
+        self.joint_reading.iter().for_each(JointReading::stop);
         // Not every client waits for its writes at a close.
         let published = self.publish(|_| true);
         self.unlist();
         self.owners.iter().for_each(Owners::retire);
         self.recall_failure(catch_panic(|| self.store.close()).and(published))
+    }
+
+    /// Comes after every rank's [`close`](Self::close), and leaves no message under way.
+    pub(crate) fn end_close(&self) {
+        self.joint_reading.iter().for_each(JointReading::end);
     }
 
     fn flush_on_node(&self, range: Range<u64>) -> Ticket {

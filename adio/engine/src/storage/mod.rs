@@ -7,6 +7,7 @@
 mod client;
 mod collective_flush;
 mod flush;
+mod joint_reading;
 mod missing;
 mod open;
 mod other_opens;

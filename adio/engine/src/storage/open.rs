@@ -12,6 +12,7 @@ use adio_core::{Error, Result, catch_panic, log};
 use adio_twophase::Plan;
 
 use super::client::Client;
+use super::joint_reading::JointReading;
 use super::missing::{Inquiry, Missing};
 use super::other_opens::has_writer;
 use super::owners::Owners;
@@ -123,6 +124,7 @@ impl Unlayered {
             lacks_a_cache,
             owners: None,
             past_cache: None,
+            joint_reading: None,
             missing,
             copies_at_close: false,
             syncs_locally: false,
@@ -141,7 +143,8 @@ impl Storage {
         }
         if self.placement == Placement::ByWriter && self.is_one_file && hints.collective_buffering {
             let for_writes = Plan { placement: Placement::Uncached, ..plan.clone() };
-            let aggregators = plan.aggregators.for_first_ranks(&self.comm.nodes, self.comm.place.node, hints, &self.facts);
+            let aggregators =
+                plan.aggregators.for_first_ranks(&self.comm.nodes, self.comm.place.node, hints, &self.facts);
             let for_flushes = Plan { aggregators, ..for_writes.clone() };
             self.past_cache = Some(PlansPastCache { for_writes, for_flushes, hints: hints.clone() });
         }
@@ -150,17 +153,30 @@ impl Storage {
         self.copies_at_close = self.is_cached() && outlasts_close && hints.adio_cache_copies.0 > 1;
         let sees_unflushed = matches!(self.placement, Placement::OneNode | Placement::ByOwner);
         self.syncs_locally = hints.adio_cache_sync == SyncPolicy::Local && sees_unflushed && !self.lacks_a_cache;
-        // A later refresh would outdate what has been fetched. One that fails here fails again at the first read.
-        if hints.adio_cache_prefetch == PrefetchPolicy::All
-            && self.unite(self.refresh()).is_ok()
-            && self.place.node_rank == 0
-        {
-            self.store.read_cache().into_iter().for_each(|cache| _ = cache.prefetch(0..u64::MAX));
-        }
+        self.start_reading_ahead(hints);
         let storage = Arc::new(self);
         storage.list();
         storage.offer_to_other_opens();
         Ok(storage)
+    }
+
+    /// Collective.
+    fn start_reading_ahead(&mut self, hints: &Hints) {
+        let may_read_jointly = !self.is_writable
+            && hints.adio_cache != CacheMode::Disable
+            && hints.collective_buffering
+            && (self.is_one_file && self.place.nodes > 1 && !self.capabilities.cheap_calls);
+        // A later refresh would outdate what has been fetched. One that fails here fails again at the first read.
+        let refresh = || self.comm.together(|group| group.agree(self.refresh(), [has_writer(&self.facts).into()]));
+        match hints.adio_cache_prefetch {
+            PrefetchPolicy::All if refresh().is_ok() && self.place.node_rank == 0 => {
+                self.store.read_cache().into_iter().for_each(|cache| _ = cache.prefetch(0..u64::MAX));
+            }
+            PrefetchPolicy::Automatic if may_read_jointly && matches!(refresh(), Ok([0])) => {
+                self.joint_reading = Some(JointReading::new(&self.comm, self.store.clone()));
+            }
+            _ => {}
+        }
     }
 
     /// Corrects `hints` to what is in effect on this node or, for `every_node`, on all.

@@ -29,7 +29,7 @@ impl Storage {
     }
 
     /// Must come before the other nodes may stop answering demands for a flush.
-    pub(crate) fn withdraw_from_other_opens(&self) {
+    pub(super) fn withdraw_from_other_opens(&self) {
         if std::mem::take(&mut *self.serves_other_opens.write()) {
             CACHED.fetch_sub(1, SeqCst);
         }

@@ -12,6 +12,7 @@ use adio_twophase::Plan;
 use parking_lot::{Mutex, RwLock};
 
 use super::client::Client;
+use super::joint_reading::JointReading;
 use super::missing::Missing;
 use super::owners::Owners;
 use crate::comm::CommLease;
@@ -47,6 +48,8 @@ pub(crate) struct Storage {
     pub(super) owners: Option<Owners>,
     /// Where each node caches its own ranks' writes to one file: the way for all to write to the global file together.
     pub(super) past_cache: Option<PlansPastCache>,
+    /// Where several nodes read ahead in one file, which none of them writes.
+    pub(super) joint_reading: Option<JointReading>,
     pub(super) syncs_locally: bool,
     /// Whether a close may leave data cached only on two nodes.
     pub(super) copies_at_close: bool,

@@ -76,6 +76,14 @@ impl Storage {
         moved
     }
 
+    /// The same in a blocking, independent call, which may find its bytes among those that other nodes have read ahead.
+    pub(crate) fn transfer_alone(&self, access: &Access, hints: &Hints, is_atomic: bool) -> Result<u64> {
+        match &self.joint_reading {
+            Some(jointly) if !is_atomic && jointly.read(access) => Ok(access.file.len()),
+            _ => self.transfer_on_node(access, hints),
+        }
+    }
+
     /// Tells the statistics of an `access` to [`on_node`](Self::on_node).
     pub(crate) fn count_past_owners(&self, access: &Access) {
         if self.owners.is_some() {

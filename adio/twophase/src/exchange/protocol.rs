@@ -65,6 +65,8 @@ pub enum Tag {
     Abort,
     /// Not of an exchange: a cache's pending writes, for their second copy.
     Partner,
+    /// Nor this: requests for bytes that a node reads ahead for all, and their replies.
+    JointRead,
 }
 
 impl Tag {

@@ -91,6 +91,12 @@ impl NodeCopy {
         Some(self.version()).filter(|&version| version == self.state().held.get())
     }
 
+    /// The present version, which from now on also rises for a change that shows only in the file's stamp.
+    pub fn watched_version(&self) -> Option<u64> {
+        self.look_for_changes();
+        self.renew().inspect_err(|cause| self.note(cause)).ok()
+    }
+
     /// Fills as much of the start of `into` as the copy has, and returns the count.
     pub fn read_held(&self, offset: u64, into: &mut [u8]) -> Option<usize> {
         self.consistently(|| {

@@ -35,6 +35,8 @@ pub struct FetchingFile {
     /// Other nodes may change the file with no sync in between, so this open only keeps the others' copy true.
     is_passive: bool,
     follows_streams: bool,
+    /// Finds the file's cache on this node.
+    writers: Lookup,
     node_ranks: u64,
     stats: Recorder,
     reading: Mutex<Reading>,
@@ -78,6 +80,7 @@ impl FetchingFile {
     pub fn new(global: Arc<dyn Handle>, site: CopySite, root: Arc<Root>, options: &OpenOptions<'_>) -> Self {
         let OpenOptions { hints, place, stats, read, write, .. } = *options;
         let has_remote_writers = write && place.nodes > 1 && hints.adio_cache == CacheMode::Enable;
+        let writers = Lookup::new(FileKey::of(&site.watch));
         let fetcher = Fetcher {
             global: global.clone(),
             lookup: Lookup::new(FileKey::of_copy(&site.watch)),
@@ -94,6 +97,7 @@ impl FetchingFile {
             fetcher: Arc::new(fetcher),
             is_passive: hints.adio_cache == CacheMode::Disable || !read || has_remote_writers,
             follows_streams: hints.adio_cache_prefetch != PrefetchPolicy::Disable,
+            writers,
             node_ranks: place.node_ranks as u64,
             stats: stats.clone(),
             reading: Mutex::default(),
@@ -286,8 +290,23 @@ impl ReadCache for FetchingFile {
         (0..LANES).fold(None, lane).expect("there are lanes")
     }
 
+    fn version(&self) -> Option<u64> {
+        let is_alone = !self.is_passive && self.writers.find(&self.fetcher.site.table).is_none();
+        self.fetcher.with_copy(is_alone, NodeCopy::watched_version).flatten().filter(|_| is_alone)
+    }
+
+    fn read_of(&self, version: u64, offset: u64, into: &mut [u8]) -> Option<usize> {
+        let read = |copy: &NodeCopy| {
+            (copy.version() == version).then_some(())?;
+            copy.read(&*self.global, offset, into).unwrap_or_else(|| self.global.read_at(offset, into)).ok()
+        };
+        self.fetcher.with_copy(false, read).flatten()
+    }
+
     fn halt(&self) {
         self.fetcher.halts.fetch_add(1, SeqCst);
+        // Before the wait for the reads under way, so that no other starts, and after it.
+        self.discard();
         drop(self.fetcher.session.write());
         self.discard();
         self.fetcher.with_copy(false, NodeCopy::shed);

@@ -167,6 +167,14 @@ impl ReadCache for KeptFile {
         self.global.read_cache().filter(|_| !is_kept).map_or(Ticket::finished(Ok(0)), |cache| cache.prefetch(range))
     }
 
+    fn version(&self) -> Option<u64> {
+        None
+    }
+
+    fn read_of(&self, _: u64, _: u64, _: &mut [u8]) -> Option<usize> {
+        None
+    }
+
     fn halt(&self) {
         self.changing().read_cache().into_iter().for_each(ReadCache::halt);
     }
