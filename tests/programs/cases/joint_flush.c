@@ -67,10 +67,11 @@ CASE(a_strided_write_of_more_runs_than_the_journal_has_records) {
     expect_reopened(WORLD, series(ranks * COUNT, 0, 1), ranks * COUNT);
 }
 
-/* A node has more runs than one exchange takes, and its ranks' runs of unequal length end its windows anywhere. */
+/* A node has more runs than one exchange takes. Its ranks' runs lie apart and differ in length, so they form no pattern. */
 CASE(several_windows_at_the_close) {
     enum { TURNS = 150000 };
-    int each = rank + 1, before = rank * each / 2, turn = ranks * (ranks + 1) / 2, *mine = blank(TURNS * each);
+    int place = rank % (ranks / 2) * 2 + rank / (ranks / 2), each = place + 1, before = place * each / 2;
+    int turn = ranks * (ranks + 1) / 2, *mine = blank(TURNS * each);
     MPI_Datatype run;
     for (int i = 0; i < TURNS * each; i++) mine[i] = i / each * turn + before + i % each;
     MPI_File file = open_lazily();

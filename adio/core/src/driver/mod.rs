@@ -328,11 +328,11 @@ pub trait PendingWrites: Source {
     /// The offset of the very last, and its value.
     fn last_byte(&self) -> Result<Option<(u64, u8)>>;
 
-    /// The bounds of about so many of the next `runs`, or of fewer.
-    fn next_window(&self, runs: usize) -> Option<Range<u64>>;
+    /// The bounds of the next runs: as many as can be described in about the memory of so many irregular `runs`.
+    fn next_window(&self, runs: usize) -> Result<Option<Range<u64>>>;
 
-    /// The next runs, up to the offset `end`. Each of their bytes is then to be packed once.
-    fn take(&self, end: u64) -> Result<Footprint>;
+    /// That window, up to the offset `end`. Each of its bytes is then to be packed once.
+    fn take(&self, end: u64) -> Footprint;
 }
 
 /// How to open a file.

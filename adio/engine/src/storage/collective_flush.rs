@@ -75,18 +75,22 @@ impl Storage {
     ) -> Result<bool> {
         self.store_last_byte(pending.as_deref())?;
         let target = &SyncingInTurns::over(&self.global, self.place);
+        // No write of this attempt may land after those of the next.
+        let give_up = |error| self.unite(catch_panic(|| target.sync())).err().unwrap_or(error);
         let mut has_exchanged = false;
         loop {
-            let window = pending.as_ref().and_then(|pending| pending.next_window(RUNS_A_WINDOW));
-            let [inverted_end] =
-                self.comm.together(|group| group.agree(Ok(()), [window.as_ref().map_or(0, |it| !it.end)]))?;
+            let found = catch_panic(|| pending.as_ref().map_or(Ok(None), |pending| pending.next_window(RUNS_A_WINDOW)));
+            let window = found.clone().ok().flatten();
+            let agreed =
+                self.comm.together(|group| group.agree(found.map(drop), [window.as_ref().map_or(0, |it| !it.end)]));
+            let [inverted_end] = agreed.map_err(give_up)?;
             if inverted_end == 0 {
                 break;
             }
             // Interleaved nodes stop at one offset, so that their pieces meet. A node that lies beyond it need not wait.
             let end = window.map_or(0, |own| if own.start < !inverted_end { !inverted_end } else { own.end });
             let access = match &pending {
-                Some(pending) => catch_panic(|| Ok(Contribution::FromSource(pending.take(end)?, pending.clone()))),
+                Some(pending) => catch_panic(|| Ok(Contribution::FromSource(pending.take(end), pending.clone()))),
                 None => {
                     Ok(Access { direction: Direction::Write, file: Footprint::default(), memory: Buffer::empty() }
                         .into())
@@ -96,10 +100,7 @@ impl Storage {
             let alone = |access: &Access| independent::transfer(&**target, access, hints);
             let Outcome { moved, .. } = self.comm.together(|group| group.transfer(job, access, alone));
             has_exchanged = true;
-            if moved.is_err() {
-                // No write of this attempt may land after those of the next.
-                return self.unite(catch_panic(|| target.sync())).and(moved).map(|_| false);
-            }
+            moved.map_err(give_up)?;
         }
         if has_exchanged {
             let has_written = self.place.node_rank == 0 || plan.aggregators.ranks.contains(&self.comm.mpi.rank);

@@ -10,25 +10,26 @@ use adio_core::{MIB, Result};
 use parking_lot::Mutex;
 
 use super::copier::persist;
-use crate::journal::index::{Index, Window};
+use crate::journal::index::Index;
+use crate::journal::pattern::Pattern;
 use crate::journal::record::Record;
 use crate::storage::logs::{CheckedLogs, Logs};
 
 /// Fewer runs are flushed one by one sooner than the nodes have met.
 const FEWEST_SCATTERED_RUNS: u64 = 16;
 const WINDOW: u64 = 4 * MIB;
+/// A pattern of any length takes no more memory than so many runs.
+const RUNS_A_PATTERN: u64 = 16;
 
 /// Whether `records` make many runs, which average under `short_run` bytes. What is overwritten counts as bytes too.
 pub fn are_scattered(records: &[Record], short_run: u64) -> bool {
     let bytes: u64 = records.iter().map(|record| record.pattern.len()).sum();
     let enough = FEWEST_SCATTERED_RUNS.max(bytes / short_run + 1);
-    runs(&records.iter().copied().collect(), 0..u64::MAX).nth(enough as usize - 1).is_some()
+    maximal_runs(&records.iter().copied().collect()).nth(enough as usize - 1).is_some()
 }
 
-/// The maximal runs in `range`.
-fn runs(index: &Index, range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
-    let windows = index.windows(range.start, WINDOW).take_while(move |window| window.range.start < range.end);
-    let mut runs = windows.flat_map(move |window| window.runs_in(range.clone())).peekable();
+fn maximal_runs(index: &Index) -> impl Iterator<Item = Range<u64>> {
+    let mut runs = index.windows(0, WINDOW).flat_map(|window| window.runs()).peekable();
     std::iter::from_fn(move || {
         let mut run = runs.next()?;
         while let Some(next) = runs.next_if(|next| next.start == run.end) {
@@ -50,6 +51,8 @@ struct Progress {
     taken_to: u64,
     taken: u64,
     packed: u64,
+    /// What comes next.
+    window: Footprint,
     scratch: Vec<u8>,
 }
 
@@ -75,23 +78,42 @@ impl PendingWrites for Pending {
         Ok(Some((offset, byte[0])))
     }
 
-    fn next_window(&self, mut runs: usize) -> Option<Range<u64>> {
-        let fits = |window: &Window| {
-            let had_room = runs > 0;
-            runs = runs.saturating_sub(window.fragments.iter().map(|fragment| fragment.runs().len()).sum());
-            had_room
-        };
-        let windows = self.index.windows(self.progress.lock().taken_to, WINDOW).take_while(fits);
-        windows.map(|window| window.range).reduce(|first, last| first.start..last.end)
+    fn next_window(&self, mut runs: usize) -> Result<Option<Range<u64>>> {
+        let (mut progress, mut patterns) = (self.progress.lock(), Vec::new());
+        for window in self.index.windows(progress.taken_to, WINDOW) {
+            let own = in_patterns(window.runs());
+            runs = runs.saturating_sub(own.iter().map(|pattern| pattern.count.min(RUNS_A_PATTERN) as usize).sum());
+            patterns.extend(own);
+            if runs == 0 {
+                break;
+            }
+        }
+        let layout =
+            |Pattern { offset, run, stride, count }| Layout::run(offset as i64, run)?.repeated(count, stride as i64);
+        progress.window = Footprint::new(&Layout::sequence(patterns.into_iter().map(layout))?)?;
+        Ok((!progress.window.is_empty()).then(|| progress.window.bounds()))
     }
 
-    fn take(&self, end: u64) -> Result<Footprint> {
+    fn take(&self, end: u64) -> Footprint {
         let mut progress = self.progress.lock();
-        let runs: Vec<_> = runs(&self.index, progress.taken_to..end.max(progress.taken_to)).collect();
-        let layout = Layout::of_runs(runs.into_iter().map(|run| (run.start.into(), (run.end - run.start).into())))?;
-        (progress.taken_to, progress.taken) = (progress.taken_to.max(end), progress.taken + layout.size());
-        Footprint::new(&layout)
+        let window = std::mem::take(&mut progress.window);
+        let taken = window.part(0..window.bytes_below(end));
+        progress.taken_to = progress.taken_to.max(taken.bounds().end);
+        progress.taken += taken.len();
+        taken
     }
+}
+
+/// Rising `runs`, with those that are in step joined.
+fn in_patterns(runs: Vec<Range<u64>>) -> Vec<Pattern> {
+    let mut patterns: Vec<Pattern> = Vec::new();
+    for run in runs {
+        match patterns.last_mut().and_then(|last| Some((last.followed_by(&run)?, last))) {
+            Some((longer, last)) => *last = longer,
+            None => patterns.push(Pattern::run(run)),
+        }
+    }
+    patterns
 }
 
 impl Source for Pending {

@@ -252,6 +252,25 @@ fn the_last_pending_byte_is_the_newest_at_the_highest_offset() {
 }
 
 #[test]
+fn a_window_takes_any_number_of_regular_runs_and_few_others() {
+    for (second_stride, windows) in [(3000, 1), (3100, 3)] {
+        let rig = Rig::new(&[ON_CLOSE]);
+        let (file, mut taken) = (rig.open("file"), Vec::new());
+        Strided { offset: 0, run: 10, stride: 3000, count: 3500 }.write_at_once(&*file, 1).unwrap();
+        Strided { offset: 10, run: 20, stride: second_stride, count: 3500 }.write_at_once(&*file, 2).unwrap();
+        let mut look = |pending: Arc<dyn adio_core::driver::PendingWrites>| {
+            while let Some(window) = pending.next_window(1000).unwrap() {
+                taken.push(pending.take(window.end).len());
+            }
+            false
+        };
+        file.cache().unwrap().flush_through(&mut look).unwrap();
+        assert_eq!((taken.len(), taken.iter().sum::<u64>()), (windows, 3500 * 30));
+        file.close().unwrap();
+    }
+}
+
+#[test]
 fn whether_writes_are_scattered_is_known_while_a_batch_is_under_way() {
     let (rig, gate) = (Rig::new(&[ON_CLOSE]), Gate::holding(&[Call::Write]));
     let ranks = rig.over(gate.clone()).try_open("file", 2).unwrap();

@@ -268,7 +268,8 @@ fn flip_byte(path: &Path, at: usize) {
 
 /// The number of runs below `end`, and their bytes, which it takes in two parts that meet anywhere.
 fn take_pending(pending: Arc<dyn adio_core::driver::PendingWrites>, end: u64) -> (u64, Vec<u8>) {
-    let file = pending.take(end).unwrap();
+    pending.next_window(usize::MAX).unwrap();
+    let file = pending.take(end);
     let (mut packed, middle) = (vec![0; file.len() as usize], file.len() / 3);
     for part in [middle..file.len(), 0..middle] {
         pending.pack(&file.part(part.clone()), &mut packed[part.start as usize..part.end as usize]).unwrap();
