@@ -81,6 +81,12 @@ pub fn reading_ahead_shows_no_old_bytes(cluster: &Arc<Cluster>) {
     }
 }
 
+pub fn nodes_read_for_each_other(cluster: &Arc<Cluster>, hosts: &[&str], has_progress_thread: bool) {
+    let job =
+        cached(Job::on(cluster, hosts, 2)).env("ADIO_PROGRESS_THREAD", if has_progress_thread { "1" } else { "" });
+    pass(&job, "joint_reading");
+}
+
 /// A restart on the same nodes finds a renamed checkpoint where it was kept, and any other once it has been staged in.
 pub fn restarts_read_from_their_nodes(cluster: &Arc<Cluster>) {
     let program = Program::c("cache/checkpoint.c").build();

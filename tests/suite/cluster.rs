@@ -8,8 +8,8 @@ use adio_tests::{Cluster, Job, Store, coll_perf};
 use crate::between_nodes::Mode::{self, Cached, LazilyCached, Relaxed, Uncached};
 use crate::between_nodes::{
     TWO_NODES, cases_pass, hints_tell_what_is_in_effect, holes_are_safe, marks_span_the_nodes, models_hold,
-    models_hold_on_three_nodes, opens_are_deferred, progress_thread_serves, reading_ahead_shows_no_old_bytes,
-    restarts_read_from_their_nodes,
+    models_hold_on_three_nodes, nodes_read_for_each_other, opens_are_deferred, progress_thread_serves,
+    reading_ahead_shows_no_old_bytes, restarts_read_from_their_nodes,
 };
 use crate::check_nodes;
 use crate::clients::{self, assert_served};
@@ -45,6 +45,7 @@ macro_rules! on_every_store {
             deferred_opens: opens_are_deferred(&CLUSTER),
             joint_flush: crate::cases::pass(&Job::on(&CLUSTER, &TWO_NODES, 2), "joint_flush"),
             reading_ahead: reading_ahead_shows_no_old_bytes(&CLUSTER),
+            joint_reading: nodes_read_for_each_other(&CLUSTER, &["node0", "node1", "node2"], false),
             local_sync: models_hold(Job::on(&CLUSTER, &TWO_NODES, 2).hint("adio_cache_sync", "local"), LazilyCached, 80, STEPS / 2),
             hints_in_effect: hints_tell_what_is_in_effect(&CLUSTER),
             check_nodes: check_nodes::trusts_the_store(&CLUSTER),
@@ -70,6 +71,7 @@ mod slow {
 
     tests! {
         restarts: restarts_read_from_their_nodes(&CLUSTER),
+        joint_reading_beside_a_progress_thread: nodes_read_for_each_other(&CLUSTER, &TWO_NODES, true),
         check_nodes_on_local_disks: check_nodes::refuses_local_disks(&CLUSTER),
         check_nodes_with_overrated_locks: check_nodes::notices_locks_of_one_node(&CLUSTER),
     }

@@ -159,6 +159,49 @@ fn fetched_data_counts_displaces_no_writes_and_gives_way_to_them() {
 }
 
 #[test]
+fn the_version_tells_of_each_change_and_an_old_one_reads_nothing() {
+    let (rig, _, data) = rig_with_file(&[], 8 * KIB);
+    let file = rig.open_to_read("file");
+    let (cache, mut bytes) = (file.read_cache().unwrap(), [0; 9]);
+    let changes: [&dyn Fn(); 3] = [
+        &|| cache.halt(),
+        &|| {
+            let writer = rig.open("file");
+            assert_eq!(cache.version(), None);
+            writer.close().unwrap();
+        },
+        &|| {
+            fs::File::options().write(true).open(rig.path("file")).unwrap().write_all_at(b"p", 9000).unwrap();
+            std::thread::sleep(Duration::from_millis(20));
+        },
+    ];
+    for change in changes {
+        let version = cache.version().unwrap();
+        assert_eq!((cache.read_of(version, 5, &mut bytes), cache.version()), (Some(9), Some(version)));
+        assert_eq!(bytes, data[5..14]);
+        change();
+        assert!(cache.version().unwrap() > version && cache.read_of(version, 5, &mut bytes).is_none());
+    }
+}
+
+#[test]
+fn a_halt_waits_for_a_read_on_behalf_of_other_nodes() {
+    let (rig, gate) = (rig_with_file(&[], 8 * KIB).0, Gate::holding(&[Call::Read]));
+    let file = rig.over(gate.clone()).open_to_read("file");
+    let cache = file.read_cache().unwrap();
+    let version = cache.version().unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| cache.read_of(version, 0, &mut [0; 9]));
+        gate.wait_until_held(1);
+        let halt = scope.spawn(|| cache.halt());
+        std::thread::sleep(Duration::from_millis(50));
+        let has_waited = !halt.is_finished();
+        gate.open();
+        assert!(has_waited);
+    });
+}
+
+#[test]
 fn a_request_reports_the_error_of_the_store() {
     let rig = rig_with_file(&[], 8 * KIB).0;
     let file = rig.over(Fault::once(Call::Read, 1, libc::EIO)).open_to_read("file");

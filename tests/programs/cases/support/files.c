@@ -141,10 +141,14 @@ void expect_outstanding_writes(int each) {
     free(statuses);
 }
 
-long write_calls(void) {
+static long io_counter(const char *format) {
     long count = -1;
     FILE *counters = fopen("/proc/self/io", "r");
-    expect(fscanf(counters, "rchar: %*d wchar: %*d syscr: %*d syscw: %ld", &count) == 1, "no counters");
+    expect(fscanf(counters, format, &count) == 1, "no counters");
     fclose(counters);
     return count;
 }
+
+long write_calls(void) { return io_counter("rchar: %*d wchar: %*d syscr: %*d syscw: %ld"); }
+
+long read_bytes(void) { return io_counter("rchar: %ld"); }

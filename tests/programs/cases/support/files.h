@@ -17,6 +17,8 @@ void expect_file(const int *want, int count);
 int folder_entries(void);
 /* How many system calls that write this process has made. */
 long write_calls(void);
+/* How many bytes its calls that read have got. Those for sockets do not count. */
+long read_bytes(void);
 MPI_File open_with(MPI_Comm comm, int mode, MPI_Info info);
 MPI_File open_file(int mode);
 MPI_File open_hinted(int mode, const char *key, const char *value);

@@ -15,7 +15,7 @@ const LONG_RUN: u64 = 64 << 10;
 const FEWEST_READS: u64 = 8;
 const PROOF: Range<u64> = REMOTE_CALL..256 * MIB;
 /// How long a read waits for its reply.
-const PATIENCE: Range<Duration> = Duration::from_millis(50)..Duration::from_secs(1);
+const PATIENCE: Range<Duration> = Duration::from_millis(100)..Duration::from_secs(1);
 /// Two for each node, within these bounds.
 pub(super) const BLOCKS_AHEAD: Range<u64> = 8..64;
 const FILE_END: u64 = 1 << 62;
