@@ -6,11 +6,11 @@
 use std::fs::{self, File, Metadata, Permissions};
 use std::io;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use adio_core::driver::Handle;
+use adio_core::posix::link_to;
 use adio_core::{Error, ErrorKind, Result};
 use nix::fcntl::{FallocateFlags, fallocate};
 use nix::unistd::geteuid;
@@ -40,7 +40,7 @@ impl CacheFolder {
     /// That of the global `file`. The outer error is the path's fault, and the inner one the cache's.
     pub(super) fn of(library: &'static Library, file: &Path) -> Result<Result<Self>> {
         let found = open_folder(library, folder_of(file)).and_then(|folder| {
-            let path = fs::read_link(format!("/proc/self/fd/{}", folder.as_raw_fd()))?;
+            let path = fs::read_link(link_to(&folder))?;
             Ok(Self { path, is_shared: !FileSystem::of(&folder).is_node_local() })
         });
         match found {

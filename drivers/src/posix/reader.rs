@@ -5,10 +5,10 @@
 //! neighbour's old copy of its own write, unless its reads pass the pages by.
 
 use std::fs::File;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::sync::Arc;
 
+use adio_core::posix::link_to;
 use adio_core::{Error, Result};
 use parking_lot::Mutex;
 
@@ -55,7 +55,7 @@ impl Reader {
 /// A new open for reading, whatever the file is called by now.
 pub(super) fn reopen(file: &File, is_direct: bool) -> std::io::Result<File> {
     let flags = if is_direct { libc::O_DIRECT } else { 0 };
-    File::options().read(true).custom_flags(flags).open(format!("/proc/self/fd/{}", file.as_raw_fd()))
+    File::options().read(true).custom_flags(flags).open(link_to(file))
 }
 
 /// Fills `into` from `offset` on, and returns the count, which is short only at the end of the file.

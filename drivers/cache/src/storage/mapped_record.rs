@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
 use std::sync::LazyLock;
 use std::sync::atomic::{
     AtomicU64, AtomicUsize,
@@ -12,7 +11,7 @@ use std::thread::{self, ThreadId};
 
 use adio_core::Direction;
 use adio_core::driver::Mapping;
-use adio_core::posix::{FileSystem, MappedWindow};
+use adio_core::posix::{FileSystem, MappedWindow, link_to};
 
 use super::folder::JournalFile;
 use super::local_file::FaultHook;
@@ -46,11 +45,7 @@ impl MappedRecord {
         let map = |file, range| MappedWindow::new(file, range, Direction::Write).filter(MappedWindow::may_be_kept);
         let block = slot_at(record.sequence, capacity);
         // Through the first open, a child that is forked just now would keep the journal's lock.
-        let reopened = File::options()
-            .read(true)
-            .write(true)
-            .open(format!("/proc/self/fd/{}", journal.0.file.as_raw_fd()))
-            .ok()?;
+        let reopened = File::options().read(true).write(true).open(link_to(&*journal.0.file)).ok()?;
         let word = map(&reopened, block + GROWTH_WORD.start as u64..block + GROWTH_WORD.end as u64)?;
         let data = map(&log.file, room)?;
         IN_USE.fetch_add(1, SeqCst);

@@ -2,10 +2,11 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+use adio_core::posix::link_to;
 
 use super::pool::PooledFile;
 use crate::journal::stamp::{self, Stamp};
@@ -60,7 +61,7 @@ impl FileWatch {
     /// Runs `call` on a link to the file, whatever its name is now.
     pub fn with_link<T>(&self, call: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
         let watched = self.file()?;
-        call(format!("/proc/self/fd/{}", watched.as_raw_fd()).as_ref())
+        call(&link_to(&watched))
     }
 
     /// The folder that the file was in, under that folder's present name.

@@ -3,14 +3,14 @@
 
 use std::fmt::Display;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use adio_core::driver::{Create, Handle, OpenOptions};
 use adio_core::hints::Hints;
+use adio_core::posix::link_to;
 use adio_core::{Direction, Error, ErrorKind, Result, forward};
 use parking_lot::Mutex;
 
@@ -64,10 +64,10 @@ impl LockAheadFile {
 
     fn open_exact(&self) -> Result<PosixFile> {
         // The name may lead to another file by now.
-        let (name, hints) = (format!("/proc/self/fd/{}", self.file.for_ioctls().as_raw_fd()), Hints::default());
+        let (name, hints) = (link_to(self.file.for_ioctls()), Hints::default());
         let (read, write) = (self.reads.is_some(), self.is_writable);
         let options = OpenOptions { read, write, ..OpenOptions::new(Create::Never, &hints) };
-        let exact = PosixFile::open(&self.file.facts().driver, Path::new(&name), &options)?;
+        let exact = PosixFile::open(&self.file.facts().driver, &name, &options)?;
         ioctl::forbid_expansion(&*self.kernel, exact.for_ioctls())
             .map_err(|cause| Error::system("keep locks from widening", cause))?;
         Ok(exact)
