@@ -11,10 +11,8 @@ use adio_core::{Error, MIB, Result};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use parking_lot::{Mutex, MutexGuard};
 
-use super::rewrite::store;
+use super::rewrite::{ALIGNMENT, store};
 
-/// Of offsets and memory. The flag may reach a server's disk, whose refusal would come late.
-const ALIGNMENT: usize = 4096;
 /// What FUSE sends in one request. The client would join a shorter one to any write that follows.
 const REQUEST: usize = 128 << 10;
 /// A question of size waits for the writes under way. A writer at the end of the file, which keeps asking in vain, pauses
@@ -38,12 +36,19 @@ impl DirectWrites {
     pub(super) fn turn(&self) -> MutexGuard<'_, DirectWriter> {
         self.0.lock()
     }
+
+    /// The file may have been cut.
+    pub(super) fn forget_size(&self) {
+        let mut writer = self.turn();
+        (writer.confirmed, writer.next_question) = (0, None);
+    }
 }
 
 impl DirectWriter {
     pub(super) fn store(&mut self, file: &File, offset: u64, from: &[u8]) -> Result<()> {
-        let head = (offset.wrapping_neg() % ALIGNMENT as u64) as usize;
-        let is_fit = from.len() >= MIB as usize && (from.as_ptr().addr() + head).is_multiple_of(ALIGNMENT);
+        // The flag may reach a server's disk, whose refusal would come late.
+        let head = (offset.wrapping_neg() % ALIGNMENT) as usize;
+        let is_fit = from.len() >= MIB as usize && (from.as_ptr().addr() + head).is_multiple_of(ALIGNMENT as usize);
         if !is_fit || self.is_forbidden || !self.has_reached(file, offset + from.len() as u64) {
             return store(file, offset, from);
         }

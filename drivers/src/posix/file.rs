@@ -240,6 +240,7 @@ impl Handle for PosixFile {
             self.publish()?;
         }
         self.reader.iter().for_each(|reader| reader.forget());
+        self.direct.iter().for_each(DirectWrites::forget_size);
         self.was_refreshed.store(true, Relaxed);
         let failure = |cause| Error::system("drop what this node has read", cause);
         client::refresh_attributes(&self.file).map_err(failure)?;
@@ -255,6 +256,7 @@ impl Handle for PosixFile {
 
     fn resize(&self, size: u64) -> Result<()> {
         let failure = |cause| Error::system(format_args!("set the size to {size} bytes"), cause);
+        self.direct.iter().for_each(DirectWrites::forget_size);
         self.writing(|_| self.file.set_len(size).map_err(failure))
     }
 

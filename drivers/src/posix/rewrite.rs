@@ -14,8 +14,8 @@ use super::reader::reopen;
 use super::write_lease::WriteLease;
 use crate::range_lock::{Arbiter, RangeLocks};
 
-/// Of offsets, lengths and memory, for a direct read.
-const ALIGNMENT: u64 = 4096;
+/// Of offsets, lengths and memory, under `O_DIRECT`.
+pub(super) const ALIGNMENT: u64 = 4096;
 
 /// How long to wait for other writers: less than the runs would take one by one.
 const PATIENCE_A_RUN: Duration = Duration::from_micros(100);
