@@ -61,7 +61,8 @@ fn a_panic_fails_the_call_on_all_ranks_whoever_drives_them() {
             let (shared, access) = (shared.clone(), Access { direction, file: file.clone(), memory });
             let call = move || {
                 let ((node, plan, store, hints), preference) = (&*shared, Preference::TwoPhase);
-                let job = exchange::Job { plan, preference, store, hints, least_size: 0, client: None };
+                let job =
+                    exchange::Job { plan, preference, store, hints, least_size: 0, publishes: false, client: None };
                 let mut group = Group { node: &mut node.lock(), network: Some(&comm), waiter: WAITER };
                 group.transfer(job, Ok(access.into()), |_| unreachable!("the call demands two-phase I/O")).moved
             };

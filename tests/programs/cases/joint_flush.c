@@ -1,6 +1,8 @@
 /* Expectation: under adio_cache=relaxed, small writes that interleave between nodes reach the store as large ones. */
 #include "support/cases.h"
 
+#include <glob.h>
+
 static MPI_File open_lazily(void) {
     MPI_Info info = hint("adio_cache", "relaxed");
     MPI_Info_set(info, "adio_cache_flush", "onclose");
@@ -114,6 +116,37 @@ CASE(several_chunks_at_the_close) {
     write_in_turns(file, TURNS, EACH, 0);
     close_file(&file);
     expect_reopened(WORLD, series(TURNS * ranks * EACH, 0, 1), TURNS * ranks * EACH);
+}
+
+/* Flips a bit of this node's first cached write to the file. */
+static void flip_cached_bit(MPI_File file) {
+    char pattern[PATH_MAX], byte;
+    struct stat status;
+    glob_t found;
+    SAME(stat(path, &status), 0);
+    snprintf(pattern, sizeof pattern, "%s/adio-cache-*/*%lx-*/data.0", hint_in_effect(file, "adio_cache_path"), status.st_ino);
+    SAME(glob(pattern, 0, NULL, &found), 0);
+    int fd = open(found.gl_pathc == 1 ? found.gl_pathv[0] : "", O_RDWR);
+    SAME(pread(fd, &byte, 1, 0), 1);
+    byte ^= 1;
+    SAME(pwrite(fd, &byte, 1, 0), 1);
+    close(fd);
+    globfree(&found);
+}
+
+CASE(damaged_data_reaches_no_aggregator_and_all_stays_cached) {
+    enum { TURNS = 200, EACH = 500 };
+    int *values = series(TURNS * ranks * EACH, 0, 1), *stored = blank(ranks * EACH);
+    MPI_File file = open_lazily();
+    write_in_turns(file, TURNS, EACH, 0);
+    MPI_Barrier(WORLD);
+    if (rank == ranks - 1) flip_cached_bit(file);
+    FAILS(MPI_File_sync(file), MPI_ERR_IO, "damaged");
+    for (int i = get_from_server(0, stored, 4 * ranks * EACH) / 4 - 1; i >= 0; i--)
+        expect(stored[i] == i || stored[i] == 0, "int %d is %d", i, stored[i]);
+    if (rank == ranks - 1) flip_cached_bit(file);
+    close_file(&file);
+    expect_reopened(WORLD, values, TURNS * ranks * EACH);
 }
 
 /* Each half has a rank on both nodes, and wants both caches at once. */

@@ -47,7 +47,7 @@ impl<'a, A: FnMut(&Access) -> Result<u64>> ExchangeDriver<'a, A> {
             access,
             preference: job.preference,
             has_news: job.client.as_ref().is_some_and(|client| client.take_news()),
-            publishes: job.client.is_some(),
+            publishes: job.publishes,
             least_size: job.least_size,
             network: network.map(|comm| CommRank { rank: comm.rank, size: comm.size }),
             stats: job.store.stats().clone(),

@@ -20,6 +20,8 @@ pub struct Job<'a> {
     pub hints: &'a Arc<Hints>,
     /// The file is at least this long, though `store` may not know: the end is in another node's cache.
     pub least_size: u64,
+    /// An aggregator publishes once it has written its last chunk.
+    pub publishes: bool,
     /// `None` unless the call spans nodes whose clients cache.
     pub client: Option<Arc<dyn CachingClient>>,
 }

@@ -55,7 +55,8 @@ impl CollectiveTransfer<'_> {
         let Self { comm, storage, settings: Settings { hints, .. }, direction, access } = self;
         let access = storage.before_exchange(direction, bounds_of(&access)).and(access);
         let (least_size, client) = (storage.least_size(), storage.caching_client());
-        let job = Job { plan, preference: preference(route), store, hints, least_size, client };
+        let job =
+            Job { plan, preference: preference(route), store, hints, least_size, publishes: client.is_some(), client };
         let alone = |access: &Access| storage.transfer_on_node(access, hints);
         let Outcome { moved, aggregated } = comm.together(|group| group.transfer(job, access.map(Into::into), alone));
         if aggregated.is_some() {
@@ -75,7 +76,7 @@ impl CollectiveTransfer<'_> {
     pub(super) fn within_node(self, waiter: Waiter) -> Result<u64> {
         let (Settings { hints, node_plan: plan, .. }, store) = (self.settings, self.storage.on_node());
         let preference = preference(self.route_by(plan, store, false));
-        let job = Job { plan, preference, store, hints, least_size: 0, client: None };
+        let job = Job { plan, preference, store, hints, least_size: 0, publishes: false, client: None };
         let alone = |access: &Access| independent::transfer(&**store, access, hints);
         let Outcome { moved, aggregated } =
             self.comm.within_node(waiter, |group| group.transfer(job, self.access.map(Into::into), alone));

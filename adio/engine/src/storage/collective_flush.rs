@@ -20,7 +20,7 @@ use super::syncing_in_turns::SyncingInTurns;
 use super::visibility::ANYWHERE;
 use crate::exchange::Job;
 
-/// What a node gives to one exchange. Only their description takes memory: the bytes leave the cache chunk by chunk.
+/// What a node gives to one exchange, if they are irregular. Only their description takes memory: the bytes leave the cache chunk by chunk.
 const RUNS_A_WINDOW: usize = 1 << 17;
 /// A deferred close waits only for runs that would keep the background flush busy many times as long.
 const SHORT_DEFERRED_RUN: u64 = REMOTE_CALL / 8;
@@ -96,7 +96,8 @@ impl Storage {
                         .into())
                 }
             };
-            let job = Job { plan, preference: Preference::IfDense, store: target, hints, least_size: 0, client: None };
+            let (preference, publishes) = (Preference::IfDense, self.capabilities.sync_starts_writeback);
+            let job = Job { plan, preference, store: target, hints, least_size: 0, publishes, client: None };
             let alone = |access: &Access| independent::transfer(&**target, access, hints);
             let Outcome { moved, .. } = self.comm.together(|group| group.transfer(job, access, alone));
             has_exchanged = true;

@@ -31,7 +31,7 @@ impl SyncingInTurns {
 }
 
 impl Handle for SyncingInTurns {
-    forward!(store: facts, capabilities, read_at, read_modify_write, sync, publish, refresh, size, resize, allocate);
+    forward!(store: facts, capabilities, read_at, read_modify_write, sync, refresh, size, resize, allocate);
     forward!(store: with_lock, is_locked, lock_ahead);
 
     fn write_at(&self, offset: u64, from: &[u8]) -> Result<()> {
@@ -42,6 +42,11 @@ impl Handle for SyncingInTurns {
             *due = began + TURN.max(began.elapsed()) * self.nodes;
         }
         Ok(())
+    }
+
+    /// A node that has written its last chunk need not wait for the others.
+    fn publish(&self) -> Result<()> {
+        self.store.sync()
     }
 
     fn stats(&self) -> &Recorder {

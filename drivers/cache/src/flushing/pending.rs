@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use adio_core::access::Source;
 use adio_core::driver::PendingWrites;
-use adio_core::layout::{Footprint, Layout};
+use adio_core::layout::{Footprint, Layout, Strip};
 use adio_core::{MIB, Result};
 use parking_lot::Mutex;
 
@@ -51,8 +51,9 @@ struct Progress {
     taken_to: u64,
     taken: u64,
     packed: u64,
-    /// What comes next.
+    /// What comes next, and how many bytes it had before any were taken.
     window: Footprint,
+    described: u64,
     scratch: Vec<u8>,
 }
 
@@ -66,6 +67,20 @@ impl Pending {
         let Progress { taken_to, taken, packed, .. } = *self.progress.lock();
         (taken_to >= self.index.end() && packed == taken).then_some(packed)
     }
+
+    /// The runs from the offset `from` on, in about the memory of so many irregular `runs`.
+    fn describe(&self, from: u64, mut runs: usize) -> Result<Footprint> {
+        let (mut windows, mut patterns) = (self.index.windows(from, WINDOW), Vec::new());
+        while runs > 0
+            && let Some(window) = windows.next()
+        {
+            let own = in_patterns(window.runs());
+            runs = runs.saturating_sub(own.iter().map(|pattern| pattern.count.min(RUNS_A_PATTERN) as usize).sum());
+            patterns.extend(own);
+        }
+        let layout = |it: Pattern| Layout::run(it.offset as i64, it.run)?.repeated(it.count, it.stride as i64);
+        Footprint::new(&Layout::sequence(patterns.into_iter().map(layout))?)
+    }
 }
 
 impl PendingWrites for Pending {
@@ -78,28 +93,22 @@ impl PendingWrites for Pending {
         Ok(Some((offset, byte[0])))
     }
 
-    fn next_window(&self, mut runs: usize) -> Result<Option<Range<u64>>> {
-        let (mut progress, mut patterns) = (self.progress.lock(), Vec::new());
-        for window in self.index.windows(progress.taken_to, WINDOW) {
-            let own = in_patterns(window.runs());
-            runs = runs.saturating_sub(own.iter().map(|pattern| pattern.count.min(RUNS_A_PATTERN) as usize).sum());
-            patterns.extend(own);
-            if runs == 0 {
-                break;
-            }
+    fn next_window(&self, runs: usize) -> Result<Option<Range<u64>>> {
+        let mut progress = self.progress.lock();
+        // A short rest would cut the other nodes' windows short too, and describing a long one anew would be quadratic.
+        if progress.window.len() <= progress.described / 2 {
+            progress.window = self.describe(progress.taken_to, runs)?;
+            progress.described = progress.window.len();
         }
-        let layout =
-            |Pattern { offset, run, stride, count }| Layout::run(offset as i64, run)?.repeated(count, stride as i64);
-        progress.window = Footprint::new(&Layout::sequence(patterns.into_iter().map(layout))?)?;
         Ok((!progress.window.is_empty()).then(|| progress.window.bounds()))
     }
 
     fn take(&self, end: u64) -> Footprint {
         let mut progress = self.progress.lock();
-        let window = std::mem::take(&mut progress.window);
-        let taken = window.part(0..window.bytes_below(end));
-        progress.taken_to = progress.taken_to.max(taken.bounds().end);
-        progress.taken += taken.len();
+        let (window, len) = (&progress.window, progress.window.bytes_below(end));
+        let (taken, rest) = (window.part(0..len), window.part(len..window.len()));
+        (progress.window, progress.taken_to) = (rest, progress.taken_to.max(taken.bounds().end));
+        progress.taken += len;
         taken
     }
 }
@@ -118,39 +127,40 @@ fn in_patterns(runs: Vec<Range<u64>>) -> Vec<Pattern> {
 
 impl Source for Pending {
     fn pack(&self, file: &Footprint, into: &mut [u8]) -> Result<()> {
-        let (starts, mut progress) = (Starts::of(file), self.progress.lock());
+        let (strips, mut progress) = (Strips::of(file), self.progress.lock());
         for fragment in self.index.fragments(file.bounds()) {
-            persist(|| self.logs.distribute(&fragment, into, starts.placer(), &mut progress.scratch))?;
+            persist(|| self.logs.distribute(&fragment, into, strips.placer(), &mut progress.scratch))?;
         }
         progress.packed += file.len();
         Ok(())
     }
 }
 
-/// Where each run of a footprint starts: in the file, and among the packed bytes.
-struct Starts(Vec<(u64, usize)>);
+/// The strips of a footprint, each with its place among the packed bytes.
+struct Strips(Vec<(Strip, u64)>);
 
-impl Starts {
+impl Strips {
     fn of(file: &Footprint) -> Self {
-        let (mut starts, mut packed) = (Vec::new(), 0);
+        let (mut strips, mut packed) = (Vec::new(), 0);
         file.for_each_strip(|strip| {
-            for index in 0..strip.count as i64 {
-                starts.push(((strip.offset + index * strip.stride) as u64, packed));
-                packed += strip.len as usize;
-            }
+            strips.push((strip, packed));
+            packed += strip.len * strip.count;
         });
-        Self(starts)
+        Self(strips)
     }
 
     /// Gives the place among the packed bytes of each of the footprint's offsets, which must come in rising order.
     fn placer(&self) -> impl FnMut(u64) -> usize {
         let mut rest = &self.0[..];
         move |offset| {
-            // As a rule it lies in the next run.
-            let is_near = rest.get(2).is_none_or(|&(start, _)| start > offset);
-            let candidates = if is_near { &rest[..rest.len().min(2)] } else { rest };
-            rest = &rest[candidates.partition_point(|&(start, _)| start <= offset) - 1..];
-            rest[0].1 + (offset - rest[0].0) as usize
+            let has_begun = |(strip, _): &(Strip, u64)| strip.offset as u64 <= offset;
+            // As a rule it lies in this strip or the next.
+            let candidates = if rest.get(2).is_some_and(has_begun) { rest } else { &rest[..rest.len().min(2)] };
+            rest = &rest[candidates.partition_point(has_begun) - 1..];
+            let (Strip { offset: start, len, stride, count }, packed) = rest[0];
+            let distance = offset - start as u64;
+            let runs = if count == 1 { 0 } else { distance / stride as u64 };
+            (packed + runs * len + (distance - runs * stride as u64)) as usize
         }
     }
 }
