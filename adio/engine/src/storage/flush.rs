@@ -29,7 +29,7 @@ impl Storage {
     pub(crate) fn drain(&self) -> Result<()> {
         self.requests.await_all();
         self.for_each_read_cache(|cache| cache.halt());
-        self.await_writers();
+        self.await_other_ranks();
         let together = self.flush_together(false);
         let flush = self.flush_on_node(ANYWHERE);
         self.publish_everywhere(progress::wait_for(|| flush.outcome().cloned()).and(together))?;
@@ -40,7 +40,7 @@ impl Storage {
     /// Collective. Makes every rank's data durable. This rank's outcome also holds any earlier failure to flush.
     pub(crate) fn sync(&self) -> Result<()> {
         self.for_each_read_cache(|cache| cache.halt());
-        self.await_writers();
+        self.await_other_ranks();
         if self.syncs_locally && self.sync_locally()? {
             return self.recall_failure(Ok(()));
         }
@@ -112,9 +112,7 @@ impl Storage {
     pub(crate) fn prepare_close(&self) -> Result<()> {
         let drained = if self.is_outlived() { self.drain() } else { Ok(()) };
         self.begin_close();
-        if self.is_cached() || self.joint_reading.is_some() {
-            drop(self.unite(Ok(())));
-        }
+        self.await_other_ranks();
         let flushed = drained.and(self.flush_together(true));
         if self.copies_at_close && !self.copy_to_partners() { flushed.and(self.drain()) } else { flushed }
     }
@@ -143,9 +141,10 @@ impl Storage {
         self.store.cache().map_or_else(|| Ticket::finished(Ok(0)), |cache| cache.submit_range(range))
     }
 
-    /// A cache can be emptied only after the last of its node's ranks has written.
-    fn await_writers(&self) {
-        if self.is_cached() {
+    /// A cache can be emptied only after the last of its node's ranks has written, and a node may stop reading for the
+    /// others only after their last read.
+    fn await_other_ranks(&self) {
+        if self.is_cached() || self.joint_reading.is_some() {
             drop(self.unite(Ok(())));
         }
     }

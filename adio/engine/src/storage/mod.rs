@@ -13,6 +13,7 @@ mod open;
 mod other_opens;
 mod owners;
 mod partner;
+mod reading_ahead;
 mod state;
 mod syncing_in_turns;
 mod transfers;

@@ -12,7 +12,6 @@ use adio_core::{Error, Result, catch_panic, log};
 use adio_twophase::Plan;
 
 use super::client::Client;
-use super::joint_reading::JointReading;
 use super::missing::{Inquiry, Missing};
 use super::other_opens::has_writer;
 use super::owners::Owners;
@@ -158,25 +157,6 @@ impl Storage {
         storage.list();
         storage.offer_to_other_opens();
         Ok(storage)
-    }
-
-    /// Collective.
-    fn start_reading_ahead(&mut self, hints: &Hints) {
-        let may_read_jointly = !self.is_writable
-            && hints.adio_cache != CacheMode::Disable
-            && hints.collective_buffering
-            && (self.is_one_file && self.place.nodes > 1 && !self.capabilities.cheap_calls);
-        // A later refresh would outdate what has been fetched. One that fails here fails again at the first read.
-        let refresh = || self.comm.together(|group| group.agree(self.refresh(), [has_writer(&self.facts).into()]));
-        match hints.adio_cache_prefetch {
-            PrefetchPolicy::All if refresh().is_ok() && self.place.node_rank == 0 => {
-                self.store.read_cache().into_iter().for_each(|cache| _ = cache.prefetch(0..u64::MAX));
-            }
-            PrefetchPolicy::Automatic if may_read_jointly && matches!(refresh(), Ok([0])) => {
-                self.joint_reading = Some(JointReading::new(&self.comm, self.store.clone()));
-            }
-            _ => {}
-        }
     }
 
     /// Corrects `hints` to what is in effect on this node or, for `every_node`, on all.

@@ -65,7 +65,10 @@ impl Correspondence {
         let mut has_moved = !letters.is_empty();
         for (rank, bytes) in letters {
             match Letter::decode(bytes).expect("all ranks run the same adio") {
-                Letter::Request(number, file) => self.server.accept(rank, number, file),
+                Letter::Request(number, file) => {
+                    let refusal = self.server.accept(rank, number, file);
+                    refusal.into_iter().for_each(|refusal| self.mailbox.send(rank, refusal.encode()));
+                }
                 Letter::Reply(number, packed) => {
                     self.answered += 1;
                     self.replies.extend((number >= self.wanted).then_some((number, packed)));

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use adio_core::access::Access;
-use adio_core::driver::Handle;
+use adio_core::driver::{Handle, ReadCache};
 use adio_core::stats::Event;
 use adio_core::sync::Step;
 use correspondence::Correspondence;
@@ -29,7 +29,7 @@ use crate::progress;
 pub(super) struct JointReading {
     store: Arc<dyn Handle>,
     /// That of the node's copy at the open.
-    version: Option<u64>,
+    version: u64,
     reader: Mutex<Reader>,
     /// Its holder never waits.
     post: Arc<Mutex<Correspondence>>,
@@ -39,16 +39,9 @@ pub(super) struct JointReading {
 }
 
 impl JointReading {
-    /// Every rank of the node has refreshed its view of the file.
-    pub(super) fn new(comm: &FileComm, store: Arc<dyn Handle>) -> Self {
-        let (version, source) = (store.read_cache().and_then(|cache| cache.version()), store.clone());
-        let fetch = move |offset, into: &mut [u8]| {
-            source
-                .read_cache()
-                .zip(version)
-                .and_then(|(cache, version)| cache.read_of(version, offset, into))
-                .unwrap_or(0)
-        };
+    pub(super) fn new(comm: &FileComm, store: Arc<dyn Handle>, version: u64) -> Self {
+        let source = store.clone();
+        let fetch = move |offset, into: &mut [u8]| source.read_cache()?.read_of(version, offset, into);
         let servers = comm.nodes.iter().map(|ranks| ranks[0]).collect();
         let post = Arc::new(Mutex::new(Correspondence::new(comm.mpi, servers, Arc::new(fetch))));
         let [ranks, nodes, node_ranks] =
@@ -62,12 +55,12 @@ impl JointReading {
         if self.is_polled.load(SeqCst) {
             self.post.lock().look_if_due();
         }
-        let reader = self.reader.try_lock().filter(|_| self.version.is_some() && access.file.run_count() == 1);
+        let reader = self.reader.try_lock().filter(|_| access.file.run_count() == 1);
         let Some(mut reader) = reader else { return false };
         if !reader.follow(access, &self.post) {
             return false;
         }
-        if self.store.read_cache().and_then(|cache| cache.version()) != self.version {
+        if self.store.read_cache().and_then(ReadCache::version) != Some(self.version) {
             reader.give_up(&self.post);
             return false;
         }

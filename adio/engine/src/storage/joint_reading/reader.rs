@@ -74,9 +74,9 @@ impl Reader {
             asking.ask(request);
         }
         drop(asking);
-        let (len, began) = (*self.awaited.front()?, Instant::now());
+        let (len, patience, began) = (*self.awaited.front()?, self.turns.patience(), Instant::now());
         self.reply = progress::wait_for(|| {
-            let (is_late, mut post) = (began.elapsed() > self.turns.patience(), post.lock());
+            let (is_late, mut post) = (began.elapsed() > patience, post.lock());
             post.look();
             post.next_reply().map(Some).or(is_late.then_some(None))
         })?;

@@ -14,9 +14,11 @@ use super::turns::BLOCK;
 const CALLS_IN_FLIGHT: usize = 2;
 /// So many blocks stay for readers that lag.
 const MOST_HELD: usize = 16;
+/// Readers that want more at once are not taking turns.
+const MOST_BLOCKS: usize = 32;
 
-/// Fills a buffer from an offset, and returns the count. After a failure that is 0, and each reader meets it for itself.
-pub(super) type Fetch = Arc<dyn Fn(u64, &mut [u8]) -> usize + Send + Sync>;
+/// Fills a buffer from an offset, and returns the count. Each reader is left to meet a failure for itself.
+pub(super) type Fetch = Arc<dyn Fn(u64, &mut [u8]) -> Option<usize> + Send + Sync>;
 
 pub(super) struct Server {
     fetch: Fetch,
@@ -40,13 +42,18 @@ impl Server {
         Self { fetch, workers: WorkQueue::new(CALLS_IN_FLIGHT), is_stopped: Arc::default(), blocks: VecDeque::new() }
     }
 
-    pub(super) fn accept(&mut self, rank: usize, number: u64, file: Footprint) {
+    /// Takes a request, or returns its refusal.
+    pub(super) fn accept(&mut self, rank: usize, number: u64, file: Footprint) -> Option<Letter> {
         let origin = file.bounds().start / BLOCK * BLOCK;
-        let place = self.blocks.iter().position(|block| block.origin == origin).unwrap_or_else(|| {
+        let place = self.blocks.iter().position(|block| block.origin == origin).unwrap_or(self.blocks.len());
+        if place == MOST_BLOCKS {
+            return Some(Letter::Reply(number, Vec::new()));
+        }
+        if place == self.blocks.len() {
             self.blocks.push_back(self.start_fetch(origin));
-            self.blocks.len() - 1
-        });
+        }
         self.blocks[place].requests.push((rank, number, file));
+        None
     }
 
     /// Passes the replies that are ready to `send`, with their ranks.
@@ -76,9 +83,10 @@ impl Server {
         let bytes = Arc::new(OnceLock::new());
         let (fetch, is_stopped, filled) = (self.fetch.clone(), self.is_stopped.clone(), bytes.clone());
         let fetched = self.workers.spawn(move || {
-            if !is_stopped.load(SeqCst) {
+            // Out of threads, this would run within a poll.
+            if WorkQueue::is_worker() && !is_stopped.load(SeqCst) {
                 let mut bytes = vec![0; BLOCK as usize];
-                let count = fetch(origin, &mut bytes);
+                let count = fetch(origin, &mut bytes).unwrap_or(0);
                 bytes.truncate(count);
                 filled.get_or_init(|| bytes);
             }
@@ -117,7 +125,7 @@ mod tests {
         let fetch = move |offset: u64, into: &mut [u8]| {
             counted.fetch_add(1, SeqCst);
             into.iter_mut().zip(0..99).for_each(|(byte, value)| *byte = value);
-            SIZE.saturating_sub(offset).min(BLOCK) as usize
+            Some(SIZE.saturating_sub(offset).min(BLOCK) as usize)
         };
         (Server::new(Arc::new(fetch)), fetches)
     }
@@ -125,7 +133,7 @@ mod tests {
     /// Asks for three runs of `len` bytes, `stride` apart.
     fn ask(server: &mut Server, offset: u64, len: u64, stride: i64) -> Vec<u8> {
         let runs = Layout::run(offset as i64, len).unwrap().repeated(3, stride).unwrap();
-        server.accept(5, 7, Footprint::new(&runs).unwrap());
+        assert!(server.accept(5, 7, Footprint::new(&runs).unwrap()).is_none());
         server.blocks.iter().for_each(|block| _ = block.fetched.wait());
         let mut replies = Vec::new();
         server.answer(|rank, reply| replies.push((rank, Letter::decode(reply.encode()))));
@@ -152,6 +160,16 @@ mod tests {
         assert!(server.blocks.is_empty());
         (0..30).for_each(|block| _ = ask(&mut server, block * BLOCK, 2, 4));
         assert!(server.blocks.iter().map(|block| block.origin / BLOCK).eq(30 - MOST_HELD as u64..30));
+    }
+
+    #[test]
+    fn requests_for_too_many_blocks_at_once_are_refused() {
+        let (mut server, _) = server();
+        let mut is_refused = |block: u64| {
+            let run = Footprint::new(&Layout::run((block * BLOCK) as i64, 9).unwrap()).unwrap();
+            server.accept(0, block, run).is_some()
+        };
+        assert!((0..40).chain([3]).filter(|&block| is_refused(block)).eq(MOST_BLOCKS as u64..40));
     }
 
     #[test]

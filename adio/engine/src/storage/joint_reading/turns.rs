@@ -1,7 +1,7 @@
 //! Recognises small reads that the ranks of several nodes make in turns, and says what to ask for ahead. No I/O.
 
 use std::ops::Range;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use adio_core::MIB;
 use adio_core::layout::{Footprint, Layout};
@@ -44,15 +44,25 @@ pub(super) struct Turns {
     /// The reads in step began here, and lie so far apart.
     start: u64,
     stride: u64,
-    /// The reads to come, if they go on like this, and how many of their bytes have been asked for.
-    ahead: Option<(Footprint, u64)>,
+    began: Instant,
+    ahead: Option<Ahead>,
     proof: u64,
     patience: Duration,
 }
 
+struct Ahead {
+    /// The reads to come, if they go on like this, and how many of their bytes have been asked for.
+    runs: Footprint,
+    asked: u64,
+    /// The seconds that the rank took by itself to pass a byte of the file, and its waits for other nodes since.
+    own_pace: f64,
+    waited: Duration,
+}
+
 impl Turns {
     pub(super) fn new(readers: Readers) -> Self {
-        Self { readers, last: 0..0, start: 0, stride: 0, ahead: None, proof: PROOF.start, patience: PATIENCE.start }
+        let (began, proof, patience) = (Instant::now(), PROOF.start, PATIENCE.start);
+        Self { readers, last: 0..0, start: 0, stride: 0, began, ahead: None, proof, patience }
     }
 
     /// Notes a read. True if it is the next of those that [`next_request`](Self::next_request) asks for.
@@ -60,11 +70,14 @@ impl Turns {
         let last = std::mem::replace(&mut self.last, read.clone());
         let (len, stride) = (read.end - read.start, read.start.wrapping_sub(last.start));
         if (len, stride) != (last.end - last.start, self.stride) || !self.readers.may_take_turns(len, stride) {
-            (self.start, self.stride, self.ahead) = (read.start, stride, None);
+            self.stride = stride;
+            self.start_afresh();
         } else if self.ahead.is_none() && read.start - self.start >= self.proof.max(FEWEST_READS * stride) {
             let count = FILE_END.saturating_sub(read.start) / stride;
             let runs = Layout::run(read.start as i64, len).and_then(|run| run.repeated(count, stride as i64));
-            self.ahead = runs.and_then(|runs| Footprint::new(&runs)).ok().map(|runs| (runs, 0));
+            let own_pace = self.began.elapsed().as_secs_f64() / (read.start - self.start) as f64;
+            let ahead = |runs| Ahead { runs, asked: 0, own_pace, waited: Duration::ZERO };
+            self.ahead = runs.and_then(|runs| Footprint::new(&runs)).ok().map(ahead);
         }
         self.ahead.is_some()
     }
@@ -72,7 +85,7 @@ impl Turns {
     /// The rank's bytes of the next block. A node is asked for no more than twice what the reads have covered, so that
     /// those which end soon have wasted little.
     pub(super) fn next_request(&mut self) -> Option<Footprint> {
-        let (runs, asked) = self.ahead.as_mut().filter(|(runs, asked)| *asked < runs.len())?;
+        let Ahead { runs, asked, .. } = self.ahead.as_mut().filter(|ahead| ahead.asked < ahead.runs.len())?;
         let window = (2 * self.readers.nodes).clamp(BLOCKS_AHEAD.start, BLOCKS_AHEAD.end) * BLOCK;
         let reach = self.last.end + (self.last.end - self.start).saturating_mul(2 * self.readers.nodes).min(window);
         let offset = Some(runs.offset_of(*asked)).filter(|&offset| offset < reach)?;
@@ -80,19 +93,28 @@ impl Turns {
         Some(runs.part(start..*asked))
     }
 
+    /// How long the next reply is worth waiting for. A server that seldom looks could else hold the rank back for good, so
+    /// all waits together stay within twice the time that it would have taken by itself.
     pub(super) fn patience(&self) -> Duration {
-        self.patience
+        let Some(Ahead { runs, own_pace, waited, .. }) = &self.ahead else { return Duration::ZERO };
+        let by_itself = own_pace * (self.last.start - runs.bounds().start) as f64;
+        self.patience.saturating_sub(waited.saturating_sub(Duration::from_secs_f64(2.0 * by_itself)))
     }
 
     /// Notes how long a read has waited for a reply that came.
     pub(super) fn note_wait(&mut self, waited: Duration) {
+        self.ahead.iter_mut().for_each(|ahead| ahead.waited += waited);
         self.patience = (2 * waited).clamp(self.patience, PATIENCE.end);
     }
 
     /// A node has not supplied its bytes. The next attempt comes later and waits longer, so that misses cost ever less.
     pub(super) fn give_up(&mut self) {
-        (self.start, self.ahead, self.proof) = (self.last.start, None, PROOF.end.min(4 * self.proof));
-        self.note_wait(self.patience);
+        self.start_afresh();
+        (self.proof, self.patience) = (PROOF.end.min(4 * self.proof), PATIENCE.end.min(2 * self.patience));
+    }
+
+    fn start_afresh(&mut self) {
+        (self.start, self.began, self.ahead) = (self.last.start, Instant::now(), None);
     }
 }
 
@@ -155,6 +177,18 @@ mod tests {
             }
         });
         assert_eq!(misses.map(|read| read.start / MIB).collect::<Vec<_>>(), [0, 1, 5, 21, 85, 341]);
-        assert_eq!(turns.patience(), PATIENCE.end);
+        assert_eq!(turns.patience, PATIENCE.end);
+    }
+
+    #[test]
+    fn waits_use_up_the_patience_unless_the_rank_would_be_as_slow_by_itself() {
+        let mut turns = Turns::new(READERS);
+        follow(&mut turns, reads(0, 4096, 6 * 4096, 9 * MIB));
+        (0..20).for_each(|_| turns.note_wait(Duration::from_millis(80)));
+        let mut patience_at = |seconds_a_mib: f64| {
+            turns.ahead.as_mut().unwrap().own_pace = seconds_a_mib / MIB as f64;
+            turns.patience().as_millis()
+        };
+        assert_eq!([patience_at(0.01), patience_at(0.1)], [0, 160]);
     }
 }
