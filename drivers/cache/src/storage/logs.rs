@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use adio_core::memory::room;
+use adio_core::posix::FileSystem;
 use adio_core::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
 
@@ -14,7 +15,7 @@ use super::folder::CacheDir;
 use super::local_file::LocalFile;
 use super::pool::PooledFile;
 use crate::journal::index::Fragment;
-use crate::journal::record::{MAX_LOGS, Record};
+use crate::journal::record::{MAX_LOGS, MAX_RECORD_LEN, Record};
 
 /// From this length on, a call for each run costs less than a second copy.
 const RUN_WORTH_A_READ: u64 = 16 << 10;
@@ -41,6 +42,15 @@ impl Logs {
 
     fn open(&self, log: usize, creates: bool) -> io::Result<LocalFile<Arc<File>>> {
         self.files[log].get_or_open(|| self.dir.open_log(log, creates)).map(|file| self.dir.local(file))
+    }
+
+    /// Takes the space for `record`'s slack in one call, and so in large pages: short writes and faults would take small
+    /// ones. False on a file system that gains nothing by it, or cannot be mapped.
+    pub fn take_slack(&self, record: &Record) -> bool {
+        static ZEROS: LazyLock<Vec<u8>> = LazyLock::new(|| vec![0; MAX_RECORD_LEN as usize]);
+        let log = self.get(record.log).ok().filter(|log| FileSystem::of(&log.file) == FileSystem::Mappable);
+        let (place, zeros) = (record.place + record.pattern.len(), &ZEROS[..record.slack.bytes as usize]);
+        log.is_some_and(|log| log.write_at(place, zeros).is_ok())
     }
 
     /// Copies `fragment` to its places in `window`, which holds the file's bytes from `origin` on.

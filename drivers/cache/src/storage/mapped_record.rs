@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io;
-use std::sync::LazyLock;
 use std::sync::atomic::{
     AtomicU64, AtomicUsize,
     Ordering::{Release, SeqCst},
@@ -11,19 +10,18 @@ use std::thread::{self, ThreadId};
 
 use adio_core::Direction;
 use adio_core::driver::Mapping;
-use adio_core::posix::{FileSystem, MappedWindow, link_to};
+use adio_core::posix::{MappedWindow, link_to};
 
 use super::folder::JournalFile;
 use super::local_file::FaultHook;
 use super::logs::Logs;
 use crate::journal::format::slot_at;
-use crate::journal::record::{GROWTH_WORD, MAX_RECORD_LEN, Record};
+use crate::journal::record::{GROWTH_WORD, Record};
 use crate::table::mutex::Held;
 
 /// Of a process. It bounds their memory, and leaves guards for the mappings of transfers.
 const MOST_AT_ONCE: usize = 8;
 
-static ZEROS: LazyLock<Vec<u8>> = LazyLock::new(|| vec![0; MAX_RECORD_LEN as usize]);
 static IN_USE: AtomicUsize = AtomicUsize::new(0);
 
 pub struct MappedRecord {
@@ -36,12 +34,10 @@ pub struct MappedRecord {
 }
 
 impl MappedRecord {
-    /// The caller keeps the data file from starting afresh meanwhile. `None` leaves the writes to calls.
+    /// The caller has [taken the slack](Logs::take_slack), and keeps the data file from starting afresh. `None` leaves the writes to calls.
     pub fn new(journal: &JournalFile, capacity: u64, logs: &Logs, record: &Record) -> Option<Self> {
         let (log, room) = (logs.get(record.log).ok()?, record.place..record.place_after());
-        (IN_USE.load(SeqCst) < MOST_AT_ONCE && FileSystem::of(&log.file) == FileSystem::Mappable).then_some(())?;
-        // One call takes the space, and in large pages where the file system has them. Faults would take small ones.
-        log.write_at(record.place + record.pattern.len(), &ZEROS[..record.slack.bytes as usize]).ok()?;
+        (IN_USE.load(SeqCst) < MOST_AT_ONCE).then_some(())?;
         let map = |file, range| MappedWindow::new(file, range, Direction::Write).filter(MappedWindow::may_be_kept);
         let block = slot_at(record.sequence, capacity);
         // Through the first open, a child that is forked just now would keep the journal's lock.

@@ -12,8 +12,10 @@ use crate::table::mutex::Held;
 /// Beyond so many new records, or so many rivals, a record of its own costs a write less than the look at them.
 const MOST_NEWS: u64 = 512;
 const MOST_RIVALS: usize = 64;
-/// Fewer are cheaper as calls.
-const FEWEST_MAPPED_WRITES: u64 = 15;
+/// Fewer are cheaper as plain calls.
+const FEWEST_PREPARED_WRITES: u64 = 15;
+/// From this length on, a call costs less than mapping as many pages.
+const LONG_WRITE: u64 = 32 << 10;
 
 pub struct GrowingRecord {
     record: Record,
@@ -27,9 +29,13 @@ pub struct GrowingRecord {
 impl GrowingRecord {
     /// For a `record` that the caller has just put in the journal, with one write.
     pub fn new(node: &NodeCache, record: Record) -> Self {
-        let pays = u64::from(record.slack.bytes) >= FEWEST_MAPPED_WRITES * record.pattern.len();
+        let pays = u64::from(record.slack.bytes) >= FEWEST_PREPARED_WRITES * record.pattern.len();
         let mut growing = Self { record, seen: record.sequence + 1, rivals: Vec::new(), mapped: None };
-        if pays && let Some(_appending) = growing.hold_log(node) {
+        if pays
+            && let Some(_appending) = growing.hold_log(node)
+            && node.logs.take_slack(&record)
+            && record.pattern.len() < LONG_WRITE
+        {
             growing.mapped = MappedRecord::new(&node.journal, node.header.capacity, &node.logs, &record);
         }
         growing
