@@ -2,6 +2,7 @@
  * another node, or gives old bytes.
  */
 #include "support/cases.h"
+#include "support/random_types.h"
 
 enum { COUNT = 3 * MIB + 77 };
 
@@ -76,6 +77,21 @@ CASE(reads_that_jump_and_stop_leave_nothing_for_the_next_open) {
         read_turns(file, 333, 1, COUNT / 8, COUNT / 4, generation);
         close_file(&file);
     }
+}
+
+CASE(seeded_streams_with_ranks_that_pause_or_stay_away) {
+    seed_choices(setting("SEED", 1));
+    write_generation(1);
+    MPI_File file = open_ints(MPI_MODE_RDONLY);
+    for (int stream = 0; stream < setting("STREAMS", 12); stream++) {
+        int each = 50 + below(one_in(2) ? 500 : 16000), step = 1 + below(2), from = below(COUNT), length = below(COUNT / 2);
+        int away = below(4 * ranks), late = below(2 * ranks), pause = below(150000);
+        doing("stream %d", stream);
+        if (rank == late) usleep(pause);
+        if (rank != away) read_turns(file, each, step, from, from + length, 1);
+        if (one_in(2)) MPI_Barrier(WORLD);
+    }
+    close_file(&file);
 }
 
 CASE(what_was_asked_for_before_a_sync_is_not_used_after_it) {

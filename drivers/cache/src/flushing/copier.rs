@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use crate::journal::index::{Index, Window, within};
 use crate::journal::pattern::cut;
-use crate::storage::logs::{CheckedLogs, Logs};
+use crate::storage::logs::{CheckedLogs, Logs, from_origin};
 
 /// What all of a copier's buffers may take together, and what one may.
 const MEMORY: u64 = 16 * MIB;
@@ -168,7 +168,7 @@ pub fn assemble(logs: &CheckedLogs, window: &Window, buffer: &mut [u8], scratch:
     window
         .fragments
         .iter()
-        .try_for_each(|fragment| persist(|| logs.overlay(fragment, buffer, window.range.start, scratch)))
+        .try_for_each(|fragment| persist(|| logs.overlay(fragment, buffer, from_origin(window.range.start), scratch)))
 }
 
 /// MPICH shows 239 characters of a message, which must also hold the file's name and the way to recover.

@@ -13,7 +13,7 @@ use super::copier::persist;
 use crate::journal::index::Index;
 use crate::journal::pattern::Pattern;
 use crate::journal::record::Record;
-use crate::storage::logs::{CheckedLogs, Logs};
+use crate::storage::logs::{CheckedLogs, Logs, from_origin};
 
 /// Fewer runs are flushed one by one sooner than the nodes have met.
 const FEWEST_SCATTERED_RUNS: u64 = 16;
@@ -88,7 +88,7 @@ impl PendingWrites for Pending {
         let Some(offset) = self.index.end().checked_sub(1) else { return Ok(None) };
         let (mut byte, scratch) = ([0], &mut self.progress.lock().scratch);
         for fragment in self.index.fragments(offset..offset + 1) {
-            persist(|| self.logs.overlay(&fragment, &mut byte, offset, scratch))?;
+            persist(|| self.logs.overlay(&fragment, &mut byte, from_origin(offset), scratch))?;
         }
         Ok(Some((offset, byte[0])))
     }
@@ -129,7 +129,7 @@ impl Source for Pending {
     fn pack(&self, file: &Footprint, into: &mut [u8]) -> Result<()> {
         let (strips, mut progress) = (Strips::of(file), self.progress.lock());
         for fragment in self.index.fragments(file.bounds()) {
-            persist(|| self.logs.distribute(&fragment, into, strips.placer(), &mut progress.scratch))?;
+            persist(|| self.logs.overlay(&fragment, into, strips.placer(), &mut progress.scratch))?;
         }
         progress.packed += file.len();
         Ok(())

@@ -14,7 +14,7 @@ use crate::journal::index::{Index, Window, within};
 use crate::journal::pattern::cut;
 use crate::journal::stamp::Stamp;
 use crate::storage::folder::CacheDir;
-use crate::storage::logs::{CheckedLogs, Logs};
+use crate::storage::logs::{CheckedLogs, Logs, from_origin};
 use crate::storage::watch::FileWatch;
 
 /// Reading so few bytes again costs less than a call.
@@ -84,7 +84,9 @@ impl KeptFile {
                 self.global.read_at(gap.start, within(into, offset, &gap))?;
             }
             for (copy, fragments) in self.copies.iter().zip(kept) {
-                fragments.iter().try_for_each(|fragment| copy.logs.overlay(fragment, into, offset, &mut scratch))?;
+                fragments
+                    .iter()
+                    .try_for_each(|fragment| copy.logs.overlay(fragment, into, from_origin(offset), &mut scratch))?;
             }
         }
         Ok(is_hit)

@@ -13,7 +13,7 @@ use crate::journal::format::Journal;
 use crate::journal::index::{Fragment, Index, Window, within};
 use crate::journal::record::Record;
 use crate::storage::folder::CacheDir;
-use crate::storage::logs::{CheckedLogs, Logs};
+use crate::storage::logs::{CheckedLogs, Logs, from_origin};
 
 /// What a replay would overwrite. Each includes those before it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -79,7 +79,7 @@ impl<'a> Comparison<'a> {
             let Some(range) = record.pattern.clip(&range) else { return };
             let version = Fragment { range, record: *record };
             // A damaged version proves nothing, and is reported when it is copied.
-            let is_damaged = self.logs.overlay(&version, &mut ours, origin, &mut scratch).is_err();
+            let is_damaged = self.logs.overlay(&version, &mut ours, from_origin(origin), &mut scratch).is_err();
             for run in version.runs() {
                 let pairs = within(unexplained, origin, &run).iter_mut().zip(&*within(&mut ours, origin, &run));
                 pairs.for_each(|(their, our)| *their *= u8::from(!is_damaged && their != our));

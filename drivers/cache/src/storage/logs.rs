@@ -53,13 +53,8 @@ impl Logs {
         log.is_some_and(|log| log.write_at(place, zeros).is_ok())
     }
 
-    /// Copies `fragment` to its places in `window`, which holds the file's bytes from `origin` on.
-    pub fn overlay(&self, fragment: &Fragment, window: &mut [u8], origin: u64, scratch: &mut Vec<u8>) -> Result<()> {
-        self.distribute(fragment, window, |offset| (offset - origin) as usize, scratch)
-    }
-
     /// Copies each run of `fragment` to the place in `into` that `place_of` gives for its offset.
-    fn distribute(
+    pub fn overlay(
         &self,
         fragment: &Fragment,
         into: &mut [u8],
@@ -108,12 +103,7 @@ impl CheckedLogs {
     }
 
     /// As [`Logs::overlay`].
-    pub fn overlay(&self, fragment: &Fragment, window: &mut [u8], origin: u64, scratch: &mut Vec<u8>) -> Result<()> {
-        self.distribute(fragment, window, |offset| (offset - origin) as usize, scratch)
-    }
-
-    /// As [`Logs::distribute`].
-    pub fn distribute(
+    pub fn overlay(
         &self,
         fragment: &Fragment,
         into: &mut [u8],
@@ -128,8 +118,13 @@ impl CheckedLogs {
             self.logs.check(record, scratch)?;
             self.checked.lock().insert(record.sequence);
         }
-        self.logs.distribute(fragment, into, place_of, scratch)
+        self.logs.overlay(fragment, into, place_of, scratch)
     }
+}
+
+/// The places in a window that holds the file's bytes from `origin` on.
+pub fn from_origin(origin: u64) -> impl Fn(u64) -> usize {
+    move |offset| (offset - origin) as usize
 }
 
 /// Puts the data of `fragment` in its places. `read` delivers it packed: all at once, or `by_runs`.

@@ -12,6 +12,7 @@ use crate::flushing::flusher::Flusher;
 use crate::journal::index::{Fragment, Index, within};
 use crate::journal::record::Record;
 use crate::node::NodeCache;
+use crate::storage::logs::from_origin;
 
 #[derive(Default)]
 pub struct IndexReplica {
@@ -48,7 +49,7 @@ pub fn overlay_pending(
 ) -> Result<()> {
     let (node, mut scratch) = (&flusher.node, Vec::new());
     while let Some(fragment) = fragments.first() {
-        let is_read = node.logs.overlay(fragment, window, origin, &mut scratch).is_ok();
+        let is_read = node.logs.overlay(fragment, window, from_origin(origin), &mut scratch).is_ok();
         // Once a record is flushed its space may be given back, or used again, in the middle of a read.
         if is_read && node.slot().tail.get() <= fragment.record.sequence {
             fragments = &fragments[1..];
