@@ -8,7 +8,7 @@ use crate::between_nodes::Mode::{self, Cached, LazilyCached, Relaxed, Uncached};
 use crate::between_nodes::{
     TWO_NODES, cases_pass, hints_tell_what_is_in_effect, marks_span_the_nodes, models_hold_on_three_nodes,
 };
-use crate::cases::PROGRAM;
+use crate::cases::{PROGRAM, cached, pass_one};
 use crate::checkpoints::steps_program;
 
 /// On the server the store is a local folder.
@@ -27,6 +27,19 @@ fn models(store: Store) {
     with_cluster(store, 3, |cluster| {
         for mode in [Uncached, Cached, Relaxed] {
             models_hold_on_three_nodes(cluster, mode, 40);
+        }
+    });
+}
+
+/// Emulated ranks often run out of patience with each other, so the case that counts their fetches is not among these.
+fn joint_reading(store: Store) {
+    with_cluster(store, 2, |cluster| {
+        for case in [
+            "seeded_streams_with_ranks_that_pause_or_stay_away",
+            "what_was_asked_for_before_a_sync_is_not_used_after_it",
+            "a_nodes_ranks_see_its_cached_writes_with_no_sync",
+        ] {
+            pass_one(&cached(Job::on(cluster, &TWO_NODES, 2)), "joint_reading", case);
         }
     });
 }
@@ -76,6 +89,7 @@ macro_rules! version {
                 from_the_server_cached: cases($store, RANK_0_ON_THE_SERVER, LazilyCached),
                 models_in_each_mode: models($store),
                 hints_in_effect: with_cluster($store, 2, hints_tell_what_is_in_effect),
+                joint_reading: joint_reading($store),
                 marks: marks_span($store),
                 adio_check: check($store),
                 locks_have_one_holder: locks_exclude($store),
