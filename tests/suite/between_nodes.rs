@@ -83,8 +83,10 @@ pub fn reading_ahead_shows_no_old_bytes(cluster: &Arc<Cluster>) {
 
 pub fn nodes_read_for_each_other(cluster: &Arc<Cluster>, hosts: &[&str], has_progress_thread: bool) {
     let job =
-        cached(Job::on(cluster, hosts, 2)).env("ADIO_PROGRESS_THREAD", if has_progress_thread { "1" } else { "" });
-    pass(&job, "joint_reading");
+        || cached(Job::on(cluster, hosts, 2)).env("ADIO_PROGRESS_THREAD", if has_progress_thread { "1" } else { "" });
+    pass(&job(), "joint_reading");
+    let alone = pass_one(&job().env("ADIO_LOG", "1"), "joint_reading", "one_rank_reads_alone");
+    assert_eq!(alone.stderr.matches("another node has not supplied").count(), 1, "{alone}");
 }
 
 /// A restart on the same nodes finds a renamed checkpoint where it was kept, and any other once it has been staged in.

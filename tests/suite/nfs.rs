@@ -32,7 +32,7 @@ fn models(store: Store) {
 }
 
 /// Emulated ranks often run out of patience with each other, so the case that counts their fetches is not among these.
-fn joint_reading(store: Store) {
+fn read_together(store: Store) {
     with_cluster(store, 2, |cluster| {
         for case in [
             "seeded_streams_with_ranks_that_pause_or_stay_away",
@@ -89,7 +89,7 @@ macro_rules! version {
                 from_the_server_cached: cases($store, RANK_0_ON_THE_SERVER, LazilyCached),
                 models_in_each_mode: models($store),
                 hints_in_effect: with_cluster($store, 2, hints_tell_what_is_in_effect),
-                joint_reading: joint_reading($store),
+                joint_reading: read_together($store),
                 marks: marks_span($store),
                 adio_check: check($store),
                 locks_have_one_holder: locks_exclude($store),

@@ -56,6 +56,14 @@ CASE(the_file_is_fetched_once_for_all_nodes) {
     }
 }
 
+CASE(one_rank_reads_alone) {
+    write_generation(1);
+    MPI_File file = open_ints(MPI_MODE_RDONLY);
+    if (rank == 1) read_turns(file, 1000, 1, 0, COUNT - ranks * 1000, 1);
+    MPI_Barrier(WORLD);
+    close_file(&file);
+}
+
 CASE(reads_end_while_the_other_ranks_are_elsewhere) {
     write_generation(1);
     MPI_File file = open_ints(MPI_MODE_RDONLY);

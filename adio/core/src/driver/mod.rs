@@ -226,6 +226,7 @@ pub trait Cache: Send + Sync {
 
     /// Hands this node's pending writes to `flush`, which stores them by other means, and flushes nothing itself
     /// meanwhile. They leave the cache only if it answers true. It is not called if another open is at the same.
+    #[doc(hidden)]
     fn flush_through(&self, _flush: &mut dyn FnMut(Arc<dyn PendingWrites>) -> bool) -> Result<()> {
         Ok(())
     }
@@ -324,6 +325,7 @@ pub trait ReadCache: Send + Sync {
 }
 
 /// The newest version of each byte that a cache has yet to flush, from the start of the file on.
+#[doc(hidden)]
 pub trait PendingWrites: Source {
     /// The offset of the very last, and its value.
     fn last_byte(&self) -> Result<Option<(u64, u8)>>;

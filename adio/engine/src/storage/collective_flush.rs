@@ -20,7 +20,8 @@ use super::syncing_in_turns::SyncingInTurns;
 use super::visibility::ANYWHERE;
 use crate::exchange::Job;
 
-/// What a node gives to one exchange, if they are irregular. Only their description takes memory: the bytes leave the cache chunk by chunk.
+/// The irregular runs that a node gives to one exchange. Only their description takes memory: the bytes leave the cache
+/// chunk by chunk.
 const RUNS_A_WINDOW: usize = 1 << 17;
 /// A deferred close waits only for runs that would keep the background flush busy many times as long.
 const SHORT_DEFERRED_RUN: u64 = REMOTE_CALL / 8;

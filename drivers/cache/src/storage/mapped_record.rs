@@ -34,7 +34,8 @@ pub struct MappedRecord {
 }
 
 impl MappedRecord {
-    /// The caller has [taken the slack](Logs::take_slack), and keeps the data file from starting afresh. `None` leaves the writes to calls.
+    /// The caller has [taken the slack](Logs::take_slack), and keeps the data file from starting afresh. `None` leaves
+    /// the writes to calls.
     pub fn new(journal: &JournalFile, capacity: u64, logs: &Logs, record: &Record) -> Option<Self> {
         let (log, room) = (logs.get(record.log).ok()?, record.place..record.place_after());
         (IN_USE.load(SeqCst) < MOST_AT_ONCE).then_some(())?;

@@ -1,8 +1,9 @@
 //! Where the ranks of several nodes read small runs in turns, each node would fetch the whole file. So the file is dealt
 //! out to the nodes in blocks, and a rank asks ahead for its bytes of each.
 //!
-//! The reads are independent calls, so none depends on a reply: after a short wait, its rank asks the store. What another
-//! node has read shows the file as of the open or later. That serves until this node learns of a change, or syncs.
+//! The reads are independent calls, so none depends on a reply: after a short wait, its rank asks the store. What
+//! another node has read shows the file as of the open or later. That serves until this node syncs, or learns of a
+//! change.
 
 mod correspondence;
 mod letter;

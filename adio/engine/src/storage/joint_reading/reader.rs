@@ -19,16 +19,20 @@ pub(super) struct Reader {
     /// How much of it has been read, and whether it has all that was asked for.
     taken: usize,
     is_whole: bool,
+    /// A reply has not come in time. Nothing more is asked for until it has: its node may never answer.
+    is_overdue: bool,
 }
 
 impl Reader {
     pub(super) fn new(readers: Readers) -> Self {
-        Self { turns: Turns::new(readers), awaited: VecDeque::new(), reply: Vec::new(), taken: 0, is_whole: true }
+        let (turns, awaited) = (Turns::new(readers), VecDeque::new());
+        Self { turns, awaited, reply: Vec::new(), taken: 0, is_whole: true, is_overdue: false }
     }
 
     /// Notes a read of one run, and returns whether to [`read`](Self::read) it.
     pub(super) fn follow(&mut self, access: &Access, post: &Mutex<Correspondence>) -> bool {
-        let is_joint = self.turns.follow(access.file.bounds());
+        self.is_overdue = self.is_overdue && !post.lock().is_answered();
+        let is_joint = !self.is_overdue && self.turns.follow(access.file.bounds());
         if !is_joint {
             self.forget(post);
         }
@@ -75,13 +79,15 @@ impl Reader {
         }
         drop(asking);
         let (len, patience, began) = (*self.awaited.front()?, self.turns.patience(), Instant::now());
-        self.reply = progress::wait_for(|| {
+        let reply = progress::wait_for(|| {
             let (is_late, mut post) = (began.elapsed() > patience, post.lock());
             post.look();
             post.next_reply().map(Some).or(is_late.then_some(None))
-        })?;
-        self.awaited.pop_front();
+        });
         self.turns.note_wait(began.elapsed());
+        self.is_overdue = reply.is_none();
+        self.reply = reply?;
+        self.awaited.pop_front();
         (self.taken, self.is_whole) = (0, self.reply.len() as u64 == len);
         Some(())
     }

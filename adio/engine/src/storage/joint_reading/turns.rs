@@ -48,21 +48,22 @@ pub(super) struct Turns {
     ahead: Option<Ahead>,
     proof: u64,
     patience: Duration,
+    /// Twice the seconds that all reads in step would have taken the rank by itself, less its waits for other nodes.
+    credit: f64,
 }
 
 struct Ahead {
     /// The reads to come, if they go on like this, and how many of their bytes have been asked for.
     runs: Footprint,
     asked: u64,
-    /// The seconds that the rank took by itself to pass a byte of the file, and its waits for other nodes since.
+    /// The seconds from one read to the next, while the rank read by itself.
     own_pace: f64,
-    waited: Duration,
 }
 
 impl Turns {
     pub(super) fn new(readers: Readers) -> Self {
         let (began, proof, patience) = (Instant::now(), PROOF.start, PATIENCE.start);
-        Self { readers, last: 0..0, start: 0, stride: 0, began, ahead: None, proof, patience }
+        Self { readers, last: 0..0, start: 0, stride: 0, began, ahead: None, proof, patience, credit: 0.0 }
     }
 
     /// Notes a read. True if it is the next of those that [`next_request`](Self::next_request) asks for.
@@ -72,11 +73,15 @@ impl Turns {
         if (len, stride) != (last.end - last.start, self.stride) || !self.readers.may_take_turns(len, stride) {
             self.stride = stride;
             self.start_afresh();
-        } else if self.ahead.is_none() && read.start - self.start >= self.proof.max(FEWEST_READS * stride) {
+        } else if let Some(ahead) = &self.ahead {
+            self.credit += 2.0 * ahead.own_pace;
+        } else if read.start - self.start >= self.proof.max(FEWEST_READS * stride) {
             let count = FILE_END.saturating_sub(read.start) / stride;
             let runs = Layout::run(read.start as i64, len).and_then(|run| run.repeated(count, stride as i64));
-            let own_pace = self.began.elapsed().as_secs_f64() / (read.start - self.start) as f64;
-            let ahead = |runs| Ahead { runs, asked: 0, own_pace, waited: Duration::ZERO };
+            let by_itself = self.began.elapsed().as_secs_f64();
+            self.credit += 2.0 * by_itself;
+            let ahead =
+                |runs| Ahead { runs, asked: 0, own_pace: by_itself / ((read.start - self.start) / stride) as f64 };
             self.ahead = runs.and_then(|runs| Footprint::new(&runs)).ok().map(ahead);
         }
         self.ahead.is_some()
@@ -93,24 +98,22 @@ impl Turns {
         Some(runs.part(start..*asked))
     }
 
-    /// How long the next reply is worth waiting for. A server that seldom looks could else hold the rank back for good, so
-    /// all waits together stay within twice the time that it would have taken by itself.
+    /// How long the next reply is worth waiting for. A debt shortens it, or a server that seldom looks could hold the
+    /// rank back for good.
     pub(super) fn patience(&self) -> Duration {
-        let Some(Ahead { runs, own_pace, waited, .. }) = &self.ahead else { return Duration::ZERO };
-        let by_itself = own_pace * (self.last.start - runs.bounds().start) as f64;
-        self.patience.saturating_sub(waited.saturating_sub(Duration::from_secs_f64(2.0 * by_itself)))
+        self.patience.saturating_sub(Duration::from_secs_f64(self.credit.min(0.0).abs()))
     }
 
-    /// Notes how long a read has waited for a reply that came.
+    /// Notes how long a read has waited for a reply, even in vain.
     pub(super) fn note_wait(&mut self, waited: Duration) {
-        self.ahead.iter_mut().for_each(|ahead| ahead.waited += waited);
+        self.credit -= waited.as_secs_f64();
         self.patience = (2 * waited).clamp(self.patience, PATIENCE.end);
     }
 
-    /// A node has not supplied its bytes. The next attempt comes later and waits longer, so that misses cost ever less.
+    /// A node has not supplied its bytes. The next attempt comes later, so that misses cost ever less.
     pub(super) fn give_up(&mut self) {
         self.start_afresh();
-        (self.proof, self.patience) = (PROOF.end.min(4 * self.proof), PATIENCE.end.min(2 * self.patience));
+        self.proof = PROOF.end.min(4 * self.proof);
     }
 
     fn start_afresh(&mut self) {
@@ -177,18 +180,20 @@ mod tests {
             }
         });
         assert_eq!(misses.map(|read| read.start / MIB).collect::<Vec<_>>(), [0, 1, 5, 21, 85, 341]);
-        assert_eq!(turns.patience, PATIENCE.end);
     }
 
     #[test]
-    fn waits_use_up_the_patience_unless_the_rank_would_be_as_slow_by_itself() {
+    fn waits_use_up_the_patience_of_later_streams_too_until_joint_reads_have_made_up_for_them() {
         let mut turns = Turns::new(READERS);
-        follow(&mut turns, reads(0, 4096, 6 * 4096, 9 * MIB));
-        (0..20).for_each(|_| turns.note_wait(Duration::from_millis(80)));
-        let mut patience_at = |seconds_a_mib: f64| {
-            turns.ahead.as_mut().unwrap().own_pace = seconds_a_mib / MIB as f64;
-            turns.patience().as_millis()
-        };
-        assert_eq!([patience_at(0.01), patience_at(0.1)], [0, 160]);
+        let mut stream = reads(99 * MIB, 4096, 6 * 4096, 99 * MIB);
+        follow(&mut turns, reads(0, 4096, 6 * 4096, MIB));
+        turns.note_wait(Duration::from_secs(1000));
+        follow(&mut turns, stream.by_ref().take(20));
+        turns.ahead.as_mut().unwrap().own_pace = 1.0;
+        let patiences = [400, 101].map(|count| {
+            follow(&mut turns, stream.by_ref().take(count));
+            turns.patience()
+        });
+        assert_eq!(patiences, [Duration::ZERO, PATIENCE.end]);
     }
 }
