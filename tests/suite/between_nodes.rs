@@ -81,6 +81,11 @@ pub fn reading_ahead_shows_no_old_bytes(cluster: &Arc<Cluster>) {
     }
 }
 
+/// Under a path of its own: other jobs' data would count towards a small `adio_cache_size`, and so force flushes.
+pub fn nodes_flush_together(cluster: &Arc<Cluster>) {
+    pass(&Job::on(cluster, &TWO_NODES, 2).hint("adio_cache_path", "$TMPDIR/joint_flush"), "joint_flush");
+}
+
 pub fn nodes_read_for_each_other(cluster: &Arc<Cluster>, hosts: &[&str], has_progress_thread: bool) {
     let job =
         || cached(Job::on(cluster, hosts, 2)).env("ADIO_PROGRESS_THREAD", if has_progress_thread { "1" } else { "" });
