@@ -145,6 +145,8 @@ CASE(damaged_data_reaches_no_aggregator_and_all_stays_cached) {
     for (int i = get_from_server(0, stored, 4 * ranks * EACH) / 4 - 1; i >= 0; i--)
         expect(stored[i] == i || stored[i] == 0, "int %d is %d", i, stored[i]);
     if (rank == ranks - 1) flip_cached_bit(file);
+    /* It reports the attempts that have failed in the background meanwhile, if there were any. */
+    (void)MPI_File_sync(file);
     close_file(&file);
     expect_reopened(WORLD, values, TURNS * ranks * EACH);
 }
