@@ -85,6 +85,7 @@ mod gluster {
     tests! {
         twelve_ranks_uncached: models_hold_on_twelve_ranks(Uncached),
         twelve_ranks_cached: models_hold_on_twelve_ranks(LazilyCached),
+        busy_marks: crate::cases::pass(&Job::on(&CLUSTER, &["node0", "node1", "node2"], 1), "busy_marks"),
         busy_pages: crate::cases::pass(&Job::on(&CLUSTER, &TWO_NODES, 2), "busy_pages"),
         long_writes: crate::cases::pass(&Job::on(&CLUSTER, &TWO_NODES, 2), "long_writes"),
         busy_pages_by_aio: crate::cases::pass(&Job::on(&CLUSTER, &TWO_NODES, 2).hint("adio_driver", "aio"), "busy_pages"),

@@ -11,13 +11,14 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use adio_core::access::Access;
 use adio_core::driver::{Capabilities, Create, Facts, Handle, LockScope, Mapping, OpenOptions};
+use adio_core::posix::mounts::{FuseClient, fuse_client};
 use adio_core::posix::{FileSystem, MappedWindow, client};
 use adio_core::{Direction, Error, Result};
 use nix::fcntl::{FallocateFlags, fallocate};
 
 use super::allocate::allocate;
 use super::direct::{DirectWriter, DirectWrites};
-use super::file_system::{FuseClient, fuse_client, is_exported, lock_scope};
+use super::file_system::{is_exported, lock_scope};
 use super::page_gate::PageGate;
 use super::reader::{Reader, fill};
 use super::rewrite::{Rewriter, store};

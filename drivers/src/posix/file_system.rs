@@ -4,14 +4,12 @@ use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::LazyLock;
-use std::time::{Duration, Instant};
 
 use adio_core::Direction;
 use adio_core::driver::LockScope;
 use adio_core::hints::parse_switch;
 use adio_core::posix::FileSystem;
-use nix::sys::stat::{major, minor};
-use parking_lot::Mutex;
+use adio_core::posix::mounts::find_mount;
 use procfs_core::process::MountInfo;
 
 use crate::range_lock::is_contested;
@@ -26,20 +24,6 @@ pub(super) fn lock_scope(file_system: FileSystem, file: &File, device: u64) -> L
         FileSystem::BeeGfs => beegfs_scope(Path::new("/proc/fs/beegfs")),
         FileSystem::Unknown => probe(file),
     }
-}
-
-/// The clients in user space whose ways are known.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum FuseClient {
-    Gluster,
-    MooseFs,
-}
-
-pub(super) fn fuse_client(device: u64) -> Option<FuseClient> {
-    let mount = find_mount(device).filter(|mount| mount.fs_type.starts_with("fuse"))?;
-    // The mounts of MooseFS have the type `fuse`, and the source `mfs#HOST:PORT`.
-    let is_moosefs = mount.mount_source.is_some_and(|source| source.starts_with("mfs"));
-    (mount.fs_type == "fuse.glusterfs").then_some(FuseClient::Gluster).or(is_moosefs.then_some(FuseClient::MooseFs))
 }
 
 /// Whether this machine's NFS server offers a folder on `device`.
@@ -57,22 +41,6 @@ fn exported_devices(table: &Path) -> Vec<u64> {
 /// Locks that work at all cover this node. Only ranks of several nodes can find out whether they reach further.
 fn probe(file: &File) -> LockScope {
     is_contested(file, 0..1, Direction::Read).map_or(LockScope::None, |_| LockScope::Node)
-}
-
-/// The mount on `device`. Opens in quick succession share one reading of the list.
-fn find_mount(device: u64) -> Option<MountInfo> {
-    const LIFETIME: Duration = Duration::from_secs(1);
-    static LAST: Mutex<Option<(Instant, String)>> = Mutex::new(None);
-    let read = || String::from_utf8_lossy(&fs::read("/proc/self/mountinfo").unwrap_or_default()).into();
-    let mut last = LAST.lock();
-    let recent =
-        last.as_ref().filter(|(when, _)| when.elapsed() < LIFETIME).and_then(|(_, mounts)| mount_of(mounts, device));
-    recent.or_else(|| mount_of(&last.insert((Instant::now(), read())).1, device))
-}
-
-fn mount_of(mounts: &str, device: u64) -> Option<MountInfo> {
-    let device = format!("{}:{}", major(device), minor(device));
-    MountInfo::from_line(mounts.lines().find(|line| line.split(' ').nth(2) == Some(&device))?).ok()
 }
 
 fn nfs_scope(mount: MountInfo) -> LockScope {
@@ -100,6 +68,7 @@ fn beegfs_scope(clients: &Path) -> LockScope {
 
 #[cfg(test)]
 mod tests {
+    use adio_core::posix::mounts::mount_of;
     use nix::sys::stat::makedev;
 
     use super::*;

@@ -5,6 +5,7 @@ mod descriptor;
 mod fault_guard;
 mod file_system;
 mod mapping;
+pub mod mounts;
 pub mod plugins;
 pub mod prefix;
 mod uninherited;

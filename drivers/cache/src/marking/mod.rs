@@ -4,6 +4,7 @@
 //! the cache's token, and the cache is valid for as long as the mark is there: whoever takes the file over removes it.
 //! A living holder renews its mark a few times a second, which tells it from a dead one without any clock.
 
+mod attributes;
 pub mod holding;
 pub mod mark;
 pub mod site;

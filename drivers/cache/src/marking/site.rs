@@ -1,14 +1,15 @@
 //! Where a file's marks lie: in its extended attributes or, where it takes none, in a hidden folder beside it.
 
-use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use adio_core::posix::mounts::{FuseClient, fuse_client};
 use adio_core::posix::{FileSystem, client};
 
+use super::attributes::{Names, list_repeatedly};
 use super::mark::{Holder, Mark, Stage};
 use crate::journal::stamp::{self, Stamp};
 use crate::storage::watch::FileWatch;
@@ -19,6 +20,30 @@ const MOST_NODES_IN_ATTRIBUTES: u64 = 64;
 
 /// The ways in which a store says that it has no attributes to list.
 const NO_ATTRIBUTES: [i32; 5] = [libc::EOPNOTSUPP, libc::ENOSYS, libc::EINVAL, libc::EPERM, libc::EACCES];
+
+/// The stores whose listings need care.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Store {
+    Nfs,
+    Gluster,
+    Other,
+}
+
+impl Store {
+    /// That of a file in `folder`, which lies on `device` unless it has only a name.
+    pub fn at(folder: &Path, device: Option<u64>) -> Self {
+        match FileSystem::at(folder) {
+            FileSystem::Nfs => Self::Nfs,
+            FileSystem::Unknown => Self::on(device),
+            _ => Self::Other,
+        }
+    }
+
+    /// The same for one that is not on NFS. It asks no server.
+    pub fn on(device: Option<u64>) -> Self {
+        if device.and_then(fuse_client) == Some(FuseClient::Gluster) { Self::Gluster } else { Self::Other }
+    }
+}
 
 /// A mark as it was found.
 #[derive(Clone)]
@@ -59,16 +84,17 @@ impl Listing {
     }
 
     /// The marks of the file with that `inode`, which `link` leads to and which lies in `folder`.
-    pub fn of(link: &Path, folder: &Path, inode: u64, is_on_nfs: bool) -> io::Result<Self> {
+    pub fn of(link: &Path, folder: &Path, inode: u64, store: Store) -> io::Result<Self> {
         let placed = |name: &str, is_beside| Some(Placed { mark: Mark::parse(name)?, name: name.into(), is_beside });
+        let list = || xattr::list_deref(link).map(Iterator::collect);
         // In this order, since a mark may move out of attributes that are full, but never into them.
-        let attributes: Vec<OsString> = match xattr::list_deref(link) {
-            Err(cause) if cause.raw_os_error().is_some_and(|errno| NO_ATTRIBUTES.contains(&errno)) => Vec::new(),
-            listed => listed?.collect(),
+        let attributes = match if store == Store::Gluster { list_repeatedly(list) } else { list() } {
+            Err(cause) if cause.raw_os_error().is_some_and(|errno| NO_ATTRIBUTES.contains(&errno)) => Names::new(),
+            listed => listed?,
         };
         let in_attributes = attributes.iter().filter_map(|name| placed(name.to_str()?.strip_prefix(PREFIX)?, false));
         let mut listing = Self(in_attributes.collect());
-        if is_on_nfs {
+        if store == Store::Nfs {
             // Its client would go on believing that the hidden folder is missing.
             let _ = stamp::watch(folder).and_then(|folder| client::refresh_attributes(&folder));
         }
@@ -116,12 +142,12 @@ pub fn is_gone(cause: &io::Error) -> bool {
 #[derive(Clone)]
 pub struct MarkSite {
     pub watch: Arc<FileWatch>,
-    is_on_nfs: Arc<OnceLock<bool>>,
+    store: Arc<OnceLock<Store>>,
 }
 
 impl MarkSite {
     pub fn new(watch: Arc<FileWatch>) -> Self {
-        Self { watch, is_on_nfs: Arc::default() }
+        Self { watch, store: Arc::default() }
     }
 
     pub fn at(path: &Path) -> io::Result<Self> {
@@ -130,8 +156,9 @@ impl MarkSite {
 
     pub fn list(&self) -> io::Result<Listing> {
         let (folder, found) = (self.watch.folder(), self.watch.found);
-        let is_on_nfs = *self.is_on_nfs.get_or_init(|| FileSystem::at(&folder) == FileSystem::Nfs);
-        let list = |link: &Path| Listing::of(link, &folder, found.inode, is_on_nfs);
+        let store =
+            *self.store.get_or_init(|| Store::at(&folder, (!self.watch.is_keyed()).then_some(self.watch.device)));
+        let list = |link: &Path| Listing::of(link, &folder, found.inode, store);
         let mut listing = match self.watch.with_link(list) {
             Err(_) if self.watch.is_keyed() && !folder.exists() => Ok(Listing::default()),
             // There are no attributes without a file.

@@ -7,14 +7,13 @@ use std::sync::{Arc, OnceLock};
 
 use adio_core::driver::{Create, Handle, Lost, Marks, OpenOptions};
 use adio_core::hints::Hints;
-use adio_core::posix::FileSystem;
 use adio_core::{Error, Result, log};
 
 use super::entry::Status;
 use super::orphan::DriverAccess;
 use super::survey::{Recovery, Request};
 use crate::marking::mark::{Holder, Mark, Stage};
-use crate::marking::site::{Listing, MarkSite, is_gone};
+use crate::marking::site::{Listing, MarkSite, Store, is_gone};
 use crate::marking::waiting::{self, Until};
 use crate::root::Root;
 use crate::storage::folder;
@@ -34,8 +33,13 @@ pub fn is_marked(file: &dyn Handle, path: &Path, is_open_elsewhere: bool) -> boo
     let Some(inode) = own.or_else(|| Some(present.metadata().ok()?.ino())) else { return false };
     let counts = |mark: &Mark| !is_open_elsewhere || mark.holder().is_some_and(|holder| holder.stage != Stage::Open);
     let (link, folder) = (alias.as_ref().unwrap_or(&present), present.parent().unwrap_or(&present));
-    let is_on_nfs = if is_keyed { FileSystem::at(folder) == FileSystem::Nfs } else { file.capabilities().needs_locks };
-    match Listing::of(if is_keyed { folder } else { link }, folder, inode, is_on_nfs) {
+    let store = match file.capabilities() {
+        _ if is_keyed => Store::at(folder, None),
+        known if known.needs_locks => Store::Nfs,
+        known if known.node_local => Store::Other,
+        _ => Store::on(file.facts().inode.map(|(device, _)| device).or_else(|| Some(present.metadata().ok()?.dev()))),
+    };
+    match Listing::of(if is_keyed { folder } else { link }, folder, inode, store) {
         Ok(listing) => listing.marks().any(counts),
         Err(cause) => !is_gone(&cause),
     }
