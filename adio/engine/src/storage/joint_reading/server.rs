@@ -13,9 +13,9 @@ use super::turns::BLOCK;
 /// Enough to hide a call's latency. More would delay the block that is needed first.
 const CALLS_IN_FLIGHT: usize = 2;
 /// So many blocks stay for readers that lag.
-const MOST_HELD: usize = 16;
+const MOST_HELD: usize = 8;
 /// Readers that want more at once are not taking turns.
-const MOST_BLOCKS: usize = 32;
+const MOST_BLOCKS: usize = 16;
 
 /// Fills a buffer from an offset, and returns the count. Each reader is left to meet a failure for itself.
 pub(super) type Fetch = Arc<dyn Fn(u64, &mut [u8]) -> Option<usize> + Send + Sync>;
