@@ -123,8 +123,10 @@ pub fn defer(member: Member, path: &Path, node_rank: usize, node_ranks: usize) -
 }
 
 fn pending_bytes(node: &NodeCache) -> u64 {
-    let records = node.read_ring(node.slot().tail.get()..node.slot().head.get()).unwrap_or_default();
-    records.iter().flatten().map(|record| record.pattern.len()).sum()
+    let records = node.read_ring(node.slot().retired.get()..node.slot().head.get()).unwrap_or_default();
+    let extents = node.spill.list(node.slot().spilled()).unwrap_or_default();
+    let spilled = extents.iter().flatten().map(|extent| u64::from(extent.bytes));
+    records.iter().flatten().map(|record| record.pattern.len()).chain(spilled).sum()
 }
 
 fn await_room(member: &Member) {

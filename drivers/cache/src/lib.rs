@@ -6,7 +6,8 @@
 //!   `journal`, and lays the pending records over what it reads from the global file (`writing`).
 //! - Any member copies records to the global file, in order and one batch at a time (`flushing`). No process is
 //!   special, so any may end first. The last member to leave removes the cache or seals it (`closing`, `keeping`).
-//! - Beneath those records lie copies of the global file: what was read ahead (`fetching`), or kept from an earlier job.
+//! - A full cache moves short runs to a file of its own on the store, until the nodes flush together (`spilling`).
+//! - Beneath all that lie copies of the global file: what was read ahead (`fetching`), or kept from an earlier job.
 //! - Any other open *bypasses* the cache: each access first waits for what the members have written.
 //! - While a cache has pending records, the global file bears a mark that says so (`marking`). After a close, the next
 //!   node may hold a second copy of them (`partner`).
@@ -33,6 +34,7 @@ mod partner;
 pub mod recovery;
 mod renaming;
 mod root;
+mod spilling;
 mod storage;
 mod table;
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use adio_core::driver::{Handle, OpenOptions};
-use adio_core::hints::{FlushPolicy, Toggle};
+use adio_core::hints::{CacheMode, FlushPolicy, Toggle};
 use adio_core::{Result, log};
 
 use crate::flushing::copier::CopyOptions;
@@ -63,6 +63,10 @@ impl Member {
         slot.absent.add(if place.node_rank == 0 { place.node_ranks as u64 - 1 } else { 1_u64.wrapping_neg() });
         if hints.adio_cache_keep {
             slot.keeps.set(true);
+        }
+        let flushes_together = place.nodes > 1 && hints.adio_cache == CacheMode::Relaxed && hints.collective_buffering;
+        if flushes_together && node.header.plugin.is_none() {
+            slot.spills.set(true);
         }
         let global = WatchedFile::new(global.clone());
         let (threads, sieves) = (hints.adio_cache_threads.0 as usize, hints.romio_ds_write != Toggle::Disable);
@@ -179,7 +183,7 @@ fn orphan(node: &NodeCache) -> Option<Unsealed> {
 
 /// Removes a cache that holds nothing of value.
 fn remove(node: &NodeCache) {
-    let removed = node.dir.remove(Some(&node.journal));
+    let removed = node.spill.remove().and_then(|()| node.dir.remove(Some(&node.journal)));
     if let Err(cause) = &removed {
         log::note(format_args!("cannot remove {}: {cause}", node.dir.path().display()));
     }

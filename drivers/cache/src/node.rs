@@ -8,13 +8,17 @@ use std::sync::Arc;
 use adio_core::driver::OpenOptions;
 use adio_core::stats::Recorder;
 use adio_core::{Error, ErrorKind, Result};
+use parking_lot::Mutex;
 
 use crate::advice;
+use crate::flushing::copier::persist;
 use crate::journal::format::{Header, JournalKind, JournalState, PluginOpen, VACANT, slot_at};
 use crate::journal::pattern::cut;
 use crate::journal::record::{RECORD_BYTES, Record};
 use crate::journal::{lease, stamp};
 use crate::marking::site::MarkSite;
+use crate::spilling::extents::Extents;
+use crate::spilling::file::Spill;
 use crate::storage::folder::{CacheDir, Folder, JournalFile, token_of};
 use crate::storage::limits;
 use crate::storage::local_file::FaultHook;
@@ -47,6 +51,9 @@ pub struct NodeCache {
     pub journal: JournalFile,
     pub header: Header,
     pub logs: Arc<Logs>,
+    pub spill: Spill,
+    /// This member's copy of the list.
+    extents: Mutex<Extents>,
     pub watch: Arc<FileWatch>,
     pub marks: MarkSite,
     pub stats: Recorder,
@@ -66,7 +73,9 @@ impl NodeCache {
         drop(held);
         let (logs, watch, stats) = (Logs::of(&dir), applicant.watch.clone(), applicant.options.stats.clone());
         let (longest_log, marks) = (limits::longest_file(), MarkSite::new(watch.clone()));
-        Ok(Self { table: table.clone(), index, dir, journal, header, logs, watch, marks, stats, longest_log })
+        let spill = Spill::new(&dir, &header, watch.found.inode).watching(watch.clone());
+        let (table, extents) = (table.clone(), Mutex::default());
+        Ok(Self { table, index, dir, journal, header, logs, spill, extents, watch, marks, stats, longest_log })
     }
 
     /// What messages call the global file.
@@ -78,19 +87,38 @@ impl NodeCache {
         self.table.slot(self.index)
     }
 
-    /// Reads records from the journal, which then grow no more. Those below the tail may have been overwritten, and
+    /// Reads records from the journal, which then grow no more. Those that are retired may have been overwritten, and
     /// are then `None`.
     pub fn records(&self, sequences: Range<u64>) -> Result<Vec<Option<Record>>> {
         self.close_records(sequences.end);
         let read = self.read_ring(sequences.clone());
         let records = read.map_err(|cause| Error::system("read cached bytes from the journal", cause))?;
-        let tail = self.slot().tail.get();
-        match sequences.zip(&records).find(|&(sequence, record)| record.is_none() && sequence >= tail) {
+        let retired = self.slot().retired.get();
+        match sequences.zip(&records).find(|&(sequence, record)| record.is_none() && sequence >= retired) {
             Some((sequence, _)) => {
                 Err(Error::new(ErrorKind::Io, format_args!("record {sequence} of the cache's journal is damaged")))
             }
             None => Ok(records),
         }
+    }
+
+    /// Has `look` at the extents that are pending. What they lack of the retired records is in the global file.
+    pub fn spilled<T>(&self, look: impl FnOnce(&Extents) -> T) -> Result<T> {
+        let mut extents = self.extents.lock();
+        let mut catch_up = || loop {
+            let pending = self.slot().spilled();
+            extents.retire(pending.start);
+            let listed = self.spill.list(extents.newest().map_or(pending.start, |it| it.number + 1)..pending.end);
+            match listed.map(|fresh| fresh.into_iter().collect::<Option<Vec<_>>>()) {
+                Ok(Some(fresh)) => break Ok(fresh),
+                // The list goes with the last of them.
+                _ if self.slot().spilled().start != pending.start => {}
+                Ok(None) => break Err(Error::new(ErrorKind::Io, "the cache's list of extents is damaged")),
+                Err(cause) => break Err(Error::system("read cached bytes from the list of extents", cause)),
+            }
+        };
+        persist(&mut catch_up)?.into_iter().for_each(|extent| extents.push(extent));
+        Ok(look(&extents))
     }
 
     fn close_records(&self, end: u64) {
@@ -141,11 +169,17 @@ impl NodeCache {
     /// Rewrites the journal's state, if `change` gives a new one.
     pub fn update(&self, held: &Held<'_>, change: impl FnOnce(JournalState) -> Option<JournalState>) -> io::Result<()> {
         let before = self.state(held);
-        if let Some(state) = change(before).filter(|&state| state != before) {
-            self.journal.write_state(state)?;
-            self.slot().state.set(state.to_words());
-        }
-        Ok(())
+        change(before).filter(|&state| state != before).map_or(Ok(()), |state| self.set_state(held, state))
+    }
+
+    /// Has the journal say that the records from `tail` on are pending, and these `extents`.
+    pub fn rewrite(&self, held: &Held<'_>, tail: u64, extents: Range<u64>) -> io::Result<()> {
+        let spilled = [extents.start, extents.end];
+        self.set_state(held, JournalState { tail, spilled, ..self.leased(self.state(held)) })
+    }
+
+    fn set_state(&self, _: &Held<'_>, state: JournalState) -> io::Result<()> {
+        self.journal.write_state(state).inspect(|()| self.slot().state.set(state.to_words()))
     }
 
     /// `state` for a time in which the global file may change anywhere.
@@ -181,8 +215,7 @@ impl NodeCache {
             return;
         }
         if let Ok(seen) = self.watch.stamp() {
-            let at_rest =
-                |state: JournalState| (slot.passes.get() == passes).then(|| JournalState::at_rest(state.tail, seen));
+            let at_rest = |state: JournalState| (slot.passes.get() == passes).then(|| state.at_rest(seen));
             // If this fails, the lease stands.
             let _ = self.update(&slot.lock.hold(), at_rest);
         }
@@ -244,7 +277,7 @@ fn create(slot: &CacheSlot, limit: u64, applicant: &Applicant<'_>) -> io::Result
         plugin: applicant.plugin.clone(),
     };
     check_length(&header)?;
-    let state = JournalState::at_rest(0, applicant.watch.found);
+    let state = JournalState::new(applicant.watch.found);
     let mut front = header.encode().ok_or(io::ErrorKind::InvalidFilename)?;
     front.extend(state.encode());
     front.extend(VACANT.repeat(SLOTS_A_PAGE as usize));

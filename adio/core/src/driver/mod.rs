@@ -327,7 +327,7 @@ pub trait ReadCache: Send + Sync {
 /// The newest version of each byte that a cache has yet to flush, from the start of the file on.
 #[doc(hidden)]
 pub trait PendingWrites: Source {
-    /// The offset of the very last, and its value.
+    /// The offset of the very last, and its value. It comes before the first window.
     fn last_byte(&self) -> Result<Option<(u64, u8)>>;
 
     /// The bounds of the next runs: as many as can be described in about the memory of so many irregular `runs`.

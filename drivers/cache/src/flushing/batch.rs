@@ -5,22 +5,28 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use adio_core::driver::{Handle, PendingWrites};
 use adio_core::route::REMOTE_CALL;
 use adio_core::stats::{Event, Phase};
-use adio_core::{MIB, Result};
+use adio_core::{Error, MIB, Result, log};
 
 use super::copier::{Copier, CopyOptions, briefly, persist};
 use super::pending::{Pending, are_scattered};
+use super::spiller;
 use super::watched::WatchedFile;
-use crate::journal::format::JournalState;
 use crate::journal::lease;
 use crate::journal::record::Record;
 use crate::marking::holding;
 use crate::node::NodeCache;
+use crate::spilling::extents::Extents;
 
 const LARGEST_BATCH: u64 = 32 * MIB;
+/// The more ranks' records are sorted together, the fewer extents lie over each other.
+const LARGEST_SPILLED_BATCH: u64 = 256 * MIB;
+/// Spilled bytes cross the network three times. From this length on, a call for each run costs less.
+const SHORT_SPILLED_RUN: u64 = REMOTE_CALL / 16;
 /// Records that are read from the journal at a time.
 const RECORDS_PER_READ: u64 = 512;
 /// File systems free whole blocks only.
@@ -37,51 +43,64 @@ pub struct BatchWriter {
     node: Arc<NodeCache>,
     global: Arc<WatchedFile>,
     pub copier: Copier,
+    /// The batch under way could go to the spill, if a writer came to need its room.
+    could_spill: Arc<AtomicBool>,
+}
+
+/// What a step has achieved: the oldest `records` have left the node, and these `extents` are pending.
+struct Advance {
+    records: Vec<Record>,
+    extents: Range<u64>,
 }
 
 impl BatchWriter {
     pub fn new(node: Arc<NodeCache>, global: Arc<WatchedFile>, options: CopyOptions) -> Self {
-        let leaseholder = node.clone();
+        let could_spill = Arc::<AtomicBool>::default();
+        let (leaseholder, gives_way) = (node.clone(), could_spill.clone());
         let observer = Box::new(move |bytes| {
-            if leaseholder.slot().is_overtaken.get() {
+            let slot = leaseholder.slot();
+            if slot.is_overtaken.get() {
                 return false;
             }
             leaseholder.renew_lease();
-            leaseholder.slot().flush_writes.increment();
-            // The nodes would do in a moment what takes very many calls here. But a broken cache must be emptied now.
-            bytes >= REMOTE_CALL || leaseholder.slot().broken.get() || !leaseholder.slot().awaits_joint_flush()
+            slot.flush_writes.increment();
+            // The nodes, or the spill, would do in a moment what takes very many calls here. But a broken cache must be
+            // emptied now.
+            let has_quicker_way = || slot.awaits_joint_flush() || (gives_way.load(SeqCst) && slot.lacks_only_room());
+            bytes >= REMOTE_CALL || slot.broken.get() || !has_quicker_way()
         });
         let copier = Copier::new(node.logs.clone(), global.clone(), options, observer);
-        Self { copier, node, global }
+        Self { copier, node, global, could_spill }
     }
 
     /// This alone needs no lock. A journal that cannot be read is left to the flush, which reports that.
     pub fn is_scattered(&self, short_run: u64) -> bool {
         let slot = self.node.slot();
-        self.gather(slot.tail.get()..slot.head.get(), u64::MAX).is_ok_and(|records| are_scattered(&records, short_run))
+        let records = self.gather(slot.retired.get()..slot.head.get(), u64::MAX);
+        !slot.spilled().is_empty() || records.is_ok_and(|records| are_scattered(&records, short_run))
     }
 
     /// As [`Cache::flush_through`](adio_core::driver::Cache::flush_through).
     pub fn flush_through(&self, flush: &mut dyn FnMut(Arc<dyn PendingWrites>) -> bool) -> Result<()> {
-        let (node, slot) = (&*self.node, self.node.slot());
-        let batch = self.gather(slot.tail.get()..slot.head.get(), u64::MAX)?;
+        let (node, slot) = (&self.node, self.node.slot());
+        let (records, spilled) = (self.gather(slot.retired.get()..slot.head.get(), u64::MAX)?, slot.spilled());
         let mut flushing = node.stats.span(Phase::Flush);
-        let pending = Arc::new(Pending::new(node.logs.clone(), batch.iter().copied().collect()));
+        let pending = Arc::new(Pending::new(node.clone(), &records)?);
         node.renew_lease();
         if flush(pending.clone())
-            && !batch.is_empty()
+            && !(records.is_empty() && spilled.is_empty())
             && let Some(bytes) = pending.exhausted()
         {
             slot.stalled.set(false);
             slot.failing.set(0);
             flushing.moves(bytes);
             node.stats.count(Event::FlushedByte, bytes);
-            self.retire(batch)?;
+            self.retire(Advance { records, extents: spilled.end..spilled.end })?;
         }
         Ok(())
     }
 
-    /// Gives back the space that is owed, or else flushes a batch if one is wanted.
+    /// Gives back the space that is owed, or else flushes or spills a batch if one is wanted.
     pub fn step(&self) -> Result<()> {
         let slot = self.node.slot();
         if slot.owes_space() {
@@ -92,7 +111,7 @@ impl BatchWriter {
                 let _ = holding::renew(&self.node);
             }
             self.node.settle();
-            self.retire(self.flush(slot.tail.get()..goal)?)?;
+            self.retire(self.advance(slot.retired.get()..goal)?)?;
             slot.failing.set(0);
         }
         if slot.is_dirty() && !slot.has_work() {
@@ -101,39 +120,102 @@ impl BatchWriter {
         Ok(())
     }
 
-    /// Retires and acknowledges the oldest records, which have been `flushed`.
-    fn retire(&self, mut flushed: Vec<Record>) -> Result<()> {
+    /// Moves a batch: the first of `sequences` if it can, and else the oldest extents.
+    fn advance(&self, sequences: Range<u64>) -> Result<Advance> {
+        let (slot, extents) = (self.node.slot(), self.node.slot().spilled());
+        let (is_for_room, batch) = (slot.lacks_only_room(), self.gather(sequences.clone(), self.room(LARGEST_BATCH))?);
+        let overlaps = |extents: &Extents| batch.iter().any(|record| extents.may_touch(record.pattern.bounds()));
+        let follows_spill = batch.is_empty() || self.node.spilled(overlaps)?;
+        let could_spill = follows_spill || (slot.spills.get() && are_scattered(&batch, SHORT_SPILLED_RUN));
+        if is_for_room
+            && could_spill
+            && let Some(spilled) = self.spill(sequences, extents.clone())?
+        {
+            return Ok(spilled);
+        }
+        self.could_spill.store(could_spill && !is_for_room, SeqCst);
+        Ok(match follows_spill {
+            true => Advance { records: Vec::new(), extents: self.flush_extents(extents)? },
+            false => Advance { records: self.flush_records(batch)?, extents },
+        })
+    }
+
+    /// `None` if the records have to be flushed instead.
+    fn spill(&self, sequences: Range<u64>, pending: Range<u64>) -> Result<Option<Advance>> {
         let (node, slot) = (&*self.node, self.node.slot());
-        let tail = slot.tail.get();
-        let retired = |state| Some(JournalState { tail: tail + flushed.len() as u64, ..node.leased(state) });
-        let retired = node.update(&slot.lock.hold(), retired);
-        if let Err(cause) = retired {
+        let records = self.gather(sequences.clone(), self.room(LARGEST_SPILLED_BATCH))?;
+        let Some(last) = records.last() else { return Ok(None) };
+        let _flushing = node.stats.span(Phase::Flush);
+        // A holder that died may have left the journal a step ahead, with extents where the next ones go.
+        let rewound = node.rewrite(&slot.lock.hold(), sequences.start, pending.clone());
+        let rewound = rewound.map_err(|cause| Error::system("write the journal", cause));
+        match rewound.and_then(|()| spiller::spill(node, &records, pending.clone())) {
+            Ok(end) => Ok(Some(Advance { records, extents: pending.start..end })),
+            Err(error) => {
+                let (path, cause) = (node.file_name(), error.cause());
+                log::warn_once(path, format_args!("a full cache flushes short runs by itself: {cause}"));
+                // Not again before the spill is empty.
+                [&slot.needed, &slot.wanted].into_iter().for_each(|goal| _ = goal.raise_to(last.sequence + 1));
+                Ok(None)
+            }
+        }
+    }
+
+    /// Retires and acknowledges what has moved.
+    fn retire(&self, Advance { mut records, mut extents }: Advance) -> Result<()> {
+        let (node, slot) = (&*self.node, self.node.slot());
+        let first = slot.retired.get();
+        let noted = node.rewrite(&slot.lock.hold(), first + records.len() as u64, extents.clone());
+        if let Err(cause) = noted {
             // The journal would replay these records over whatever is written once they are acknowledged. It has
             // to go first, and so everything in it has to be flushed first.
             node.give_up(&cause);
-            while tail + (flushed.len() as u64) < slot.head.get() {
-                flushed.extend(self.flush(tail + flushed.len() as u64..slot.head.get())?);
+            slot.spill_end.set(extents.end);
+            while !extents.is_empty() {
+                extents = self.flush_extents(extents)?;
             }
+            while first + (records.len() as u64) < slot.head.get() {
+                let batch = self.gather(first + records.len() as u64..slot.head.get(), self.room(LARGEST_BATCH))?;
+                records.extend(self.flush_records(batch)?);
+            }
+            let _ = node.spill.remove();
             if node.dir.remove(Some(&node.journal)).is_err() {
                 // Recovery will refuse the journal if the file changes after its lease.
                 let state = node.state(&slot.lock.hold());
                 std::thread::sleep(lease::remainder(&state, slot.server_time()));
             }
         }
-        // In this order, a death in between frees no record that is still pending.
-        slot.tail.set(tail + flushed.len() as u64);
-        flushed.iter().for_each(|record| slot.logs[record.log].flushed.set(record.place_after()));
+        // In this order, a death in between hides no byte from a reader, and frees no record that is still pending.
+        slot.spill_end.set(extents.end);
+        slot.spill_start.set(extents.start);
+        slot.retired.set(first + records.len() as u64);
+        records.iter().for_each(|record| slot.logs[record.log].flushed.set(record.place_after()));
+        if extents.is_empty() && slot.spills.get() {
+            // What is left goes with the cache.
+            let _ = node.spill.remove();
+        }
+        let oldest = node.spilled(|extents| extents.oldest().map(|extent| extent.record))?;
+        slot.tail.raise_to(oldest.unwrap_or(slot.retired.get()));
         Ok(())
     }
 
-    /// Copies a batch from the start of `sequences`, and returns its records: none if it has given way to a joint flush.
-    fn flush(&self, sequences: Range<u64>) -> Result<Vec<Record>> {
-        // Space comes back a batch at a time, and a writer may be waiting for it.
-        let batch = self.gather(sequences, (self.node.slot().limit.get() / 4).clamp(1, LARGEST_BATCH))?;
-        let (index, stats) = (batch.iter().copied().collect(), &self.node.stats);
-        let mut flushing = stats.span(Phase::Flush);
-        let failures = self.global.failures();
-        let copied = self.copier.copy(index)?;
+    /// Copies `batch`, and returns it, or nothing if it has given way.
+    fn flush_records(&self, batch: Vec<Record>) -> Result<Vec<Record>> {
+        let is_copied = self.flush(|copier| copier.copy(batch.iter().copied().collect()))?;
+        Ok(if is_copied { batch } else { Vec::new() })
+    }
+
+    /// Copies the oldest of the `pending` extents, and returns the rest.
+    fn flush_extents(&self, pending: Range<u64>) -> Result<Range<u64>> {
+        let batch = self.node.spilled(|extents| extents.batch(pending.start))?;
+        let is_copied = self.flush(|copier| copier.copy_loaded(persist(|| self.node.spill.load(&batch))?))?;
+        Ok(if is_copied { pending.start + batch.len() as u64..pending.end } else { pending })
+    }
+
+    /// False if the `copy` has given way to a joint flush or to the spill.
+    fn flush(&self, copy: impl FnOnce(&Copier) -> Result<Option<u64>>) -> Result<bool> {
+        let (mut flushing, failures) = (self.node.stats.span(Phase::Flush), self.global.failures());
+        let copied = copy(&self.copier)?;
         if self.node.slot().is_overtaken.get() {
             return Err(holding::overtaken());
         }
@@ -141,8 +223,13 @@ impl BatchWriter {
             self.global.sync_since(failures).map_err(briefly)?;
         }
         flushing.moves(copied.unwrap_or(0));
-        stats.count(Event::FlushedByte, copied.unwrap_or(0));
-        Ok(copied.map_or_else(Vec::new, |_| batch))
+        self.node.stats.count(Event::FlushedByte, copied.unwrap_or(0));
+        Ok(copied.is_some())
+    }
+
+    /// The bytes of a batch. Space comes back a batch at a time, and a writer may be waiting for it.
+    fn room(&self, largest: u64) -> u64 {
+        (self.node.slot().limit.get() / 4).clamp(1, largest)
     }
 
     fn gather(&self, mut sequences: Range<u64>, mut room: u64) -> Result<Vec<Record>> {
@@ -160,7 +247,7 @@ impl BatchWriter {
         Ok(batch)
     }
 
-    /// Gives back the space of acknowledged records. A reader that was using it finds `tail` moved, and reads again.
+    /// Gives back the space of acknowledged records. A reader that was using it finds `retired` moved, and reads again.
     fn free_space(&self) {
         let (node, slot) = (&*self.node, self.node.slot());
         for (number, log) in slot.logs.iter().enumerate() {
@@ -177,6 +264,6 @@ impl BatchWriter {
                 node.table.give_back(node.index, whole_blocks.end - start);
             }
         }
-        slot.freed.set(slot.tail.get());
+        slot.freed.set(slot.retired.get());
     }
 }

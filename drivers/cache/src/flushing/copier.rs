@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 
 use crate::journal::index::{Index, Window, within};
 use crate::journal::pattern::cut;
+use crate::spilling::file::Loaded;
 use crate::storage::logs::{CheckedLogs, Logs, from_origin};
 
 /// What all of a copier's buffers may take together, and what one may.
@@ -83,6 +84,11 @@ impl Copier {
     /// Writes all of `index`, and nothing that fails its checksum. Returns the number of bytes, or `None` if the
     /// observer has stopped it. No write is under way when this returns.
     pub fn copy(&self, index: Index) -> Result<Option<u64>> {
+        self.copy_loaded(Loaded { index, data: Vec::new() })
+    }
+
+    /// The same for extents of the spill.
+    pub fn copy_loaded(&self, Loaded { index, data }: Loaded) -> Result<Option<u64>> {
         let route = &self.route;
         let first_windows = |unit| {
             let further = |window: &Window| index.window(window.range.end, unit, route.largest_hole);
@@ -98,7 +104,8 @@ impl Copier {
             windows = first_windows(unit);
         }
         let helpers = windows.len().saturating_sub(1);
-        let logs = CheckedLogs::new(route.logs.clone());
+        let mut logs = CheckedLogs::new(route.logs.clone());
+        logs.spilled = data;
         let job = Arc::new(CopyJob { index, logs, unit, next: 0.into(), is_stopped: false.into(), bytes: 0.into() });
         let start_helper = |_| {
             let (route, job) = (route.clone(), job.clone());

@@ -135,7 +135,8 @@ impl Flusher {
 
     /// Waits until the records below `goal` are in the global file.
     pub fn drain_to(self: &Arc<Self>, goal: u64) -> Result<()> {
-        if self.node.slot().tail.get() >= goal { Ok(()) } else { self.wait(goal, &self.node.slot().tail) }
+        let slot = self.node.slot();
+        if slot.tail.get() >= goal { Ok(()) } else { self.wait(slot.request(goal), &slot.tail) }
     }
 
     /// Waits until every write that has returned is in the global file.
@@ -154,10 +155,9 @@ impl Flusher {
         Ok(())
     }
 
-    /// Flushes the records below `goal`, until `counter` has reached it or a flush has failed.
-    pub fn wait(self: &Arc<Self>, goal: u64, counter: &Counter) -> Result<()> {
+    /// Flushes for `request`, until `counter` has reached its goal or a flush has failed.
+    pub fn wait(self: &Arc<Self>, request: FlushRequest, counter: &Counter) -> Result<()> {
         let (slot, _waiting) = (self.node.slot(), self.node.stats.span(Phase::FlushWait));
-        let request = slot.request(goal);
         let is_met = loop {
             let seen = slot.progress.listen();
             match slot.verdict(request, counter) {

@@ -6,4 +6,5 @@ pub mod flusher;
 pub mod monitor;
 pub mod pending;
 pub mod ripening;
+mod spiller;
 pub mod watched;

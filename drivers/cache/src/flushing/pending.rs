@@ -13,7 +13,9 @@ use super::copier::persist;
 use crate::journal::index::Index;
 use crate::journal::pattern::Pattern;
 use crate::journal::record::Record;
-use crate::storage::logs::{CheckedLogs, Logs, from_origin};
+use crate::node::NodeCache;
+use crate::spilling::file::Loaded;
+use crate::storage::logs::{CheckedLogs, from_origin};
 
 /// Fewer runs are flushed one by one sooner than the nodes have met.
 const FEWEST_SCATTERED_RUNS: u64 = 16;
@@ -39,13 +41,15 @@ fn maximal_runs(index: &Index) -> impl Iterator<Item = Range<u64>> {
     })
 }
 
+/// Its holder has the flush lock, so the spill stays as it is.
 pub struct Pending {
-    logs: CheckedLogs,
-    index: Index,
+    node: Arc<NodeCache>,
+    records: Index,
+    /// The offset after the last byte.
+    end: u64,
     progress: Mutex<Progress>,
 }
 
-#[derive(Default)]
 struct Progress {
     /// All below this offset has been in a footprint, and is so many bytes.
     taken_to: u64,
@@ -54,50 +58,86 @@ struct Progress {
     /// What comes next, and how many bytes it had before any were taken.
     window: Footprint,
     described: u64,
+    /// If any of the window is spilled: its extents, beneath its records.
+    with_spill: Option<Index>,
+    logs: CheckedLogs,
     scratch: Vec<u8>,
 }
 
 impl Pending {
-    pub fn new(logs: Arc<Logs>, index: Index) -> Self {
-        Self { logs: CheckedLogs::new(logs), index, progress: Mutex::default() }
+    pub fn new(node: Arc<NodeCache>, records: &[Record]) -> Result<Self> {
+        // Numbered after the extents, the records can share an index with them.
+        let extents = node.slot().spilled().end;
+        let records: Index = records.iter().map(|it| Record { sequence: it.sequence + extents, ..*it }).collect();
+        let (end, logs) = (records.end().max(node.spilled(|it| it.end())?), CheckedLogs::new(node.logs.clone()));
+        let (window, with_spill, scratch) = Default::default();
+        let progress = Progress { taken_to: 0, taken: 0, packed: 0, window, described: 0, with_spill, logs, scratch };
+        Ok(Self { node, records, end, progress: Mutex::new(progress) })
     }
 
     /// The number of bytes, if all have been handed out.
     pub fn exhausted(&self) -> Option<u64> {
         let Progress { taken_to, taken, packed, .. } = *self.progress.lock();
-        (taken_to >= self.index.end() && packed == taken).then_some(packed)
+        (taken_to >= self.end && packed == taken).then_some(packed)
     }
 
-    /// The runs from the offset `from` on, in about the memory of so many irregular `runs`.
-    fn describe(&self, from: u64, mut runs: usize) -> Result<Footprint> {
-        let (mut windows, mut patterns) = (self.index.windows(from, WINDOW), Vec::new());
-        while runs > 0
-            && let Some(window) = windows.next()
-        {
-            let own = in_patterns(window.runs());
-            runs = runs.saturating_sub(own.iter().map(|pattern| pattern.count.min(RUNS_A_PATTERN) as usize).sum());
-            patterns.extend(own);
+    /// Loads the extents from the offset `from` on, and returns how far they are complete.
+    fn load(&self, progress: &mut Progress, from: u64) -> Result<u64> {
+        (progress.with_spill, progress.logs.spilled) = Default::default();
+        let (end, extents) = self.node.spilled(|extents| extents.window(from..self.end))?;
+        if !extents.is_empty() {
+            let Loaded { mut index, data } = persist(|| self.node.spill.load(&extents))?;
+            let mut records: Vec<_> = self.records.fragments(from..end).into_iter().map(|it| it.record).collect();
+            records.dedup();
+            index.extend(records);
+            (progress.with_spill, progress.logs.spilled) = (Some(index), data);
         }
-        let layout = |it: Pattern| Layout::run(it.offset as i64, it.run)?.repeated(it.count, it.stride as i64);
-        Footprint::new(&Layout::sequence(patterns.into_iter().map(layout))?)
+        Ok(end)
     }
+
+    /// Copies the bytes in `range`, whose extents are loaded, to their places.
+    fn overlay<P: FnMut(u64) -> usize>(
+        &self,
+        Progress { with_spill, logs, scratch, .. }: &mut Progress,
+        range: Range<u64>,
+        into: &mut [u8],
+        placer: impl Fn() -> P,
+    ) -> Result<()> {
+        let fragments = with_spill.as_ref().unwrap_or(&self.records).fragments(range);
+        fragments.iter().try_for_each(|fragment| persist(|| logs.overlay(fragment, into, placer(), scratch)))
+    }
+}
+
+/// The first runs that `index` has in `range`, in about the memory of so many irregular `runs`.
+fn describe(index: &Index, range: Range<u64>, mut runs: usize) -> Result<Footprint> {
+    let (mut windows, mut patterns) = (index.windows(range.start, WINDOW), Vec::new());
+    while runs > 0
+        && let Some(window) = windows.next().filter(|window| window.range.start < range.end)
+    {
+        let mut own = Vec::new();
+        window.runs_in(range.clone()).into_iter().for_each(|run| Pattern::append(&mut own, run));
+        runs = runs.saturating_sub(own.iter().map(|pattern| pattern.count.min(RUNS_A_PATTERN) as usize).sum());
+        patterns.extend(own);
+    }
+    let layout = |it: Pattern| Layout::run(it.offset as i64, it.run)?.repeated(it.count, it.stride as i64);
+    Footprint::new(&Layout::sequence(patterns.into_iter().map(layout))?)
 }
 
 impl PendingWrites for Pending {
     fn last_byte(&self) -> Result<Option<(u64, u8)>> {
-        let Some(offset) = self.index.end().checked_sub(1) else { return Ok(None) };
-        let (mut byte, scratch) = ([0], &mut self.progress.lock().scratch);
-        for fragment in self.index.fragments(offset..offset + 1) {
-            persist(|| self.logs.overlay(&fragment, &mut byte, from_origin(offset), scratch))?;
-        }
+        let Some(offset) = self.end.checked_sub(1) else { return Ok(None) };
+        let (mut byte, progress) = ([0], &mut *self.progress.lock());
+        self.load(progress, offset)?;
+        self.overlay(progress, offset..self.end, &mut byte, || from_origin(offset))?;
         Ok(Some((offset, byte[0])))
     }
 
     fn next_window(&self, runs: usize) -> Result<Option<Range<u64>>> {
-        let mut progress = self.progress.lock();
+        let progress = &mut *self.progress.lock();
         // A short rest would cut the other nodes' windows short too, and describing a long one anew would be quadratic.
         if progress.window.len() <= progress.described / 2 {
-            progress.window = self.describe(progress.taken_to, runs)?;
+            let range = progress.taken_to..self.load(progress, progress.taken_to)?;
+            progress.window = describe(progress.with_spill.as_ref().unwrap_or(&self.records), range, runs)?;
             progress.described = progress.window.len();
         }
         Ok((!progress.window.is_empty()).then(|| progress.window.bounds()))
@@ -113,24 +153,10 @@ impl PendingWrites for Pending {
     }
 }
 
-/// Rising `runs`, with those that are in step joined.
-fn in_patterns(runs: Vec<Range<u64>>) -> Vec<Pattern> {
-    let mut patterns: Vec<Pattern> = Vec::new();
-    for run in runs {
-        match patterns.last_mut().and_then(|last| Some((last.followed_by(&run)?, last))) {
-            Some((longer, last)) => *last = longer,
-            None => patterns.push(Pattern::run(run)),
-        }
-    }
-    patterns
-}
-
 impl Source for Pending {
     fn pack(&self, file: &Footprint, into: &mut [u8]) -> Result<()> {
-        let (strips, mut progress) = (Strips::of(file), self.progress.lock());
-        for fragment in self.index.fragments(file.bounds()) {
-            persist(|| self.logs.overlay(&fragment, into, strips.placer(), &mut progress.scratch))?;
-        }
+        let (strips, progress) = (Strips::of(file), &mut *self.progress.lock());
+        self.overlay(progress, file.bounds(), into, || strips.placer())?;
         progress.packed += file.len();
         Ok(())
     }

@@ -49,8 +49,11 @@ pub fn ripen(slot: &CacheSlot) -> Option<Duration> {
     if !rest.is_zero() && rest <= AGE {
         return Some(rest);
     }
-    slot.unsent.set(0);
-    slot.wanted.raise_to(slot.offered.get());
+    // Writers that wait for room have not paused.
+    if !slot.lacks_only_room() {
+        slot.unsent.set(0);
+        slot.wanted.raise_to(slot.offered.get());
+    }
     slot.due.set(stamp::now() + AGE.as_nanos() as u64);
     Some(AGE)
 }

@@ -9,14 +9,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use super::block::{seal, unseal};
+use super::extent::MOST_EXTENTS;
 use super::record::{MAX_OFFSET, RECORD_BYTES, Record};
 use super::stamp::Stamp;
 use crate::keyed;
 
 const MAGIC: &[u8; 8] = b"ADIOJRNL";
 /// In version 1 each record has one run. Before version 3 there is no token, and unused slots are zeros. Before
-/// version 4 no record has the form of a growing one.
-pub const VERSION: u64 = 4;
+/// version 4 no record has the form of a growing one, and before version 5 there is no spill.
+pub const VERSION: u64 = 5;
 
 const HEADER_BYTES: usize = 8064;
 const HEADER_WORDS: usize = 11;
@@ -166,26 +167,38 @@ pub struct JournalState {
     pub restore: u64,
     /// The global file when it was last looked at.
     pub seen: Stamp,
+    /// The spill's extents from the first of these numbers up to the second are pending.
+    pub spilled: [u64; 2],
 }
 
 impl JournalState {
-    pub const WORDS: usize = 9;
+    pub const WORDS: usize = 11;
     /// A frontier that says nothing.
     pub const NO_FRONTIER: u64 = u64::MAX;
 
+    /// That of a new journal.
+    pub fn new(seen: Stamp) -> Self {
+        Self { tail: 0, lease: 0, frontier: seen.size, restore: 0, seen, spilled: [0; 2] }
+    }
+
     /// The state while nothing is changing the global file.
-    pub fn at_rest(tail: u64, seen: Stamp) -> Self {
-        Self { tail, lease: 0, frontier: seen.size, restore: 0, seen }
+    pub fn at_rest(self, seen: Stamp) -> Self {
+        Self { tail: self.tail, spilled: self.spilled, ..Self::new(seen) }
+    }
+
+    pub fn extents(&self) -> Range<u64> {
+        self.spilled[0]..self.spilled[1]
     }
 
     pub fn to_words(self) -> [u64; Self::WORDS] {
         let Stamp { inode, born, size, modified, changed } = self.seen;
-        [self.tail, self.lease, self.frontier, self.restore, inode, born, size, modified, changed]
+        let Self { tail, lease, frontier, restore, spilled: [first, end], .. } = self;
+        [tail, lease, frontier, restore, inode, born, size, modified, changed, first, end]
     }
 
     pub fn from_words(words: [u64; Self::WORDS]) -> Self {
-        let [tail, lease, frontier, restore, inode, born, size, modified, changed] = words;
-        Self { tail, lease, frontier, restore, seen: Stamp { inode, born, size, modified, changed } }
+        let [tail, lease, frontier, restore, inode, born, size, modified, changed, spilled @ ..] = words;
+        Self { tail, lease, frontier, restore, seen: Stamp { inode, born, size, modified, changed }, spilled }
     }
 
     pub fn encode(self) -> [u8; STATE_BYTES] {
@@ -219,7 +232,10 @@ pub fn decode_front(bytes: &[u8]) -> Result<(Header, JournalState), Unreadable> 
     let header = bytes.get(..HEADER_BYTES).filter(|block| block.starts_with(MAGIC)).and_then(Header::decode);
     let state =
         bytes.get(HEADER_BYTES..RING_AT as usize).and_then(unseal).map(|(words, _)| JournalState::from_words(words));
-    let state = state.filter(|state| state.tail <= MAX_OFFSET);
+    let is_sound = |&JournalState { tail, spilled: [first, end], .. }: &JournalState| {
+        tail <= MAX_OFFSET && first <= end && end - first <= MOST_EXTENTS && end <= MAX_OFFSET / RING_AT
+    };
+    let state = state.filter(is_sound);
     Ok((header.ok_or(Unreadable::Damaged("header"))?, state.ok_or(Unreadable::Damaged("state"))?))
 }
 
@@ -235,6 +251,11 @@ pub struct Journal {
 }
 
 impl Journal {
+    /// Whether nothing is pending, as far as the journal is intact.
+    pub fn is_empty(&self) -> bool {
+        self.records.is_empty() && self.state.extents().is_empty()
+    }
+
     pub fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {
         let (header, state) = decode_front(bytes)?;
         let mut journal = Self { header, state, records: Vec::new(), damage: Vec::new() };

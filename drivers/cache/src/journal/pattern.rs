@@ -19,6 +19,22 @@ impl Pattern {
         Self { offset: range.start, run: range.end - range.start, stride: 0, count: 1 }
     }
 
+    /// For one that has been read from a file: itself, if it is well formed and has at most `most_bytes`.
+    pub fn checked(self, most_bytes: u64) -> Option<Self> {
+        let Self { offset, run, stride, count } = self;
+        let end = count.checked_sub(1)?.checked_mul(stride)?.checked_add(offset)?.checked_add(run)?;
+        let has_holes = if self.is_strided() { stride > run } else { stride == 0 };
+        ((1..=most_bytes).contains(&run.checked_mul(count)?) && has_holes && i64::try_from(end).is_ok()).then_some(self)
+    }
+
+    /// Adds `run` to the last of `patterns` if it is in step, and else after that.
+    pub fn append(patterns: &mut Vec<Self>, run: Range<u64>) {
+        match patterns.last_mut().and_then(|last| Some((last.followed_by(&run)?, last))) {
+            Some((longer, last)) => *last = longer,
+            None => patterns.push(Self::run(run)),
+        }
+    }
+
     pub fn is_strided(&self) -> bool {
         self.count > 1
     }

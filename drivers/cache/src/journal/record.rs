@@ -101,14 +101,16 @@ impl Record {
     fn decode_sealed(block: &[u8]) -> Option<Self> {
         let [sequence, offset, runs, file, place, checksum, stride] = unseal(block)?.0;
         let pattern = Pattern { offset, run: (runs as u32).into(), stride, count: (runs >> 32) + 1 };
+        let pattern = pattern.checked(MAX_RECORD_LEN)?;
         // Versions 2 and 3 have the slack in the high half, which only their own writers need.
         let log = file as u32 as usize;
-        let end = (pattern.count - 1).checked_mul(stride)?.checked_add(offset)?.checked_add(pattern.run)?;
-        ((1..=MAX_RECORD_LEN).contains(&pattern.len())
-            && (if pattern.is_strided() { stride > pattern.run } else { stride == 0 })
-            && end <= MAX_OFFSET
-            && log < MAX_LOGS
-            && place <= MAX_OFFSET - pattern.len())
-        .then_some(Self { sequence, pattern, log, place, slack: Slack::default(), checksum: checksum as u32 })
+        (log < MAX_LOGS && place <= MAX_OFFSET - pattern.len()).then_some(Self {
+            sequence,
+            pattern,
+            log,
+            place,
+            slack: Slack::default(),
+            checksum: checksum as u32,
+        })
     }
 }

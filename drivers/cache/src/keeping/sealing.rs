@@ -78,7 +78,7 @@ pub fn seal(node: &NodeCache, closed: Sighting) -> io::Result<()> {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
     let mut journal = header.encode().ok_or(io::ErrorKind::InvalidFilename)?;
-    journal.extend(JournalState::at_rest(0, seen).encode());
+    journal.extend(JournalState::new(seen).encode());
     journal.extend(records.into_iter().flat_map(Record::encode));
     node.dir.replace_journal(&journal)
 }

@@ -59,7 +59,7 @@ impl Staging<'_> {
         let header =
             Header { kind, capacity, nodes: 1, created, token: 0, copied: 0, boot: 0, driver, path, plugin: None };
         let mut front = header.encode().ok_or(io::ErrorKind::InvalidFilename)?;
-        front.extend(JournalState::at_rest(0, seen).encode());
+        front.extend(JournalState::new(seen).encode());
         journal.0.write_at(0, &front)?;
 
         let (log, mut buffer, mut bytes) = (Logs::of(dir).create(0)?, Vec::new(), 0);

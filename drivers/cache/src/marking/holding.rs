@@ -114,7 +114,7 @@ fn holder(node: &NodeCache, stage: Stage, seen: &Stamp) -> Holder {
         beat: slot.beats.increment(),
         nodes,
         since: slot.marked_since.get(),
-        is_busy: slot.offered.get().max(slot.wanted.get()) > slot.tail.get(),
+        is_busy: slot.offered.get().max(slot.wanted.get()).max(slot.cramped.get()) > slot.tail.get(),
         until: lease::of_mark(slot.server_time(), mark::period(nodes) + slot.flush_age()),
         size: seen.size,
         born: seen.born,

@@ -15,6 +15,7 @@ use crate::journal::stamp::{self, Stamp};
 use crate::storage::watch::FileWatch;
 
 const PREFIX: &str = "user.adio.";
+const SPILL: &str = "spill,";
 /// The names of all of a file's attributes must fit in 64 KiB.
 const MOST_NODES_IN_ATTRIBUTES: u64 = 64;
 
@@ -113,8 +114,26 @@ impl Listing {
 }
 
 /// Named by the inode number, it stays with its file through a rename within the folder.
-fn hidden_folder(folder: &Path, inode: u64) -> PathBuf {
+pub fn hidden_folder(folder: &Path, inode: u64) -> PathBuf {
     folder.join(format!(".adio-{inode:x}"))
+}
+
+/// What the spill of the cache with that `token` is called in the hidden folder.
+pub fn spill_name(token: u64) -> String {
+    format!("{SPILL}{token:x}")
+}
+
+/// Makes a file in a hidden `folder`. Whoever removes the last one there removes the folder, at any moment.
+pub fn create_in(folder: &Path, name: &str, options: &fs::OpenOptions) -> io::Result<File> {
+    for _ in 0..100 {
+        let made = fs::create_dir(folder);
+        match (options.open(folder.join(name)), made) {
+            (Err(cause), Err(why)) if is_gone(&cause) && why.kind() != io::ErrorKind::AlreadyExists => return Err(why),
+            (Err(cause), _) if is_gone(&cause) => {}
+            (created, _) => return created,
+        }
+    }
+    Err(io::Error::other(format!("{} is no lasting folder", folder.display())))
 }
 
 /// Programs make a checkpoint read-only once they have closed it. Its owner may undo that for a `call`.
@@ -273,6 +292,18 @@ impl MarkSite {
         self.set(Holder { stage: Stage::Left, born: self.watch.found.born, ..holder }).map(drop)
     }
 
+    /// For a file that has been deleted: removes the spills of all but the `living`.
+    pub fn remove_spills(&self, living: &[Holder]) {
+        let (folder, kept): (_, Vec<_>) =
+            (self.hidden_folder(), living.iter().map(|it| spill_name(it.token)).collect());
+        let Ok(entries) = folder.read_dir() else { return };
+        let names = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+        for name in names.filter(|name| name.starts_with(SPILL) && !kept.contains(name)) {
+            let _ = fs::remove_file(folder.join(name));
+        }
+        let _ = fs::remove_dir(folder);
+    }
+
     /// Asks the holders to flush.
     pub fn want(&self) -> io::Result<()> {
         self.add(&Mark::Wanted.to_string(), false).map(drop)
@@ -286,19 +317,7 @@ impl MarkSite {
                 set => return set.map(|()| None),
             }
         }
-        let folder = self.hidden_folder();
-        // Whoever removes the last mark removes the folder, at any moment.
-        for _ in 0..100 {
-            let made = fs::create_dir(&folder);
-            match (File::create(folder.join(name)), made) {
-                (Err(cause), Err(why)) if is_gone(&cause) && why.kind() != io::ErrorKind::AlreadyExists => {
-                    return Err(why);
-                }
-                (Err(cause), _) if is_gone(&cause) => {}
-                (created, _) => return created.map(Some),
-            }
-        }
-        Err(io::Error::other(format!("{} is no lasting folder", folder.display())))
+        create_in(&self.hidden_folder(), name, File::options().write(true).create(true)).map(Some)
     }
 
     fn remove(&self, placed: &Placed) -> io::Result<()> {

@@ -35,7 +35,7 @@ impl Receiver {
         }
         let mut front = header.encode().ok_or(io::ErrorKind::InvalidFilename)?;
         // The marks alone say until when the job has changed the file.
-        front.extend(JournalState { frontier: JournalState::NO_FRONTIER, ..JournalState::at_rest(0, seen) }.encode());
+        front.extend(JournalState { frontier: JournalState::NO_FRONTIER, ..JournalState::new(seen) }.encode());
 
         let (name, folder) = (new_cache_name(seen.inode, &node.watch.path), &node.dir.folder);
         let index = root.table.join(FileKey::of_staging(&node.watch), &name)?;

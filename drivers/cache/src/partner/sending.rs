@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use adio_core::{MIB, Result, wire};
+use adio_core::{Error, ErrorKind, MIB, Result, wire};
 use serde::{Deserialize, Serialize};
 
 use crate::journal::record::Record;
@@ -50,6 +50,10 @@ impl Sender {
     pub fn new(node: Arc<NodeCache>) -> Result<Self> {
         let (end, first) = (node.vouch_for_all(), node.slot().tail.get());
         let records = (first < end).then(|| node.records(first..end)).transpose()?;
+        // A record that is spilled later fails its checksum, if it has been overwritten.
+        if !node.slot().spilled().is_empty() {
+            return Err(Error::new(ErrorKind::Io, "a full cache has spilled data to the store"));
+        }
         let prologue = records.is_some().then_some(Prologue { token: node.header.token, first, end });
         Ok(Self { records: records.map(|records| records.into_iter().flatten().collect()), prologue, node })
     }

@@ -35,6 +35,9 @@ pub struct Comparison<'a> {
 
 impl<'a> Comparison<'a> {
     pub fn new(dir: &CacheDir, journal: &'a Journal) -> io::Result<Self> {
+        if !journal.state.extents().is_empty() {
+            return Err(io::Error::other("spilled bytes are not compared"));
+        }
         let (global, records) = (File::open(&journal.header.path)?, &journal.records[..]);
         // Whatever this node still remembers of the file may be older than another node's writes.
         let _ = client::refresh(&global);

@@ -10,6 +10,7 @@ use crate::journal::format::{Journal, JournalKind, Unreadable, VERSION};
 use crate::journal::index::Index;
 use crate::journal::stamp;
 use crate::marking::site::MarkSite;
+use crate::spilling::file::Spill;
 use crate::storage::folder::{CacheDir, JournalFile};
 use crate::storage::local_file::Hold;
 
@@ -26,6 +27,8 @@ pub struct Found {
     pub journal: Option<JournalFile>,
     /// For an orphan, with the present path of its file.
     pub content: Option<Journal>,
+    /// Where its spill would be, if the journal can be read.
+    pub spill: Option<Spill>,
 }
 
 impl Found {
@@ -33,7 +36,7 @@ impl Found {
     pub fn new(dir: CacheDir, purpose: Purpose, named: &[PathBuf]) -> Self {
         let (folder, status) = (dir.path(), Status::Empty);
         let entry = Entry { folder, file: None, created: None, bytes: 0, status, problems: Vec::new() };
-        let mut found = Self { entry, dir, journal: None, content: None };
+        let mut found = Self { entry, dir, journal: None, content: None, spill: None };
         match found.examine(purpose, named) {
             Ok(()) => {}
             Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
@@ -54,10 +57,14 @@ impl Found {
             read => read?,
         };
         if let Ok(Journal { header, state, records, .. }) = &mut read {
+            let spill = Spill::new(&self.dir, header, state.seen.inode);
             header.path = relocation::present_path(header, &state.seen, named);
+            let spill = self.spill.insert(spill.following(&header.path));
             entry.file = Some(header.file_name());
             entry.created = Some(stamp::system_time(header.created));
             entry.bytes = records.iter().copied().collect::<Index>().bytes();
+            let extents = spill.list(state.extents()).unwrap_or_default();
+            entry.bytes += extents.iter().flatten().map(|extent| u64::from(extent.bytes)).sum::<u64>();
         }
         match read {
             Ok(journal) if is_live && journal.header.kind == JournalKind::Kept => entry.status = Status::Live,
@@ -79,7 +86,7 @@ impl Found {
                 if header.kind == JournalKind::Partner && records.is_empty() && !damage.is_empty() => {}
             Ok(journal) => {
                 entry.status = match journal.header.kind {
-                    _ if journal.records.is_empty() => Status::Empty,
+                    _ if journal.is_empty() => Status::Empty,
                     JournalKind::Partner => Status::Copy,
                     _ => Status::Orphaned,
                 };
@@ -111,7 +118,7 @@ impl Found {
         if self.journal.is_none() && self.entry.status == Status::Damaged {
             self.journal = self.dir.create_journal().ok();
         }
-        match self.dir.remove(self.journal.as_ref()) {
+        match self.spill.iter().try_for_each(Spill::remove).and_then(|()| self.dir.remove(self.journal.as_ref())) {
             Ok(()) => (self.entry.status, self.entry.problems) = (Status::Discarded, Vec::new()),
             Err(cause) => self.entry.blame(Status::Failed, format_args!("cannot remove the cache: {cause}")),
         }

@@ -45,16 +45,19 @@ pub fn is_marked(file: &dyn Handle, path: &Path, is_open_elsewhere: bool) -> boo
     }
 }
 
-/// Has `delete` remove the only `name` of the file at `path`, and then removes the marks that lie beside it.
+/// Has `delete` remove the only `name` of the file at `path`, and then removes the marks and spills that lie beside it.
 pub(crate) fn delete(path: &Path, name: &Path, delete: impl FnOnce() -> Result<()>) -> Result<()> {
-    let marked = MarkSite::at(path).and_then(|site| Ok((site.list()?, site)));
-    let Some((listing, site)) = marked.ok().filter(|(listing, _)| listing.marks().next().is_some()) else {
-        return delete();
-    };
+    let Ok((listing, site)) = MarkSite::at(path).and_then(|site| Ok((site.list()?, site))) else { return delete() };
+    if listing.marks().next().is_none() {
+        return delete().inspect(|()| site.remove_spills(&[]));
+    }
     let lost = waiting::abandoned(&site, listing.holders(), Until::Alive);
     let listing = site.list().unwrap_or(listing);
     delete()?;
     let _ = site.remove_holders(&listing, |_| true);
+    let mut living = listing.holders();
+    living.retain(|holder| lost.iter().all(|it| it.token != holder.token));
+    site.remove_spills(&living);
     warn_of_takeover(name, &lost);
     Ok(())
 }

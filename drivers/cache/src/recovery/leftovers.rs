@@ -10,6 +10,7 @@ use crate::journal::format::JournalKind;
 use crate::journal::stamp::{self, Stamp};
 use crate::keeping::eviction;
 use crate::marking::site::MarkSite;
+use crate::spilling::file::Spill;
 use crate::storage::folder::CacheDir;
 use crate::storage::local_file::Hold;
 use crate::{advice, partner};
@@ -54,10 +55,14 @@ fn review_one(dir: &CacheDir, path: &Path, now: &Stamp, intent: Intent) -> io::R
         return if is_of_use || !state.seen.is_same_file(now) { Ok(()) } else { eviction::evict(dir, &file) };
     }
     if let Ok(mut journal) = dir.read(&file)?
-        && (header.kind == JournalKind::Pending && journal.records.is_empty() && journal.damage.is_empty())
+        && (header.kind == JournalKind::Pending && journal.is_empty() && journal.damage.is_empty())
     {
         journal.header.path = if is_renamed { path.to_owned() } else { journal.header.path };
-        let remove = || marked::unmark_empty(dir, &journal).and_then(|()| dir.remove(Some(&file)));
+        let spill = Spill::new(dir, &header, state.seen.inode).following(&journal.header.path);
+        let remove = || {
+            marked::unmark_empty(dir, &journal)?;
+            spill.remove().and_then(|()| dir.remove(Some(&file)))
+        };
         return if file.lock().seize()? { remove() } else { Ok(()) };
     }
     if header.kind == JournalKind::Partner && state.seen.is_same_file(now) {

@@ -70,7 +70,7 @@ fn try_recover(orphan: &Arc<Orphan>, entry: &mut Entry, target: Target, force: b
     };
     if target == Target::Own {
         let now = Stamp::at(&header.path).map_err(|cause| Error::system("examine the file", cause))?;
-        let mut state = JournalState::at_rest(orphan.state().tail, now);
+        let mut state = orphan.state().at_rest(now);
         // Other nodes may be writing the file too.
         if header.nodes > 1 || listing.holders().len() > 1 {
             state.frontier = JournalState::NO_FRONTIER;

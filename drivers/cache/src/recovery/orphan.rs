@@ -13,11 +13,14 @@ use parking_lot::Mutex;
 use super::driver_name::DriverName;
 use super::entry::{Entry, Status};
 use super::validity::{self, Staleness};
-use crate::flushing::copier::{Copier, CopyOptions, Observer};
+use crate::flushing::copier::{Copier, CopyOptions, Observer, persist};
+use crate::journal::extent::Extent;
 use crate::journal::format::{Journal, JournalState};
 use crate::journal::index::Index;
 use crate::journal::lease;
 use crate::journal::record::Record;
+use crate::spilling::extents::first_load;
+use crate::spilling::file::{Loaded, Spill};
 use crate::storage::folder::{CacheDir, JournalFile};
 use crate::storage::logs::Logs;
 
@@ -42,13 +45,14 @@ pub struct Orphan {
     pub file: JournalFile,
     /// As it was found, but with the path that the data is to go to.
     pub journal: Journal,
+    spill: Spill,
     drivers: DriverAccess,
     state: Mutex<JournalState>,
 }
 
 impl Orphan {
-    pub fn new(dir: CacheDir, file: JournalFile, journal: Journal, drivers: DriverAccess) -> Self {
-        Self { dir, file, state: Mutex::new(journal.state), journal, drivers }
+    pub fn new(dir: CacheDir, file: JournalFile, journal: Journal, spill: Spill, drivers: DriverAccess) -> Self {
+        Self { dir, file, state: Mutex::new(journal.state), journal, spill, drivers }
     }
 
     pub fn staleness(&self) -> Option<Staleness> {
@@ -86,7 +90,11 @@ impl Orphan {
         let name = DriverName::of(header, self.drivers.may_change_folder);
         let options = OpenOptions { read: false, ..OpenOptions::new(Create::Never, &hints) };
         let global = (self.drivers.open)(&name.name, &options)?;
-        let copied = Copier::new(logs, global.clone(), COPYING, observer).copy(index);
+        let copier = Copier::new(logs, global.clone(), COPYING, observer);
+        let copied = self.replay_spill(&copier, entry).and_then(|spilled| match spilled {
+            Some(spilled) => Ok(copier.copy(index)?.map(|bytes| spilled + bytes)),
+            None => Ok(None),
+        });
         let (synced, closed) = (copied.and_then(|bytes| global.sync().map(|()| bytes)), global.close());
         let bytes = synced?;
         closed?;
@@ -99,9 +107,47 @@ impl Orphan {
     /// Retires all records in one step, so that they cannot outlive their data. Then, after `unmark`, removes the cache.
     pub fn remove(&self, unmark: impl FnOnce() -> io::Result<()>) -> Result<()> {
         let tail = self.journal.records.last().map_or(self.journal.state.tail, |record| record.sequence + 1);
-        self.set_state(JournalState { tail, ..self.state() })?;
+        self.set_state(JournalState { tail, spilled: [0; 2], ..self.state() })?;
         unmark().map_err(|cause| Error::system("remove the file's mark", cause))?;
-        self.dir.remove(Some(&self.file)).map_err(|cause| Error::system("remove the flushed cache", cause))
+        let removed = self.spill.remove().and_then(|()| self.dir.remove(Some(&self.file)));
+        removed.map_err(|cause| Error::system("remove the flushed cache", cause))
+    }
+
+    /// Copies the intact extents, as [`Copier::copy`] does records.
+    fn replay_spill(&self, copier: &Copier, entry: &mut Entry) -> Result<Option<u64>> {
+        let numbers = self.journal.state.extents();
+        let extents: Vec<_> = match self.spill.list(numbers.clone()) {
+            Err(cause) if [io::ErrorKind::NotFound, io::ErrorKind::UnexpectedEof].contains(&cause.kind()) => Vec::new(),
+            listed => listed
+                .map_err(|cause| Error::system("read the list of extents", cause))?
+                .into_iter()
+                .flatten()
+                .collect(),
+        };
+        if extents.len() < numbers.count() {
+            entry.blame(Status::Damaged, "the list of extents is damaged: any writes recorded there are lost");
+        }
+        let (mut rest, mut bytes) = (&extents[..], 0);
+        while let Some(batch) = rest.split_off(..first_load(rest.iter()).count()).filter(|batch| !batch.is_empty()) {
+            let Some(copied) = copier.copy_loaded(self.load_intact(batch, entry)?)? else { return Ok(None) };
+            bytes += copied;
+        }
+        Ok(Some(bytes))
+    }
+
+    fn load_intact(&self, extents: &[Extent], entry: &mut Entry) -> Result<Loaded> {
+        let load = |extents: &[Extent]| persist(|| self.spill.load(extents));
+        load(extents).or_else(|_| {
+            let mut intact = Vec::new();
+            for extent in extents.chunks(1) {
+                match load(extent) {
+                    Ok(_) => intact.extend_from_slice(extent),
+                    Err(damage) if damage.errno().is_none() => entry.blame(Status::Damaged, damage),
+                    Err(failure) => return Err(failure),
+                }
+            }
+            load(&intact)
+        })
     }
 
     /// The newest version of each byte, unless that is damaged. An older version must not stand in for it.

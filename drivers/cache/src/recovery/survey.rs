@@ -71,7 +71,7 @@ impl Recovery {
     /// Describes each cache, and changes nothing. The data's checksums are not read.
     pub fn list(&self) -> Result<Vec<Entry>> {
         let describe = |Found { mut entry, dir, content, .. }| {
-            let pending = content.filter(|it| !it.records.is_empty() && it.header.kind == JournalKind::Pending);
+            let pending = content.filter(|it| !it.is_empty() && it.header.kind == JournalKind::Pending);
             if let Some(staleness) = pending.and_then(|it| validity::staleness(&dir, &it, self.drivers.is_built_in)) {
                 entry.blame(Status::Stale, staleness);
             }
@@ -88,8 +88,10 @@ impl Recovery {
             let is_partner = found.content.as_ref().is_some_and(|it| it.header.kind == JournalKind::Partner);
             match found {
                 _ if is_partner && !request.takes_partners => continue,
-                Found { entry, dir, journal: Some(file), content: Some(journal) } if !journal.records.is_empty() => {
-                    orphans.push((entries.len(), Orphan::new(dir, file, journal, self.drivers)));
+                Found { entry, dir, journal: Some(file), content: Some(journal), spill: Some(spill) }
+                    if !journal.is_empty() =>
+                {
+                    orphans.push((entries.len(), Orphan::new(dir, file, journal, spill, self.drivers)));
                     entries.push(entry);
                 }
                 _ => {

@@ -93,7 +93,7 @@ fn lasting_staleness(orphan: &Orphan, since: Instant) -> Option<Staleness> {
 fn accept(orphan: &Orphan, is_forced: bool, is_alone: bool) -> Result<()> {
     let now = Stamp::at(&orphan.journal.header.path).map_err(|cause| Error::system("examine the file", cause))?;
     let before = orphan.state();
-    let mut state = JournalState::at_rest(before.tail, now);
+    let mut state = before.at_rest(now);
     if has_peers(orphan) {
         // Not before this job began: the orphans of earlier jobs must still see a change.
         let restore = now.modified.max(orphan.journal.header.created);

@@ -29,6 +29,7 @@ const JOURNAL: &str = "journal";
 const NEXT_JOURNAL: &str = "journal.next";
 const SUPERSEDED: &str = "superseded";
 const SYNCED: &str = "synced";
+const EXTENTS: &str = "extents";
 const COPY_PREFIX: &str = ".fetched-";
 const LOGS: [&str; MAX_LOGS] = ["data.0", "data.1", "data.2", "data.3"];
 
@@ -212,6 +213,19 @@ impl CacheDir {
         self.open(LOGS[log], if creates { OFlag::O_CREAT } else { OFlag::empty() })
     }
 
+    /// The list of the spill's extents.
+    pub fn open_extents(&self, creates: bool) -> io::Result<File> {
+        self.open(EXTENTS, if creates { OFlag::O_CREAT } else { OFlag::empty() })
+    }
+
+    pub fn has_extents(&self) -> bool {
+        self.status(EXTENTS).is_some()
+    }
+
+    pub fn remove_extents(&self) -> io::Result<()> {
+        self.unlink(&self.entry(EXTENTS), UnlinkatFlags::NoRemoveDir)
+    }
+
     pub fn local<F>(&self, file: F) -> LocalFile<F> {
         LocalFile { file, faults: self.folder.faults.clone() }
     }
@@ -263,7 +277,9 @@ impl CacheDir {
     /// Removes as much of the cache as it can. Its files go only for the holder of its `journal`, and that goes last.
     pub fn remove(&self, journal: Option<&JournalFile>) -> io::Result<()> {
         let mut outcome = Ok(());
-        for name in LOGS.iter().chain(&[SUPERSEDED, SYNCED, NEXT_JOURNAL, JOURNAL]).filter(|_| journal.is_some()) {
+        for name in
+            LOGS.iter().chain(&[EXTENTS, SUPERSEDED, SYNCED, NEXT_JOURNAL, JOURNAL]).filter(|_| journal.is_some())
+        {
             outcome = outcome.and(self.unlink(&self.entry(name), UnlinkatFlags::NoRemoveDir));
         }
         outcome.and_then(|()| self.unlink(Path::new(&self.name), UnlinkatFlags::RemoveDir))?;

@@ -20,6 +20,9 @@ use crate::journal::record::{MAX_LOGS, MAX_RECORD_LEN, Record};
 /// From this length on, a call for each run costs less than a second copy.
 const RUN_WORTH_A_READ: u64 = 16 << 10;
 
+/// In place of a data file's number: the record stands for a part of an extent that has been loaded.
+pub const SPILLED: usize = MAX_LOGS;
+
 /// Each is only ever appended to, so an overwrite cannot tear older data.
 pub struct Logs {
     dir: CacheDir,
@@ -95,11 +98,13 @@ impl Logs {
 pub struct CheckedLogs {
     logs: Arc<Logs>,
     checked: Mutex<HashSet<u64>>,
+    /// The data of the records that are [`SPILLED`].
+    pub spilled: Vec<u8>,
 }
 
 impl CheckedLogs {
     pub fn new(logs: Arc<Logs>) -> Self {
-        Self { logs, checked: Mutex::default() }
+        Self { logs, checked: Mutex::default(), spilled: Vec::new() }
     }
 
     /// As [`Logs::overlay`].
@@ -111,6 +116,10 @@ impl CheckedLogs {
         scratch: &mut Vec<u8>,
     ) -> Result<()> {
         let record = &fragment.record;
+        if record.log == SPILLED {
+            overlay_spilled(&self.spilled, fragment, into, place_of);
+            return Ok(());
+        }
         if fragment.range == record.pattern.bounds() {
             return spread(fragment, into, place_of, scratch, false, |into| self.logs.read_checked(record, into));
         }
@@ -122,6 +131,11 @@ impl CheckedLogs {
     }
 }
 
+/// As [`Logs::overlay`], for a record that is [`SPILLED`] and has its place in `data`.
+pub fn overlay_spilled(data: &[u8], fragment: &Fragment, into: &mut [u8], place_of: impl FnMut(u64) -> usize) {
+    unpack(&data[(fragment.record.place + fragment.data().start) as usize..], places(fragment, place_of), into);
+}
+
 /// The places in a window that holds the file's bytes from `origin` on.
 pub fn from_origin(origin: u64) -> impl Fn(u64) -> usize {
     move |offset| (offset - origin) as usize
@@ -131,27 +145,34 @@ pub fn from_origin(origin: u64) -> impl Fn(u64) -> usize {
 fn spread(
     fragment: &Fragment,
     into: &mut [u8],
-    mut place_of: impl FnMut(u64) -> usize,
+    place_of: impl FnMut(u64) -> usize,
     scratch: &mut Vec<u8>,
     by_runs: bool,
     mut read: impl FnMut(&mut [u8]) -> Result<()>,
 ) -> Result<()> {
-    let (runs, data) = (fragment.runs(), fragment.data());
-    let mut places = runs.map(|Range { start, end }| {
-        let place = place_of(start);
-        place..place + (end - start) as usize
-    });
+    let (mut places, data) = (places(fragment, place_of), fragment.data());
     if by_runs || places.len() == 1 {
         return places.try_for_each(|place| read(&mut into[place]));
     }
     let packed = room(scratch, data.end - data.start);
     read(packed)?;
-    places.fold(&*packed, |packed, place| {
+    unpack(packed, places, into);
+    Ok(())
+}
+
+fn places(fragment: &Fragment, mut place_of: impl FnMut(u64) -> usize) -> impl ExactSizeIterator<Item = Range<usize>> {
+    fragment.runs().map(move |Range { start, end }| {
+        let place = place_of(start);
+        place..place + (end - start) as usize
+    })
+}
+
+fn unpack(packed: &[u8], places: impl Iterator<Item = Range<usize>>, into: &mut [u8]) {
+    places.fold(packed, |packed, place| {
         let (own, rest) = packed.split_at(place.len());
         into[place].copy_from_slice(own);
         rest
     });
-    Ok(())
 }
 
 fn damaged(record: &Record, how: &str) -> Error {

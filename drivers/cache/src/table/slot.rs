@@ -1,5 +1,6 @@
 //! What the processes of a node share in memory about one cache.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use adio_core::Error;
@@ -18,7 +19,7 @@ pub const RECHECK: Duration = Duration::from_millis(100);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const MOST_DOUBLINGS: u64 = 5;
 
-/// Records are numbered in the order of their writes. Always `freed <= tail <= head`.
+/// Records are numbered in the order of their writes. Always `tail <= retired <= head`, and `freed <= retired`.
 #[repr(C)]
 pub struct CacheSlot {
     /// The cache's folder.
@@ -38,19 +39,28 @@ pub struct CacheSlot {
     pub closed: Counter,
     /// A writer has begun to put the records below in the journal. If it dies, the next one counts them.
     pub promised: Counter,
-    /// The records below are in the global file, and must no longer be read from the cache.
+    /// The records below are in the global file.
     pub tail: Counter,
+    /// The records below are there or in the spill, and must no longer be read from the journal and the data files.
+    pub retired: Counter,
+    /// The spill's extents from the one number up to the other are pending.
+    pub spill_start: Counter,
+    pub spill_end: Counter,
     /// The records below have given their space back.
     pub freed: Counter,
     /// The records below are to be flushed.
     pub wanted: Counter,
+    /// Somebody waits for the flush of the records below, so spilling would not help.
+    pub needed: Counter,
+    /// The records below are to be retired, for their room.
+    pub cramped: Counter,
     /// The records below are to be flushed once they are worth a batch: by the `unsent` bytes, or at the time `due`.
     pub offered: Counter,
     pub unsent: Counter,
     pub due: Counter,
     /// The records below must give their space back, even if the cache keeps data.
     pub squeezed: Counter,
-    /// Is notified when `tail` or `freed` moves, a flush fails or `flush_lock` is released.
+    /// Is notified when `tail`, `retired` or `freed` moves, a flush fails or `flush_lock` is released.
     pub progress: EventCount,
 
     /// Guards the journal, `head`, `closed`, `promised`, `state` and the failure.
@@ -62,7 +72,7 @@ pub struct CacheSlot {
     pub passing: Counter,
     pub passes: Counter,
 
-    /// Guards `tail`, `freed` and the flushed part of each data file.
+    /// Guards `tail`, `retired`, `freed`, the spill and the flushed part of each data file.
     pub flush_lock: RobustMutex,
     /// The holder of `flush_lock` will look for more work, so a writer need not start a flush.
     pub is_flushing: Flag,
@@ -112,6 +122,8 @@ pub struct CacheSlot {
     pub limit: Counter,
     /// Flushed data stays until its space is needed.
     pub keeps: Flag,
+    /// The nodes will flush together, so short runs may go to the spill until then.
+    pub spills: Flag,
 
     pub logs: [LogState; MAX_LOGS],
     /// How many data files exist.
@@ -184,12 +196,15 @@ impl CacheSlot {
     /// Forgets the slot's last cache.
     pub(super) fn clear(&self) {
         let records = [&self.head, &self.closed, &self.promised, &self.tail, &self.freed, &self.wanted, &self.squeezed];
-        let offers = [&self.offered, &self.unsent, &self.due];
+        let offers = [&self.offered, &self.unsent, &self.due, &self.needed, &self.cramped];
+        [&self.retired, &self.spill_start, &self.spill_end].into_iter().for_each(|counter| counter.set(0));
         let failures = [&self.failures, &self.reported, &self.deferred, &self.reported_after_close];
         let others = [&self.sealed, &self.passing, &self.absent, &self.limit, &self.log_count, &self.copy.stored];
         self.copy.version.increment();
         [&self.prepared, &self.failing, &self.beats, &self.skew].into_iter().for_each(|counter| counter.set(0));
-        [&self.has_mark, &self.is_marked, &self.is_overtaken].into_iter().for_each(|flag| _ = flag.set(false));
+        [&self.has_mark, &self.is_marked, &self.is_overtaken, &self.spills]
+            .into_iter()
+            .for_each(|flag| _ = flag.set(false));
         let logs = self.logs.iter().flat_map(|log| [&log.end, &log.flushed, &log.freed]);
         records.into_iter().chain(offers).chain(failures).chain(others).chain(logs).for_each(|counter| counter.set(0));
         [&self.is_flushing, &self.is_flushing_together, &self.is_durable, &self.stalled, &self.broken, &self.keeps]
@@ -219,15 +234,32 @@ impl CacheSlot {
         self.tail.get() < self.head.get()
     }
 
-    /// The number below which records are to be flushed now, if any are.
-    pub fn flush_goal(&self) -> Option<u64> {
-        Some(self.wanted.get().min(self.head.get())).filter(|&goal| self.tail.get() < goal && !self.stalled.get())
+    /// The numbers of the pending extents.
+    pub fn spilled(&self) -> Range<u64> {
+        self.spill_start.get()..self.spill_end.get()
     }
 
-    /// Whether flushed records are to give their space back.
+    /// The number below which records are to be flushed or spilled now, if any are.
+    pub fn flush_goal(&self) -> Option<u64> {
+        let wanted = Some(self.wanted.get().min(self.head.get())).filter(|&goal| self.tail.get() < goal);
+        let cramped = Some(self.cramped.get()).filter(|&goal| self.retired.get() < goal);
+        wanted.max(cramped).filter(|_| !self.stalled.get())
+    }
+
+    /// Whether records have to leave the node, and the spill would do.
+    pub fn lacks_only_room(&self) -> bool {
+        self.retired.get() < self.cramped.get() && self.needed.get() <= self.tail.get() && !self.broken.get()
+    }
+
+    /// Asks for the records below `goal` to be retired.
+    pub fn ask_for_room(&self, goal: u64) {
+        if self.spills.get() { &self.cramped } else { &self.wanted }.raise_to(goal);
+    }
+
+    /// Whether retired records are to give their space back.
     pub fn owes_space(&self) -> bool {
         let freed = self.freed.get();
-        freed < self.tail.get() && (!self.keeps.get() || freed < self.squeezed.get())
+        freed < self.retired.get() && (!self.keeps.get() || freed < self.squeezed.get())
     }
 
     /// Whether a living process wants `flush_lock`, or has it, for a flush with other nodes.
@@ -244,7 +276,18 @@ impl CacheSlot {
     pub fn request(&self, goal: u64) -> FlushRequest {
         let _held = self.lock.hold();
         if self.tail.get() < goal {
+            self.needed.raise_to(goal);
             self.wanted.raise_to(goal);
+            self.stalled.set(false);
+        }
+        FlushRequest { goal, earlier_failures: self.failures.get() }
+    }
+
+    /// The same for their retirement.
+    pub fn request_room(&self, goal: u64) -> FlushRequest {
+        let _held = self.lock.hold();
+        if self.retired.get() < goal {
+            self.ask_for_room(goal);
             self.stalled.set(false);
         }
         FlushRequest { goal, earlier_failures: self.failures.get() }

@@ -63,7 +63,7 @@ impl CacheTable {
             let slot = self.slot(index);
             if index == own || (slot.bytes.get() != 0 && !(sweeps && self.reap(&self.hold(), index))) {
                 let head = slot.head.get();
-                slot.wanted.raise_to(head);
+                slot.ask_for_room(head);
                 concerns_others |= slot.squeezed.raise_to(head) < head && index != own;
             }
         }

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU64;
 use adio_core::Direction;
 use nix::sys::signal::{Signal, raise};
 
-use super::faults::{SCENARIO, SMALL, assert_holds, play};
+use super::faults::{MIXED, SCATTERED, SMALL, Scenario, assert_holds, play};
 use super::*;
 
 const HOME: &str = "ADIO_TEST_VICTIM_HOME";
@@ -41,21 +41,21 @@ pub fn survives(rig: &Rig, nth: u64) -> bool {
     output.status.success()
 }
 
-fn every_returned_write_is_recovered(policy: &str) {
+fn every_returned_write_is_recovered(scenario: Scenario, policy: &str) {
     be_victim(|rig| {
         let mut tally = fs::File::create(rig.path("steps")).unwrap();
-        play(&rig.with(&[SMALL, ("adio_cache_flush", policy)]), || tally.write_all(b".").unwrap()).unwrap();
+        play(&rig.with(&[SMALL, ("adio_cache_flush", policy)]), scenario, || tally.write_all(b".").unwrap()).unwrap();
     });
     let mut rescues = 0;
     for nth in 1.. {
         let rig = Rig::new(&[]);
         let has_survived = survives(&rig, nth);
         let (steps, entries) = (rig.stored("steps").len(), rig.recover(false));
-        assert_holds(&rig, steps, &format!("killed at call {nth}: {entries:?}"));
+        assert_holds(&rig, scenario, steps, &format!("killed at call {nth}: {entries:?}"));
         rescues += entries.iter().filter(|entry| entry.status == Status::Flushed).count();
         rig.assert_tidy();
         if has_survived {
-            assert!(steps == SCENARIO.len() && rescues > 20, "{rescues} rescues");
+            assert!(steps == scenario.steps.len() && rescues > 20, "{rescues} rescues");
             break;
         }
     }
@@ -63,12 +63,17 @@ fn every_returned_write_is_recovered(policy: &str) {
 
 #[test]
 fn a_job_that_flushes_at_once_is_killed_at_every_step() {
-    every_returned_write_is_recovered("immediate");
+    every_returned_write_is_recovered(MIXED, "immediate");
 }
 
 #[test]
 fn a_job_that_flushes_on_close_is_killed_at_every_step() {
-    every_returned_write_is_recovered("onclose");
+    every_returned_write_is_recovered(MIXED, "onclose");
+}
+
+#[test]
+fn a_job_that_spills_is_killed_at_every_step() {
+    every_returned_write_is_recovered(SCATTERED, "onclose");
 }
 
 #[test]
@@ -94,27 +99,36 @@ fn a_recovery_is_killed_at_every_step() {
 }
 
 /// The victim dies inside each of the node's locks in turn, since it makes its calls while it holds them.
-#[test]
-fn a_member_outlives_another_that_is_killed_at_any_step() {
+fn a_member_outlives_another(scenario: Scenario) {
     be_victim(|rig| {
         let mut tally = fs::File::create(rig.path("steps")).unwrap();
-        play(&rig.with(&[SMALL]), || tally.write_all(b".").unwrap()).unwrap();
+        play(&rig.with(&[SMALL]), scenario, || tally.write_all(b".").unwrap()).unwrap();
     });
     for nth in 1.. {
         let rig = Rig::new(&[SMALL, ON_CLOSE]);
-        let survivor = rig.open("file");
+        let survivor = if scenario.spills { rig.spilling() } else { rig.clone() }.open("file");
         let has_survived = survives(&rig, nth);
         let seen = read(&survivor, 0, 99_999);
         // Rewriting what it has seen takes every lock, and more room than there is.
         survivor.write_at(0, &seen).and_then(|()| survivor.close()).unwrap();
         assert!(rig.stored("file") == seen, "killed at call {nth}");
-        assert_holds(&rig, rig.stored("steps").len(), &format!("killed at call {nth}"));
+        assert_holds(&rig, scenario, rig.stored("steps").len(), &format!("killed at call {nth}"));
         rig.assert_tidy();
         if has_survived {
             assert!(nth > 40);
             break;
         }
     }
+}
+
+#[test]
+fn a_member_outlives_another_that_is_killed_at_any_step() {
+    a_member_outlives_another(MIXED);
+}
+
+#[test]
+fn a_member_outlives_another_that_is_killed_at_any_step_of_spilling() {
+    a_member_outlives_another(SCATTERED);
 }
 
 #[test]

@@ -12,47 +12,72 @@ pub enum ScenarioStep {
     WriteStrided(Strided),
     WriteInStep(Strided),
     Read,
+    FlushTogether,
     Sync,
     Resize(usize),
 }
 
+#[derive(Clone, Copy)]
+pub struct Scenario {
+    pub steps: &'static [ScenarioStep],
+    pub spills: bool,
+}
+
 /// Overwrites, a write larger than the cache, and each kind of drain.
-pub const SCENARIO: [ScenarioStep; 14] = [
-    ScenarioStep::Write(0, 3000),
-    ScenarioStep::Write(1000, 500),
-    ScenarioStep::Read,
-    ScenarioStep::Write(9000, 3000),
-    ScenarioStep::WriteStrided(Strided { offset: 700, run: 900, stride: 1500, count: 6 }),
-    ScenarioStep::Sync,
-    ScenarioStep::Write(1200, 100),
-    ScenarioStep::Write(2000, 20_000),
-    ScenarioStep::Read,
-    ScenarioStep::Resize(15_000),
-    ScenarioStep::Write(14_000, 3000),
-    ScenarioStep::WriteInStep(Strided { offset: 1000, run: 50, stride: 120, count: 5 }),
-    ScenarioStep::Write(1100, 200),
-    ScenarioStep::Write(14_500, 100),
-];
+pub const MIXED: Scenario = Scenario {
+    spills: false,
+    steps: &[
+        ScenarioStep::Write(0, 3000),
+        ScenarioStep::Write(1000, 500),
+        ScenarioStep::Read,
+        ScenarioStep::Write(9000, 3000),
+        ScenarioStep::WriteStrided(Strided { offset: 700, run: 900, stride: 1500, count: 6 }),
+        ScenarioStep::Sync,
+        ScenarioStep::Write(1200, 100),
+        ScenarioStep::Write(2000, 20_000),
+        ScenarioStep::Read,
+        ScenarioStep::Resize(15_000),
+        ScenarioStep::Write(14_000, 3000),
+        ScenarioStep::WriteInStep(Strided { offset: 1000, run: 50, stride: 120, count: 5 }),
+        ScenarioStep::Write(1100, 200),
+        ScenarioStep::Write(14_500, 100),
+    ],
+};
+
+/// More short runs than the cache holds, which leave the spill together, in part for a large write, and alone.
+pub const SCATTERED: Scenario = Scenario {
+    spills: true,
+    steps: &[
+        ScenarioStep::WriteStrided(Strided { offset: 0, run: 200, stride: 300, count: 120 }),
+        ScenarioStep::Write(100, 500),
+        ScenarioStep::Read,
+        ScenarioStep::FlushTogether,
+        ScenarioStep::WriteStrided(Strided { offset: 150, run: 220, stride: 400, count: 80 }),
+        ScenarioStep::Write(40_000, 14_000),
+        ScenarioStep::Write(1000, 5000),
+        ScenarioStep::Read,
+    ],
+};
 pub const SMALL: (&str, &str) = ("adio_cache_size", "16K");
 
 /// The file after the scenario's first `steps`.
-pub fn model_after(steps: usize) -> Vec<u8> {
+pub fn model_after(scenario: Scenario, steps: usize) -> Vec<u8> {
     let mut model = Vec::new();
-    for (number, step) in SCENARIO.into_iter().enumerate().take(steps) {
+    for (number, step) in scenario.steps.iter().copied().enumerate().take(steps) {
         match step {
             ScenarioStep::Write(offset, len) => apply(&mut model, offset, &pattern(number, len)),
             ScenarioStep::WriteStrided(runs) | ScenarioStep::WriteInStep(runs) => runs.apply(&mut model, number),
             ScenarioStep::Resize(size) => model.resize(size, 0),
-            ScenarioStep::Read | ScenarioStep::Sync => {}
+            ScenarioStep::Read | ScenarioStep::FlushTogether | ScenarioStep::Sync => {}
         }
     }
     model
 }
 
 /// Runs the scenario up to its first error, and tells `done` of each step that returned.
-pub fn play(rig: &Rig, mut done: impl FnMut()) -> Result<()> {
-    let ranks = rig.try_open("file", 2)?;
-    let played = SCENARIO.into_iter().enumerate().try_for_each(|(number, step)| {
+pub fn play(rig: &Rig, scenario: Scenario, mut done: impl FnMut()) -> Result<()> {
+    let ranks = if scenario.spills { rig.spilling() } else { rig.clone() }.try_open("file", 2)?;
+    let played = scenario.steps.iter().copied().enumerate().try_for_each(|(number, step)| {
         let rank = &*ranks[number % 2];
         match step {
             ScenarioStep::Write(offset, len) => rank.write_at(offset as u64, &pattern(number, len))?,
@@ -60,8 +85,9 @@ pub fn play(rig: &Rig, mut done: impl FnMut()) -> Result<()> {
             ScenarioStep::WriteInStep(runs) => runs.write_one_by_one(rank, number)?,
             ScenarioStep::Read => {
                 rank.read_cache().map_or(Ok(0), |cache| cache.prefetch(0..u64::MAX).wait())?;
-                assert!(try_read(rank, 0, 99_999)? == model_after(number), "step {number}");
+                assert!(try_read(rank, 0, 99_999)? == model_after(scenario, number), "step {number}");
             }
+            ScenarioStep::FlushTogether => drop(flush_together(rank, &rig.path("file"))?),
             ScenarioStep::Sync => rank.sync()?,
             ScenarioStep::Resize(size) => rank.resize(size as u64)?,
         }
@@ -73,8 +99,8 @@ pub fn play(rig: &Rig, mut done: impl FnMut()) -> Result<()> {
 
 /// Asserts that the file holds the first `steps`, and of the next one any part.
 #[track_caller]
-pub fn assert_holds(rig: &Rig, steps: usize, case: &str) {
-    let (before, after) = (model_after(steps), model_after(steps + 1));
+pub fn assert_holds(rig: &Rig, scenario: Scenario, steps: usize, case: &str) {
+    let (before, after) = (model_after(scenario, steps), model_after(scenario, steps + 1));
     let stored = fs::read(rig.path("file")).unwrap_or_default();
     let byte = |model: &[u8], at: usize| model.get(at).copied().unwrap_or(0);
     assert!((before.len().min(after.len())..=before.len().max(after.len())).contains(&stored.len()), "{case}");
@@ -100,18 +126,18 @@ impl Countdown {
 
 /// `judge` is given the outcome of each run, and whether the fault lasted.
 fn for_every_call(arm: impl Fn(&Rig, Arc<Countdown>) -> Rig + Sync, judge: impl Fn(&Result<()>, bool) + Sync) {
-    let sweep = |policy: &str, lasts: bool| {
+    let sweep = |scenario: Scenario, policy: &str, lasts: bool| {
         for nth in 1.. {
-            let case = format!("{policy}, call {nth}, lasting: {lasts}");
+            let case = format!("{policy}, call {nth}, lasting: {lasts}, spilling: {}", scenario.spills);
             let rig = Rig::new(&[SMALL, ("adio_cache_flush", policy)]);
             let (fault, mut steps) = (Arc::new(Countdown { nth, lasts, calls: 0.into() }), 0);
-            let outcome = play(&arm(&rig, fault.clone()), || steps += 1);
+            let outcome = play(&arm(&rig, fault.clone()), scenario, || steps += 1);
             judge(&outcome, lasts);
-            assert!(outcome.is_err() || rig.stored("file") == model_after(steps), "{case}");
+            assert!(outcome.is_err() || rig.stored("file") == model_after(scenario, steps), "{case}");
             // With an error or without, no write that returned is lost, and nothing stale comes back.
             // A journal that could not be written cannot vouch for the job's own flushes.
             let entries = rig.recover(lasts && outcome.as_ref().is_err_and(|error| error.errno() == Some(libc::EIO)));
-            assert_holds(&rig, steps, &format!("{case}: {entries:?}"));
+            assert_holds(&rig, scenario, steps, &format!("{case}: {entries:?}"));
             if fault.calls.load(SeqCst) < nth {
                 assert!(outcome.is_ok() && nth > 10, "{case}");
                 break;
@@ -120,7 +146,10 @@ fn for_every_call(arm: impl Fn(&Rig, Arc<Countdown>) -> Rig + Sync, judge: impl 
     };
     std::thread::scope(|scope| {
         for (policy, lasts) in [("immediate", false), ("immediate", true), ("onclose", false), ("onclose", true)] {
-            scope.spawn(move || sweep(policy, lasts));
+            scope.spawn(move || sweep(MIXED, policy, lasts));
+        }
+        for lasts in [false, true] {
+            scope.spawn(move || sweep(SCATTERED, "onclose", lasts));
         }
     });
 }

@@ -18,7 +18,7 @@ fn released() -> Journal {
     let header =
         Header { kind, capacity: 8, nodes: 2, created, token: 0, copied: 0, boot: 0, driver, path, plugin: None };
     let seen = Stamp { inode: 11, born: 12, size: 13, modified: 14, changed: 15 };
-    let state = JournalState { tail: 6, lease: 21, frontier: 22, restore: 23, seen };
+    let state = JournalState { tail: 6, lease: 21, frontier: 22, restore: 23, seen, spilled: [0; 2] };
     let record = |n: u64| Record {
         sequence: n,
         pattern: Pattern::run(n << 32..(n << 32) + n + 1),

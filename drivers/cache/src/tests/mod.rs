@@ -16,11 +16,12 @@ mod privacy;
 mod recovering;
 mod sharing;
 mod space;
+mod spilling;
 
 use std::fs;
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
@@ -90,6 +91,11 @@ impl Rig {
 
     fn over(&self, store: Arc<dyn Interceptor>) -> Self {
         Self { store, ..self.clone() }
+    }
+
+    /// As one of several nodes that will flush together.
+    fn spilling(&self) -> Self {
+        Self { nodes: 2, ..self.with(&[("adio_cache", "relaxed")]) }
     }
 
     fn root(&self) -> PathBuf {
@@ -163,6 +169,13 @@ impl Rig {
     fn assert_tidy(&self) {
         assert_eq!(fs::read_dir(self.root()).unwrap().count(), 0, "{:?}", self.caches().list());
         assert!(!self.space().exists());
+        assert_eq!(self.spills(), [""; 0].map(PathBuf::from));
+    }
+
+    fn spills(&self) -> Vec<PathBuf> {
+        let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let files = entries(&self.home).flat_map(|folder| entries(&folder));
+        files.filter(|file| file.file_name().unwrap().to_string_lossy().starts_with("spill,")).collect()
     }
 
     fn space(&self) -> PathBuf {
@@ -275,4 +288,32 @@ fn take_pending(pending: Arc<dyn adio_core::driver::PendingWrites>, end: u64) ->
         pending.pack(&file.part(part.clone()), &mut packed[part.start as usize..part.end as usize]).unwrap();
     }
     (file.run_count(), packed)
+}
+
+/// Plays the other nodes' part in a joint flush of `file`, which lies at `path`. Returns the number of windows.
+fn flush_together(file: &dyn Handle, path: &Path) -> Result<usize> {
+    let (global, mut outcome) = (fs::File::options().write(true).open(path).unwrap(), Ok(0));
+    let store = |pending: &dyn adio_core::driver::PendingWrites| {
+        pending.last_byte()?.inspect(|&(offset, byte)| global.write_all_at(&[byte], offset).unwrap());
+        let mut windows = 0;
+        while let Some(window) = pending.next_window(1 << 17)? {
+            // Another node's window may end sooner.
+            let runs = pending.take(window.end - (window.end - window.start) / 3 * (windows as u64 % 3));
+            let (mut packed, mut place) = (vec![0; runs.len() as usize], 0);
+            pending.pack(&runs, &mut packed)?;
+            runs.for_each_strip(|strip| {
+                for offset in (0..strip.count as i64).map(|run| strip.offset + run * strip.stride) {
+                    global.write_all_at(&packed[place..][..strip.len as usize], offset as u64).unwrap();
+                    place += strip.len as usize;
+                }
+            });
+            windows += 1;
+        }
+        Ok(windows)
+    };
+    let mut flush = |pending: Arc<_>| {
+        outcome = store(&*pending);
+        outcome.is_ok()
+    };
+    file.cache().map_or(Ok(()), |cache| cache.flush_through(&mut flush)).and(outcome)
 }

@@ -14,10 +14,6 @@ fn older_header(version: u64, header: &Header) -> Vec<u8> {
     resealed(block, version)
 }
 
-fn header_of_version_3(header: &Header) -> Vec<u8> {
-    resealed(header.encode().unwrap(), 3)
-}
-
 fn resealed(mut block: Vec<u8>, version: u64) -> Vec<u8> {
     block.splice(8..16, version.to_le_bytes());
     block.truncate(block.len() - 8);
@@ -153,17 +149,29 @@ fn a_whole_cache_of_the_released_library_is_recovered() {
     rig.assert_tidy();
 }
 
-/// The released library wrote 40 words, 16 bytes apart, each its own offset plus one. The last record has slack.
+// Never regenerate these files.
 #[test]
 fn the_grown_records_of_version_3_are_recovered() {
+    grown_records_are_recovered(3, include_bytes!("version-3/journal"), include_bytes!("version-3/data.0"));
+}
+
+#[test]
+fn the_grown_records_of_version_4_are_recovered() {
+    grown_records_are_recovered(4, include_bytes!("version-4/journal"), include_bytes!("version-4/data.0"));
+}
+
+/// The library of that `version` wrote 40 words, 16 bytes apart, each its own offset plus one. The last record has slack.
+fn grown_records_are_recovered(version: u64, journal: &[u8], data: &[u8]) {
     let rig = Rig::new(&[("adio_cache_size", "64K")]);
     let cache = rig.orphan("file", &[(0, b"x")]);
-    // Never regenerate these. Only the file, its stamp and its mark are this test's own.
-    let mut bytes = include_bytes!("version-3/journal").to_vec();
-    fs::write(cache.join("data.0"), include_bytes!("version-3/data.0")).unwrap();
+    // Only the file, its stamp and its mark are this test's own.
+    let (mut bytes, older) = (journal.to_vec(), |header: &Header| resealed(header.encode().unwrap(), version));
+    fs::write(cache.join("data.0"), data).unwrap();
+    let found = Journal::decode(&bytes).unwrap();
+    assert!(found.state.extents().is_empty());
     let own = Journal::decode(&fs::read(cache.join("journal")).unwrap()).unwrap();
-    assert!(bytes.starts_with(&header_of_version_3(&Journal::decode(&bytes).unwrap().header)));
-    bytes.splice(..RING_AT as usize, [header_of_version_3(&own.header), own.state.encode().to_vec()].concat());
+    assert!(bytes.starts_with(&older(&found.header)));
+    bytes.splice(..RING_AT as usize, [older(&own.header), own.state.encode().to_vec()].concat());
     fs::write(cache.join("journal"), bytes).unwrap();
 
     assert_eq!(statuses(&rig.recover(false)), [Status::Flushed]);

@@ -209,7 +209,7 @@ fn an_unknown_version_is_refused_and_left_untouched() {
     let before = fs::read(&journal).unwrap();
     rig.open("file").close().unwrap();
     for entries in [rig.recover(true), rig.caches().discard(false).unwrap()] {
-        assert_problem(&entries, Status::Unknown, "version 20");
+        assert_problem(&entries, Status::Unknown, "version 21");
     }
     assert!(fs::read(&journal).unwrap() == before && rig.stored("file").is_empty());
     assert_eq!(statuses(&rig.caches().discard(true).unwrap()), [Status::Discarded]);

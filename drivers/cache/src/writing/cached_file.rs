@@ -19,10 +19,12 @@ use super::growing::GrowingRecord;
 use super::intake::Intake;
 use super::replica::{IndexReplica, overlay_pending};
 use super::streak::Streak;
+use super::underlay::Underlay;
 use crate::closing;
 use crate::flushing::batch::syncs_every_batch;
 use crate::flushing::flusher::Flusher;
 use crate::flushing::watched::WatchedFile;
+use crate::journal::index::Index;
 use crate::journal::pattern::{Pattern, cut};
 use crate::journal::record::MAX_OFFSET;
 use crate::locked::{self, holds_lock};
@@ -50,6 +52,7 @@ pub struct CachedFile {
     flushes_together: bool,
     streak: Mutex<Streak>,
     replica: Mutex<IndexReplica>,
+    underlay: Underlay,
     /// Something has gone past the cache since the last publish. A flush publishes its own writes.
     has_passed: AtomicBool,
     /// The same since the last sync.
@@ -79,6 +82,7 @@ impl CachedFile {
             flushes_together: place.nodes > 1 && hints.adio_cache == CacheMode::Relaxed,
             streak: Mutex::default(),
             replica: Mutex::default(),
+            underlay: Underlay::default(),
             has_passed: false.into(),
             has_unsynced: false.into(),
             member: Mutex::new(Some(member)),
@@ -95,15 +99,15 @@ impl CachedFile {
         Ok(Intake { flusher: self.flusher()?, is_eager, is_scattered: false, node_rank })
     }
 
-    /// The number below which all records must be flushed for `range` to be clean.
-    fn goal(&self, node: &NodeCache, range: Range<u64>) -> u64 {
+    /// The number below which all records must be flushed for `range` to be clean. It `may_be_spilled`, or is not.
+    fn goal(&self, node: &NodeCache, range: Range<u64>, may_be_spilled: impl FnOnce(Range<u64>) -> bool) -> u64 {
         let all = node.slot().head.get();
         if range.start == 0 && range.end >= MAX_OFFSET {
             return all;
         }
-        let mut replica = self.replica.lock();
-        let Ok(index) = replica.catch_up(node) else { return all };
-        index.fragments(range).last().map_or(0, |newest| newest.record.sequence + 1)
+        let newest = |index: &Index| index.fragments(range.clone()).last().map(|it| it.record.sequence + 1);
+        let Ok(of_records) = self.replica.lock().catch_up(node).map(newest) else { return all };
+        of_records.unwrap_or_else(|| if may_be_spilled(range) { node.slot().retired.get() } else { 0 })
     }
 
     /// Caches a short write to `run`, in the record of the last one if it can.
@@ -138,12 +142,10 @@ impl CachedFile {
     }
 
     fn write_through(&self, intake: &Intake, offset: u64, from: &[u8]) -> Result<()> {
-        intake
-            .node()
-            .stats
-            .past_cache(refusal(intake.node(), offset.saturating_add(from.len() as u64)), from.len() as u64);
-        if intake.node().slot().is_dirty() && !holds_lock() {
-            intake.flusher.drain_to(self.goal(intake.node(), offset..offset.saturating_add(from.len() as u64)))?;
+        let (node, end) = (intake.node(), offset.saturating_add(from.len() as u64));
+        node.stats.past_cache(refusal(node, end), from.len() as u64);
+        if node.slot().is_dirty() && !holds_lock() {
+            intake.flusher.drain_to(self.goal(node, offset..end, |range| self.underlay.may_hold(node, range)))?;
         }
         self.pass(intake, || self.global.write_at(offset, from))
     }
@@ -192,6 +194,7 @@ impl Handle for CachedFile {
             return self.global.read_at(offset, into);
         }
         let range = offset..offset.saturating_add(into.len() as u64);
+        let beneath = |offset, into: &mut [u8]| self.underlay.read_at(node, &*self.global, offset, into);
         let (fragments, gaps, cached_end) = {
             let mut replica = self.replica.lock();
             let index = replica.catch_up(node)?;
@@ -201,12 +204,12 @@ impl Handle for CachedFile {
         let mut count = (cached_end.clamp(range.start, range.end) - offset) as usize;
         if let Some(gaps) = gaps {
             let (start, end) = ((gaps.start - offset) as usize, (gaps.end - offset) as usize);
-            let stored = start + self.global.read_at(gaps.start, &mut into[start..end])?;
+            let stored = start + beneath(gaps.start, &mut into[start..end])?;
             // Between the global file's end and the cached bytes lies a hole.
             into[stored..count.clamp(stored, end)].fill(0);
             count = if stored > start { count.max(stored) } else { count };
         }
-        overlay_pending(&flusher, &*self.global, &fragments, into, offset).map(|()| count)
+        overlay_pending(&flusher, beneath, &fragments, into, offset).map(|()| count)
     }
 
     fn write_at(&self, offset: u64, from: &[u8]) -> Result<()> {
@@ -228,6 +231,7 @@ impl Handle for CachedFile {
     fn sync(&self) -> Result<()> {
         let flusher = self.flusher()?;
         let drained = flusher.report(flusher.drain());
+        self.underlay.forget();
         // After a power failure, an older state of the journal would be replayed over what is now made durable.
         if self.node_rank == 0
             && let Err(cause) = flusher.node.journal.0.sync()
@@ -244,8 +248,9 @@ impl Handle for CachedFile {
 
     fn size(&self) -> Result<u64> {
         // In this order, a record that is flushed meanwhile counts at least once.
-        let cached_end = self.replica.lock().catch_up(&self.flusher()?.node)?.end();
-        Ok(cached_end.max(self.global.size()?))
+        let node = &self.flusher()?.node;
+        let cached_end = self.replica.lock().catch_up(node)?.end();
+        Ok(cached_end.max(node.spilled(|extents| extents.end())?).max(self.global.size()?))
     }
 
     fn resize(&self, size: u64) -> Result<()> {
@@ -267,6 +272,7 @@ impl Handle for CachedFile {
     fn close(&self) -> Result<()> {
         let Some(member) = self.member.lock().take() else { return Ok(()) };
         *self.streak.lock() = Streak::default();
+        self.underlay.forget();
         if self.close == ClosePolicy::Wait && self.flush != FlushPolicy::Manual {
             return closing::close(member);
         }
@@ -276,10 +282,13 @@ impl Handle for CachedFile {
 
 impl Cache for CachedFile {
     fn submit_range(&self, range: Range<u64>) -> Ticket {
-        match self.flusher() {
-            Ok(flusher) => flusher.submit(if range.is_empty() { 0 } else { self.goal(&flusher.node, range) }),
-            Err(closed) => Ticket::finished(Err(closed)),
-        }
+        let flusher = match self.flusher() {
+            Ok(flusher) => flusher,
+            Err(closed) => return Ticket::finished(Err(closed)),
+        };
+        // By the bounds alone, since this call does not wait for the store.
+        let may_be_spilled = |range| flusher.node.spilled(|extents| extents.may_touch(range)).unwrap_or(true);
+        flusher.submit(if range.is_empty() { 0 } else { self.goal(&flusher.node, range, may_be_spilled) })
     }
 
     fn write_packed(&self, file: &Footprint, packed: &[u8]) -> Result<bool> {

@@ -92,7 +92,8 @@ impl Intake {
                     Err(Obstacle::Broken) => break,
                     Err(Obstacle::Unmarked) => continue,
                     Err(Obstacle::FullRing) => {
-                        self.flusher.drain_to(slot.head.get().min(slot.tail.get() + node.header.capacity / 4))?;
+                        let goal = slot.head.get().min(slot.retired.get() + node.header.capacity / 4);
+                        self.flusher.wait(slot.request_room(goal), &slot.retired)?;
                         continue;
                     }
                     Err(Obstacle::Failure(cause)) => {
@@ -107,7 +108,7 @@ impl Intake {
                 break;
             }
             node.stats.count(Event::CacheStall, 1);
-            self.flusher.wait(freed + 1, &slot.freed)?;
+            self.flusher.wait(slot.request_room(freed + 1), &slot.freed)?;
         }
         Ok(None)
     }
@@ -173,7 +174,7 @@ impl Intake {
         }
         self.count_promised(&held)?;
         let sequences = slot.head.get()..slot.head.get() + records.len() as u64;
-        if sequences.end - slot.tail.get() > node.header.capacity {
+        if sequences.end - slot.retired.get() > node.header.capacity {
             return Err(Obstacle::FullRing);
         }
         let mut end = place;

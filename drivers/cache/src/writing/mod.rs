@@ -7,3 +7,4 @@ mod growing;
 pub mod intake;
 mod replica;
 mod streak;
+mod underlay;
