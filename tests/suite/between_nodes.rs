@@ -86,6 +86,15 @@ pub fn nodes_flush_together(cluster: &Arc<Cluster>) {
     pass(&Job::on(cluster, &TWO_NODES, 2).hint("adio_cache_path", "$TMPDIR/joint_flush"), "joint_flush");
 }
 
+/// Likewise under a path of its own.
+pub fn full_caches_spill(cluster: &Arc<Cluster>) {
+    let job = || Job::on(cluster, &TWO_NODES, 2).hint("adio_cache_path", "$TMPDIR/spill");
+    let outcome = pass(&job(), "spill");
+    assert!(outcome.warnings().is_empty(), "{outcome}");
+    let tiny = job().hint("adio_cache_size", "16K").env("MODEL_BYTES", "200000").env("MODEL_GRAIN", "251");
+    models_hold(tiny, Mode::Relaxed, 60, 40);
+}
+
 pub fn nodes_read_for_each_other(cluster: &Arc<Cluster>, hosts: &[&str], has_progress_thread: bool) {
     let job =
         || cached(Job::on(cluster, hosts, 2)).env("ADIO_PROGRESS_THREAD", if has_progress_thread { "1" } else { "" });

@@ -85,6 +85,24 @@ fn a_job_that_is_killed_in_a_joint_flush_is_recovered() {
 }
 
 #[test]
+fn a_job_that_is_killed_with_a_spill_is_recovered() {
+    for (ending, microseconds) in [("kill", ""), ("kill-in-close", "30000"), ("kill-in-close", "400000")] {
+        let job =
+            cached(2).hint("adio_cache", "relaxed").hint("adio_cache_size", "256K").env("KILL_AFTER", microseconds);
+        let store = SlowFs::mount(10, 0);
+        checkpoint(&job, ending, 0, &[store.path().join("file").to_str().unwrap()]).failure();
+        let beside = fs::read_dir(store.backing()).unwrap().flatten().flat_map(|it| fs::read_dir(it.path()));
+        let spills = beside.flatten().flatten().filter(|it| it.file_name().to_string_lossy().starts_with("spill,"));
+        assert!(ending != "kill" || spills.count() == 2);
+        let job = job.without_preload();
+        job.run(adio(), &["cache", "flush"]).success();
+        assert!(is_whole(store.backing().join("file"), 0));
+        assert_eq!(fs::read_dir(store.backing()).unwrap().count(), 1);
+        assert_no_caches(&job);
+    }
+}
+
+#[test]
 fn a_local_sync_leaves_the_data_in_the_caches_where_ranks_see_it_there() {
     for (nodes, mode, stays) in [(1, "relaxed", true), (2, "enable", true), (2, "relaxed", false)] {
         let job =

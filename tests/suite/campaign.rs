@@ -20,6 +20,7 @@ struct Tally {
     flushed_by_hand: u32,
     refused: u32,
     outlived_a_node: u32,
+    left_a_spill: u32,
 }
 
 struct Campaign {
@@ -79,11 +80,18 @@ impl Campaign {
         let job =
             job.hint("adio_cache_flush", self.random.choice(["immediate", "immediate", "onclose", "manual"]).unwrap());
         let job = job.hint("adio_cache_copies", 1 + u8::from(has_two_copies));
+        let spills = self.random.u32(..4) == 0;
+        let job = match spills {
+            true => job.hint("adio_cache", "relaxed").hint("adio_cache_size", "256K").env("RUN_WORDS", "256"),
+            false => job,
+        };
         let _ = fs::remove_file(&log);
         let outcome = job.run(steps_program(), &(steps + " kill").split(' ').collect::<Vec<_>>()).failure();
         assert!(!outcome.stdout.contains("failed: ") || outcome.stdout.contains("No space left"), "{outcome}");
         println!("{outcome}");
         fs::write(fail, "0").unwrap();
+        let has_spill = || self.cluster.on("node0", "ls $TMPDIR/adio-cache-*/*/extents").status.success();
+        self.tally.left_a_spill += u32::from(spills && has_spill());
         let generation: u64 = fs::read_to_string(log).ok()?.parse().unwrap();
         Some(Closed { generation, name: names[(generation - first) as usize].clone(), has_two_copies })
     }

@@ -7,8 +7,8 @@ use adio_tests::{Cluster, Job, Store, coll_perf};
 
 use crate::between_nodes::Mode::{self, Cached, LazilyCached, Relaxed, Uncached};
 use crate::between_nodes::{
-    TWO_NODES, cases_pass, hints_tell_what_is_in_effect, holes_are_safe, marks_span_the_nodes, models_hold,
-    models_hold_on_three_nodes, nodes_flush_together, nodes_read_for_each_other, opens_are_deferred,
+    TWO_NODES, cases_pass, full_caches_spill, hints_tell_what_is_in_effect, holes_are_safe, marks_span_the_nodes,
+    models_hold, models_hold_on_three_nodes, nodes_flush_together, nodes_read_for_each_other, opens_are_deferred,
     progress_thread_serves, reading_ahead_shows_no_old_bytes, restarts_read_from_their_nodes,
 };
 use crate::check_nodes;
@@ -44,6 +44,7 @@ macro_rules! on_every_store {
             progress_thread: progress_thread_serves(&CLUSTER),
             deferred_opens: opens_are_deferred(&CLUSTER),
             joint_flush: nodes_flush_together(&CLUSTER),
+            spill: full_caches_spill(&CLUSTER),
             reading_ahead: reading_ahead_shows_no_old_bytes(&CLUSTER),
             joint_reading: nodes_read_for_each_other(&CLUSTER, &["node0", "node1", "node2"], false),
             local_sync: models_hold(Job::on(&CLUSTER, &TWO_NODES, 2).hint("adio_cache_sync", "local"), LazilyCached, 80, STEPS / 2),

@@ -1,7 +1,8 @@
 /* Takes the steps that its arguments name, on all ranks, as a program does that knows nothing of the cache.
  *
  *   open FILE        open it for reading and writing, and create it if need be
- *   write N          write generation N: $KIB kibibytes dealt to the ranks, each word N and its own place
+ *   write N          write generation N: $KIB kibibytes dealt to the ranks, each word N and its own place.
+ *                    A run has $RUN_WORDS, or else 4096
  *   read             read all, and print `generation N`, or `refused: ` and the error. Wrong bytes end the job
  *   load FILE        open it for reading, read and close. A missing file prints `missing`
  *   sync, close, empty, delete FILE, protect FILE, rename OLD NEW
@@ -20,9 +21,9 @@
 #include "../binding/check.h"
 
 #define WORLD MPI_COMM_WORLD
-enum { BLOCK = 4096, GENERATION_SHIFT = 40 };
+enum { GENERATION_SHIFT = 40 };
 
-static int rank, ranks, count;
+static int rank, ranks, count, run = 4096;
 static uint64_t *words;
 static MPI_File file;
 
@@ -40,17 +41,17 @@ static void must(int code) {
 }
 
 static uint64_t word(uint64_t generation, int index) {
-    return generation << GENERATION_SHIFT | (((uint64_t)index / BLOCK * ranks + rank) * BLOCK + index % BLOCK);
+    return generation << GENERATION_SHIFT | (((uint64_t)index / run * ranks + rank) * run + index % run);
 }
 
 static int open_dealt(const char *name, int mode) {
     MPI_Datatype block, spaced;
     int code = MPI_File_open(WORLD, name, mode, MPI_INFO_NULL, &file);
     if (code != MPI_SUCCESS) return code;
-    MPI_Type_contiguous(BLOCK, MPI_UINT64_T, &block);
-    MPI_Type_create_resized(block, 0, 8 * BLOCK * ranks, &spaced);
+    MPI_Type_contiguous(run, MPI_UINT64_T, &block);
+    MPI_Type_create_resized(block, 0, 8 * run * ranks, &spaced);
     MPI_Type_commit(&spaced);
-    code = MPI_File_set_view(file, 8 * BLOCK * rank, MPI_UINT64_T, spaced, "native", MPI_INFO_NULL);
+    code = MPI_File_set_view(file, 8 * run * rank, MPI_UINT64_T, spaced, "native", MPI_INFO_NULL);
     MPI_Type_free(&block);
     MPI_Type_free(&spaced);
     return code;
@@ -104,7 +105,8 @@ int main(int argc, char **argv) {
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &ranks);
     count = atoi(getenv("KIB")) * 128 / ranks;
-    CHECK(count % BLOCK == 0);
+    if (getenv("RUN_WORDS")) run = atoi(getenv("RUN_WORDS"));
+    CHECK(count % run == 0);
     words = malloc(8 * (size_t)count);
     while (*++argv) {
         const char *step = context = *argv;
