@@ -14,6 +14,8 @@ const NO_TARGET: &[(&str, f64)] = &[("write", 0.0), ("read", 0.0)];
 const SHOWN: &[(&str, f64)] = &[("blocked", 0.0)];
 const STRIDED: &[(&str, f64)] = &[("write", 1.2), ("read", 1.1)];
 const INDEPENDENT: &[(&str, f64)] = &[("write", 0.7), ("read", 0.85)];
+/// Spilled bytes cross the network three times.
+const FULL_CACHE: &[(&str, f64)] = &[("write", 4.0)];
 
 const IOR_HARD: &str = "turns strided run=47008 adio_cache=relaxed";
 
@@ -34,6 +36,9 @@ const ON_SLOW: &[Row] = &[
     near_the_floor("turns-20k", "turns strided run=20000 adio_cache=relaxed", &[("write", 2.0), ("read", 2.0)]),
     near_the_floor("turns-300k", "turns strided run=300000 adio_cache=relaxed", &[("write", 2.0), ("read", 2.0)]),
     near_the_floor("stream-100", "stream strided run=104 adio_cache=relaxed", &[("write", 2.0), ("read", 2.0)]),
+    near_the_floor("full-100", "turns strided run=104 adio_cache=relaxed adio_cache_size=4M", FULL_CACHE),
+    near_the_floor("full-4k", "turns strided run=4096 adio_cache=relaxed adio_cache_size=4M", FULL_CACHE),
+    near_the_floor("full-ior-hard", "turns strided run=47008 adio_cache=relaxed adio_cache_size=4M", FULL_CACHE),
     near_the_floor("turns-all-4k", "turns-all strided run=4096 adio_cache=enable", &[("write", 3.0), ("read", 3.0)]),
     row("checkpoints", "checkpoints-late block3d files=3 compute=0.6 adio_cache=enable", &[("blocked", 8.0)]).mib(32),
     row(

@@ -61,7 +61,7 @@ pub mod recovery {
 
         /// Gives up the data that nobody is flushing, so that the file counts as whole.
         pub fn give_up(&self) -> Result<()> {
-            self.0.take_over(&self.0.await_holders()?)
+            self.0.give_up()
         }
     }
 

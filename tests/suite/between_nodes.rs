@@ -91,8 +91,7 @@ pub fn full_caches_spill(cluster: &Arc<Cluster>) {
     let job = || Job::on(cluster, &TWO_NODES, 2).hint("adio_cache_path", "$TMPDIR/spill");
     let outcome = pass(&job(), "spill");
     assert!(outcome.warnings().is_empty(), "{outcome}");
-    let tiny = job().hint("adio_cache_size", "16K").env("MODEL_BYTES", "200000").env("MODEL_GRAIN", "251");
-    models_hold(tiny, Mode::Relaxed, 60, 40);
+    models_hold(job().hint("adio_cache_size", "16K"), Mode::Relaxed, 60, 40);
 }
 
 pub fn nodes_read_for_each_other(cluster: &Arc<Cluster>, hosts: &[&str], has_progress_thread: bool) {

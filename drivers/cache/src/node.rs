@@ -245,7 +245,7 @@ impl NodeCache {
         let slot = self.slot();
         let held = slot.lock.hold();
         let was_broken = slot.broken.set(true);
-        slot.wanted.raise_to(slot.head.get());
+        slot.demand(slot.head.get());
         drop(held);
         self.table.events().notify();
         if !was_broken {

@@ -10,12 +10,12 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use adio_core::driver::{Handle, PendingWrites};
 use adio_core::route::REMOTE_CALL;
 use adio_core::stats::{Event, Phase};
-use adio_core::{Error, MIB, Result, log};
+use adio_core::{MIB, Result};
 
 use super::copier::{Copier, CopyOptions, briefly, persist};
 use super::pending::{Pending, are_scattered};
-use super::spiller;
 use super::watched::WatchedFile;
+use super::{freeing, spiller};
 use crate::journal::lease;
 use crate::journal::record::Record;
 use crate::marking::holding;
@@ -29,8 +29,6 @@ const LARGEST_SPILLED_BATCH: u64 = 256 * MIB;
 const SHORT_SPILLED_RUN: u64 = REMOTE_CALL / 16;
 /// Records that are read from the journal at a time.
 const RECORDS_PER_READ: u64 = 512;
-/// File systems free whole blocks only.
-const BLOCK: u64 = 4096;
 
 /// A network file system may find itself full only at a sync, and drop what it had accepted.
 pub fn syncs_every_batch(global: &dyn Handle) -> bool {
@@ -104,7 +102,7 @@ impl BatchWriter {
     pub fn step(&self) -> Result<()> {
         let slot = self.node.slot();
         if slot.owes_space() {
-            self.free_space();
+            freeing::free_logs(&self.node);
         } else if let Some(goal) = slot.flush_goal() {
             // Others take a holder that keeps failing for dead.
             if slot.failing.get() > 0 {
@@ -120,56 +118,38 @@ impl BatchWriter {
         Ok(())
     }
 
-    /// Moves a batch: the first of `sequences` if it can, and else the oldest extents.
+    /// Moves the oldest extents if somebody waits for the file, and else a batch from the start of `sequences`.
     fn advance(&self, sequences: Range<u64>) -> Result<Advance> {
-        let (slot, extents) = (self.node.slot(), self.node.slot().spilled());
-        let (is_for_room, batch) = (slot.lacks_only_room(), self.gather(sequences.clone(), self.room(LARGEST_BATCH))?);
-        let overlaps = |extents: &Extents| batch.iter().any(|record| extents.may_touch(record.pattern.bounds()));
-        let follows_spill = batch.is_empty() || self.node.spilled(overlaps)?;
-        let could_spill = follows_spill || (slot.spills.get() && are_scattered(&batch, SHORT_SPILLED_RUN));
-        if is_for_room
-            && could_spill
-            && let Some(spilled) = self.spill(sequences, extents.clone())?
-        {
-            return Ok(spilled);
-        }
-        self.could_spill.store(could_spill && !is_for_room, SeqCst);
-        Ok(match follows_spill {
-            true => Advance { records: Vec::new(), extents: self.flush_extents(extents)? },
-            false => Advance { records: self.flush_records(batch)?, extents },
-        })
-    }
-
-    /// `None` if the records have to be flushed instead.
-    fn spill(&self, sequences: Range<u64>, pending: Range<u64>) -> Result<Option<Advance>> {
         let (node, slot) = (&*self.node, self.node.slot());
-        let records = self.gather(sequences.clone(), self.room(LARGEST_SPILLED_BATCH))?;
-        let Some(last) = records.last() else { return Ok(None) };
-        let _flushing = node.stats.span(Phase::Flush);
-        // A holder that died may have left the journal a step ahead, with extents where the next ones go.
-        let rewound = node.rewrite(&slot.lock.hold(), sequences.start, pending.clone());
-        let rewound = rewound.map_err(|cause| Error::system("write the journal", cause));
-        match rewound.and_then(|()| spiller::spill(node, &records, pending.clone())) {
-            Ok(end) => Ok(Some(Advance { records, extents: pending.start..end })),
-            Err(error) => {
-                let (path, cause) = (node.file_name(), error.cause());
-                log::warn_once(path, format_args!("a full cache flushes short runs by itself: {cause}"));
-                // Not again before the spill is empty.
-                [&slot.needed, &slot.wanted].into_iter().for_each(|goal| _ = goal.raise_to(last.sequence + 1));
-                Ok(None)
-            }
+        let (extents, is_needed) = (slot.spilled(), slot.is_needed());
+        if sequences.is_empty() || (is_needed && !extents.is_empty()) {
+            return Ok(Advance { records: Vec::new(), extents: self.flush_extents(extents)? });
         }
+        let batch = self.gather(sequences.clone(), self.room(LARGEST_BATCH))?;
+        let is_scattered = slot.spills.get() && !is_needed && are_scattered(&batch, SHORT_SPILLED_RUN);
+        let overlaps = |extents: &Extents| batch.iter().any(|record| extents.may_touch(record.pattern.bounds()));
+        if (is_scattered && (slot.lacks_only_room() || !extents.is_empty())) || node.spilled(overlaps)? {
+            let records = self.gather(sequences, self.room(LARGEST_SPILLED_BATCH))?;
+            return Ok(match spiller::spill(node, &records) {
+                Some(end) => Advance { records, extents: extents.start..end },
+                None => Advance { records: Vec::new(), extents },
+            });
+        }
+        self.could_spill.store(is_scattered, SeqCst);
+        let records = self.flush_records(batch);
+        self.could_spill.store(false, SeqCst);
+        Ok(Advance { records: records?, extents })
     }
 
     /// Retires and acknowledges what has moved.
     fn retire(&self, Advance { mut records, mut extents }: Advance) -> Result<()> {
         let (node, slot) = (&*self.node, self.node.slot());
-        let first = slot.retired.get();
+        let (first, has_flushed_extents) = (slot.retired.get(), slot.spilled().start < extents.start);
         let noted = node.rewrite(&slot.lock.hold(), first + records.len() as u64, extents.clone());
-        if let Err(cause) = noted {
+        if let Err(cause) = &noted {
             // The journal would replay these records over whatever is written once they are acknowledged. It has
             // to go first, and so everything in it has to be flushed first.
-            node.give_up(&cause);
+            node.give_up(cause);
             slot.spill_end.set(extents.end);
             while !extents.is_empty() {
                 extents = self.flush_extents(extents)?;
@@ -178,8 +158,7 @@ impl BatchWriter {
                 let batch = self.gather(first + records.len() as u64..slot.head.get(), self.room(LARGEST_BATCH))?;
                 records.extend(self.flush_records(batch)?);
             }
-            let _ = node.spill.remove();
-            if node.dir.remove(Some(&node.journal)).is_err() {
+            if node.dir.remove_journal().is_err() {
                 // Recovery will refuse the journal if the file changes after its lease.
                 let state = node.state(&slot.lock.hold());
                 std::thread::sleep(lease::remainder(&state, slot.server_time()));
@@ -190,12 +169,14 @@ impl BatchWriter {
         slot.spill_start.set(extents.start);
         slot.retired.set(first + records.len() as u64);
         records.iter().for_each(|record| slot.logs[record.log].flushed.set(record.place_after()));
-        if extents.is_empty() && slot.spills.get() {
-            // What is left goes with the cache.
-            let _ = node.spill.remove();
+        let oldest = node.spilled(|extents| extents.oldest().cloned())?;
+        if slot.spills.get() && (has_flushed_extents || oldest.is_none()) {
+            freeing::free_spill(node, oldest.as_ref());
         }
-        let oldest = node.spilled(|extents| extents.oldest().map(|extent| extent.record))?;
-        slot.tail.raise_to(oldest.unwrap_or(slot.retired.get()));
+        if noted.is_err() {
+            let _ = node.dir.remove(Some(&node.journal));
+        }
+        slot.tail.raise_to(oldest.map_or(slot.retired.get(), |extent| extent.record));
         Ok(())
     }
 
@@ -245,25 +226,5 @@ impl BatchWriter {
             sequences.start = end;
         }
         Ok(batch)
-    }
-
-    /// Gives back the space of acknowledged records. A reader that was using it finds `retired` moved, and reads again.
-    fn free_space(&self) {
-        let (node, slot) = (&*self.node, self.node.slot());
-        for (number, log) in slot.logs.iter().enumerate() {
-            let (start, end) = (log.freed.get(), log.flushed.get());
-            let Some(Ok(file)) = (start < end).then(|| node.logs.get(number)) else { continue };
-            let whole_blocks = start..end - end % BLOCK;
-            // A data file with nothing pending starts afresh. That also serves file systems that punch no holes.
-            let idle = log.lock.try_hold().filter(|_| log.end.get() == end);
-            if idle.is_some() && file.resize(0).is_ok() {
-                [&log.flushed, &log.freed, &log.end].into_iter().for_each(|place| place.set(0));
-                node.table.give_back(node.index, end - start);
-            } else if !whole_blocks.is_empty() && file.punch(whole_blocks.clone()).is_ok() {
-                log.freed.set(whole_blocks.end);
-                node.table.give_back(node.index, whole_blocks.end - start);
-            }
-        }
-        slot.freed.set(slot.retired.get());
     }
 }

@@ -3,6 +3,7 @@
 pub mod batch;
 pub mod copier;
 pub mod flusher;
+mod freeing;
 pub mod monitor;
 pub mod pending;
 pub mod ripening;

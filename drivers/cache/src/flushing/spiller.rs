@@ -3,7 +3,8 @@
 use std::io;
 use std::ops::Range;
 
-use adio_core::{Error, ErrorKind, MIB, Result};
+use adio_core::stats::Phase;
+use adio_core::{Error, ErrorKind, MIB, Result, log};
 use nix::sys::statvfs::fstatvfs;
 
 use super::copier::{assemble, persist};
@@ -12,17 +13,29 @@ use crate::journal::index::{Index, within};
 use crate::journal::record::Record;
 use crate::node::NodeCache;
 use crate::spilling::file::{SpillFile, place_in_list};
-use crate::spilling::packing::Packer;
+use crate::spilling::packing::{Packer, least_gap};
 use crate::storage::logs::CheckedLogs;
 
 const WINDOW: u64 = MIB;
 const WORTH_A_WRITE: usize = MIB as usize;
 /// All extents over a byte are in memory at once, and each is read anew for every window that it reaches into.
-const MOST_LAYERS: usize = 64;
+const HEAVIEST_PILE: u64 = 16 * MIB;
 
-/// Makes `batch` durable as the extents after those that are `pending`, and returns the number after the last. They count
-/// once the journal says so.
-pub fn spill(node: &NodeCache, batch: &[Record], pending: Range<u64>) -> Result<u64> {
+/// Makes `batch`, the oldest records, durable as further extents, and returns the number after the last. They count once
+/// the journal says so. If it cannot, it has the spill and the batch flushed instead.
+pub fn spill(node: &NodeCache, batch: &[Record]) -> Option<u64> {
+    let _flushing = node.stats.span(Phase::Flush);
+    let give_up = |error: Error| {
+        log::warn_once(node.file_name(), format_args!("a full cache flushes short runs alone: {}", error.cause()));
+        node.slot().demand(node.slot().retired.get() + batch.len() as u64);
+    };
+    try_spill(node, batch, node.slot().spilled()).map_err(give_up).ok()
+}
+
+fn try_spill(node: &NodeCache, batch: &[Record], pending: Range<u64>) -> Result<u64> {
+    // A holder that died may have left the journal a step ahead, with extents where the next ones go.
+    let rewound = node.rewrite(&node.slot().lock.hold(), batch[0].sequence, pending.clone());
+    rewound.map_err(|cause| Error::system("write the journal", cause))?;
     let start = node.spilled(|extents| extents.newest().map_or(0, |newest| newest.body.end))?;
     let file = persist(|| node.spill.extend(!pending.is_empty()).map_err(failure))?;
     let store = fstatvfs(&*file.file).map_err(|cause| failure(cause.into()))?;
@@ -37,7 +50,9 @@ pub fn spill(node: &NodeCache, batch: &[Record], pending: Range<u64>) -> Result<
 }
 
 fn append(node: &NodeCache, file: &SpillFile, start: u64, batch: &[Record], pending: Range<u64>) -> Result<u64> {
-    let (mut packer, mut place) = (Packer::new(pending.end, start, batch[0].sequence), start);
+    let (index, logs): (Index, _) = (batch.iter().copied().collect(), CheckedLogs::new(node.logs.clone()));
+    let gap = least_gap(index.windows(0, WINDOW).flat_map(|window| window.runs()));
+    let (mut packer, mut place) = (Packer::new(pending.end, start, batch[0].sequence, gap), start);
     let mut write = |bodies: &mut Vec<u8>| {
         if place + bodies.len() as u64 > node.longest_log {
             return Err(failure(io::ErrorKind::FileTooLarge.into()));
@@ -48,7 +63,6 @@ fn append(node: &NodeCache, file: &SpillFile, start: u64, batch: &[Record], pend
         bodies.clear();
         Ok(())
     };
-    let (index, logs): (Index, _) = (batch.iter().copied().collect(), CheckedLogs::new(node.logs.clone()));
     let (mut buffer, mut scratch) = (vec![0; WINDOW as usize], Vec::new());
     for window in index.windows(0, WINDOW) {
         assemble(&logs, &window, &mut buffer, &mut scratch)?;
@@ -62,7 +76,7 @@ fn append(node: &NodeCache, file: &SpillFile, start: u64, batch: &[Record], pend
     if end - pending.start > MOST_EXTENTS || place_in_list(end) > node.longest_log {
         return Err(refusal("the spill is full"));
     }
-    if node.spilled(|older| packer.extents.iter().any(|new| older.layers(new.bounds.clone()) >= MOST_LAYERS))? {
+    if node.spilled(|older| packer.extents.iter().any(|new| older.pile(new.bounds.clone()) >= HEAVIEST_PILE))? {
         return Err(refusal("the writes come back to the same part of the file too often"));
     }
     write(&mut packer.bodies)?;

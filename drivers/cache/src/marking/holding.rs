@@ -74,7 +74,7 @@ pub fn renew(node: &NodeCache) -> io::Result<()> {
     }
     let (listing, stage) = (node.marks.list()?, stage(node));
     if listing.is_wanted() && stage == Stage::Parked {
-        slot.wanted.raise_to(slot.deferred.get());
+        slot.demand(slot.deferred.get());
         node.table.events().notify();
     }
     let holder = holder(node, stage, &node.watch.stamp()?);

@@ -292,15 +292,15 @@ impl MarkSite {
         self.set(Holder { stage: Stage::Left, born: self.watch.found.born, ..holder }).map(drop)
     }
 
-    /// For a file that has been deleted: removes the spills of all but the `living`.
-    pub fn remove_spills(&self, living: &[Holder]) {
-        let (folder, kept): (_, Vec<_>) =
-            (self.hidden_folder(), living.iter().map(|it| spill_name(it.token)).collect());
+    /// Removes the spills of all but the `living`, if those are known. It asks after its listing, so none comes in between.
+    pub fn remove_spills(&self, living: impl FnOnce() -> Option<Vec<Holder>>) {
+        let folder = self.hidden_folder();
         let Ok(entries) = folder.read_dir() else { return };
-        let names = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok());
-        for name in names.filter(|name| name.starts_with(SPILL) && !kept.contains(name)) {
-            let _ = fs::remove_file(folder.join(name));
-        }
+        let names: Vec<_> = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect();
+        let Some(living) = living() else { return };
+        let is_lost =
+            |name: &&String| name.starts_with(SPILL) && living.iter().all(|it| spill_name(it.token) != **name);
+        names.iter().filter(is_lost).for_each(|name| _ = fs::remove_file(folder.join(name)));
         let _ = fs::remove_dir(folder);
     }
 

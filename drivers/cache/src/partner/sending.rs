@@ -49,11 +49,14 @@ pub struct Sender {
 impl Sender {
     pub fn new(node: Arc<NodeCache>) -> Result<Self> {
         let (end, first) = (node.vouch_for_all(), node.slot().tail.get());
+        let refuse_spill = || match node.slot().spilled().is_empty() {
+            true => Ok(()),
+            false => Err(Error::new(ErrorKind::Io, "a full cache has spilled data to the store")),
+        };
+        refuse_spill()?;
         let records = (first < end).then(|| node.records(first..end)).transpose()?;
-        // A record that is spilled later fails its checksum, if it has been overwritten.
-        if !node.slot().spilled().is_empty() {
-            return Err(Error::new(ErrorKind::Io, "a full cache has spilled data to the store"));
-        }
+        // One that is spilled from now on fails its checksum, once it is gone.
+        refuse_spill()?;
         let prologue = records.is_some().then_some(Prologue { token: node.header.token, first, end });
         Ok(Self { records: records.map(|records| records.into_iter().flatten().collect()), prologue, node })
     }

@@ -49,7 +49,7 @@ pub fn is_marked(file: &dyn Handle, path: &Path, is_open_elsewhere: bool) -> boo
 pub(crate) fn delete(path: &Path, name: &Path, delete: impl FnOnce() -> Result<()>) -> Result<()> {
     let Ok((listing, site)) = MarkSite::at(path).and_then(|site| Ok((site.list()?, site))) else { return delete() };
     if listing.marks().next().is_none() {
-        return delete().inspect(|()| site.remove_spills(&[]));
+        return delete().inspect(|()| site.remove_spills(|| Some(Vec::new())));
     }
     let lost = waiting::abandoned(&site, listing.holders(), Until::Alive);
     let listing = site.list().unwrap_or(listing);
@@ -57,7 +57,7 @@ pub(crate) fn delete(path: &Path, name: &Path, delete: impl FnOnce() -> Result<(
     let _ = site.remove_holders(&listing, |_| true);
     let mut living = listing.holders();
     living.retain(|holder| lost.iter().all(|it| it.token != holder.token));
-    site.remove_spills(&living);
+    site.remove_spills(|| Some(living));
     warn_of_takeover(name, &lost);
     Ok(())
 }
@@ -104,6 +104,13 @@ impl Incomplete {
     /// Fails, with their nodes, if any cache has data that the file lacks, whether its job lives or not.
     pub fn check_whole(&self) -> Result<()> {
         waiting::check_none(&self.site.list().map_err(unreadable)?.holders())
+    }
+
+    /// Takes the file over for good: the spills of lost nodes go too.
+    pub fn give_up(&self) -> Result<()> {
+        self.take_over(&self.await_holders()?)?;
+        self.site.remove_spills(|| self.site.list().ok().map(|listing| listing.holders()));
+        Ok(())
     }
 
     /// Has each driver flush what a dead job has left in its own cache on this node, which it does at any open.

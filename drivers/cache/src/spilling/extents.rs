@@ -11,6 +11,8 @@ use crate::journal::extent::Extent;
 
 /// The weight that is loaded at a time.
 const LOAD: u64 = 4 * MIB;
+/// However light, each extent of a pile takes a call.
+const LEAST_PILED_WEIGHT: u64 = 16 << 10;
 
 #[derive(Default)]
 pub struct Extents {
@@ -53,15 +55,18 @@ impl Extents {
         self.overlapping(range).next().is_some()
     }
 
-    /// The most extents that lie over one byte of `range`.
-    pub fn layers(&self, range: Range<u64>) -> usize {
-        let mut ends = BinaryHeap::new();
-        let enter = |Extent { bounds, .. }: &Extent| {
-            while ends.peek().is_some_and(|&Reverse(end)| end <= bounds.start) {
-                ends.pop();
+    /// The most weight that lies over one byte of `range`.
+    pub fn pile(&self, range: Range<u64>) -> u64 {
+        let (mut open, mut pile) = (BinaryHeap::<Reverse<(u64, u64)>>::new(), 0);
+        let enter = |extent: &Extent| {
+            while let Some(&Reverse((_, weight))) = open.peek().filter(|first| first.0.0 <= extent.bounds.start) {
+                pile -= weight;
+                open.pop();
             }
-            ends.push(Reverse(bounds.end));
-            ends.len()
+            let weight = extent.weight().max(LEAST_PILED_WEIGHT);
+            open.push(Reverse((extent.bounds.end, weight)));
+            pile += weight;
+            pile
         };
         self.overlapping(range).map(enter).max().unwrap_or(0)
     }

@@ -155,7 +155,7 @@ impl Spill {
 
     /// The hidden folders that it may lie in.
     fn folders(&self) -> [PathBuf; 2] {
-        let present = self.watch.as_ref().map(|watch| watch.folder());
+        let present = self.watch.as_ref().and_then(|watch| watch.present_folder());
         [&self.first_folder, present.as_ref().unwrap_or(&self.first_folder)].map(|it| hidden_folder(it, self.inode))
     }
 

@@ -9,8 +9,22 @@ use crate::journal::pattern::Pattern;
 
 /// An extent is read whole, so it is no heavier than makes a call worthwhile.
 const HEAVIEST: u64 = REMOTE_CALL;
-/// Fewer runs say nothing about which hole is a large one.
-const FEWEST_RUNS_BEFORE_A_GAP: u64 = 16;
+/// How many holes may end an extent: so many in any batch, and one more for so many runs.
+const SURE_GAPS: u64 = 8;
+const RUNS_A_GAP: u64 = 64;
+
+/// The least hole between rising `runs` that is a *gap*: rare, and too wide to read across. An extent that bridged the way
+/// from a header to its data, or from a slow rank to a quick one, would be loaded with all that lies between.
+pub fn least_gap(runs: impl Iterator<Item = Range<u64>>) -> u64 {
+    let (mut holes, mut end, mut count) = ([0; u64::BITS as usize], None, 0);
+    for run in runs {
+        let class = end.replace(run.end).and_then(|end: u64| (run.start - end).checked_ilog2());
+        class.into_iter().for_each(|class| holes[class as usize] += 1);
+        count += 1;
+    }
+    let are_rare = |class: &u32| holes[*class as usize..].iter().sum::<u64>() <= SURE_GAPS + count / RUNS_A_GAP;
+    (REMOTE_CALL.ilog2()..u64::BITS).find(are_rare).map_or(u64::MAX, |class| 1 << class)
+}
 
 pub struct Packer {
     /// Those that are complete.
@@ -20,24 +34,22 @@ pub struct Packer {
     number: u64,
     record: u64,
     place: u64,
+    least_gap: u64,
     /// Of the extent under way.
     patterns: Vec<Pattern>,
     data: Vec<u8>,
-    runs: u64,
 }
 
 impl Packer {
     /// The first extent gets that `number` and `place`. None has bytes of the records below `record`.
-    pub fn new(number: u64, place: u64, record: u64) -> Self {
+    pub fn new(number: u64, place: u64, record: u64, least_gap: u64) -> Self {
         let (extents, bodies, patterns, data) = Default::default();
-        Self { extents, bodies, number, record, place, patterns, data, runs: 0 }
+        Self { extents, bodies, number, record, place, least_gap, patterns, data }
     }
 
     /// Adds `data` at `offset`, which lies after all earlier bytes.
     pub fn add(&mut self, mut offset: u64, mut data: &[u8]) {
-        // An extent that bridged the way from a slow rank to a quick one would be loaded with all that lies between.
-        let is_gap = |bounds: Range<u64>| offset - bounds.end > REMOTE_CALL.max(bounds.end - bounds.start);
-        if self.runs >= FEWEST_RUNS_BEFORE_A_GAP && self.bounds().is_some_and(is_gap) {
+        if self.bounds().is_some_and(|bounds| offset - bounds.end >= self.least_gap) {
             self.end_extent();
         }
         while !data.is_empty() {
@@ -48,7 +60,7 @@ impl Packer {
             let own;
             (own, data) = data.split_at(data.len().min(HEAVIEST as usize));
             let run = offset..offset + own.len() as u64;
-            (offset, self.runs) = (run.end, self.runs + 1);
+            offset = run.end;
             self.data.extend(own);
             Pattern::append(&mut self.patterns, run);
         }
@@ -61,7 +73,7 @@ impl Packer {
         self.data.extend(encode_patterns(&self.patterns));
         let (body, checksum) = (self.place..self.place + self.data.len() as u64, crc32fast::hash(&self.data));
         let (number, record) = (self.number, self.record);
-        (self.number, self.place, self.runs) = (number + 1, body.end, 0);
+        (self.number, self.place) = (number + 1, body.end);
         self.extents.push(Extent { number, record, bounds, body, bytes, patterns, checksum });
         self.bodies.append(&mut self.data);
         self.patterns.clear();

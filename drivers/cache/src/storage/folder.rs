@@ -222,6 +222,11 @@ impl CacheDir {
         self.status(EXTENTS).is_some()
     }
 
+    /// For its holder, and ahead of all else, so that nothing is replayed.
+    pub fn remove_journal(&self) -> io::Result<()> {
+        self.unlink(&self.entry(JOURNAL), UnlinkatFlags::NoRemoveDir)
+    }
+
     pub fn remove_extents(&self) -> io::Result<()> {
         self.unlink(&self.entry(EXTENTS), UnlinkatFlags::NoRemoveDir)
     }

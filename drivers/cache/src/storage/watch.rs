@@ -67,8 +67,12 @@ impl FileWatch {
     /// The folder that the file was in, under that folder's present name.
     pub fn folder(&self) -> PathBuf {
         let first = self.path.parent().unwrap_or(&self.path);
-        let present = self.with_link(Path::read_link).ok().and_then(|path| Some(path.parent()?.to_owned()));
-        present.filter(|present| present != first && !first.is_dir()).unwrap_or_else(|| first.to_owned())
+        self.present_folder().filter(|present| present != first && !first.is_dir()).unwrap_or_else(|| first.to_owned())
+    }
+
+    /// The folder that the file is in now.
+    pub fn present_folder(&self) -> Option<PathBuf> {
+        Some(self.with_link(Path::read_link).ok()?.parent()?.to_owned())
     }
 
     /// Whether the file is known to have been deleted.

@@ -54,16 +54,22 @@ impl Flag {
     }
 }
 
-#[repr(transparent)]
-pub struct SharedWords<const N: usize>([Counter; N]);
+/// A writer that dies leaves all the old words or all the new.
+#[repr(C)]
+pub struct SharedWords<const N: usize> {
+    versions: [[Counter; N]; 2],
+    current: Counter,
+}
 
 impl<const N: usize> SharedWords<N> {
     pub fn get(&self) -> [u64; N] {
-        self.0.each_ref().map(Counter::get)
+        self.versions[self.current.get() as usize % 2].each_ref().map(Counter::get)
     }
 
     pub fn set(&self, words: [u64; N]) {
-        self.0.iter().zip(words).for_each(|(word, value)| word.set(value));
+        let next = self.current.get() + 1;
+        self.versions[next as usize % 2].iter().zip(words).for_each(|(word, value)| word.set(value));
+        self.current.set(next);
     }
 }
 

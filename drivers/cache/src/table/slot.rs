@@ -48,9 +48,9 @@ pub struct CacheSlot {
     pub spill_end: Counter,
     /// The records below have given their space back.
     pub freed: Counter,
-    /// The records below are to be flushed.
+    /// The records below are to be flushed, or else to follow older ones to the spill.
     pub wanted: Counter,
-    /// Somebody waits for the flush of the records below, so spilling would not help.
+    /// The records below are to be in the global file.
     pub needed: Counter,
     /// The records below are to be retired, for their room.
     pub cramped: Counter,
@@ -241,14 +241,24 @@ impl CacheSlot {
 
     /// The number below which records are to be flushed or spilled now, if any are.
     pub fn flush_goal(&self) -> Option<u64> {
-        let wanted = Some(self.wanted.get().min(self.head.get())).filter(|&goal| self.tail.get() < goal);
-        let cramped = Some(self.cramped.get()).filter(|&goal| self.retired.get() < goal);
-        wanted.max(cramped).filter(|_| !self.stalled.get())
+        let goal = self.wanted.get().max(self.cramped.get()).min(self.head.get());
+        ((self.retired.get() < goal || self.is_needed()) && !self.stalled.get()).then_some(goal)
+    }
+
+    /// Whether records are to reach the global file, so that spilling would not help.
+    pub fn is_needed(&self) -> bool {
+        self.tail.get() < self.needed.get().min(self.head.get())
+    }
+
+    /// Asks for the records below `goal` to reach the global file.
+    pub fn demand(&self, goal: u64) {
+        self.wanted.raise_to(goal);
+        self.needed.raise_to(goal);
     }
 
     /// Whether records have to leave the node, and the spill would do.
     pub fn lacks_only_room(&self) -> bool {
-        self.retired.get() < self.cramped.get() && self.needed.get() <= self.tail.get() && !self.broken.get()
+        self.retired.get() < self.cramped.get() && !self.is_needed()
     }
 
     /// Asks for the records below `goal` to be retired.
@@ -276,8 +286,7 @@ impl CacheSlot {
     pub fn request(&self, goal: u64) -> FlushRequest {
         let _held = self.lock.hold();
         if self.tail.get() < goal {
-            self.needed.raise_to(goal);
-            self.wanted.raise_to(goal);
+            self.demand(goal);
             self.stalled.set(false);
         }
         FlushRequest { goal, earlier_failures: self.failures.get() }

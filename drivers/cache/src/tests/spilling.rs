@@ -1,6 +1,7 @@
 //! A full cache of one node among several, whose short runs wait on the store.
 
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::time::Duration;
 
 use fastrand::Rng;
 
@@ -8,8 +9,9 @@ use super::crashes::{be_victim, survives};
 use super::recovering::assert_problem;
 use super::*;
 use crate::journal::extent::Extent;
+use crate::recovery::Incomplete;
 use crate::spilling::extents::Extents;
-use crate::spilling::packing::Packer;
+use crate::spilling::packing::{Packer, least_gap};
 
 const SMALL: (&str, &str) = ("adio_cache_size", "64K");
 /// Five times what the cache holds.
@@ -118,31 +120,61 @@ fn a_flush_of_a_range_waits_for_the_spill_only_if_that_may_touch_it() {
 
 #[test]
 fn a_flush_that_nobody_waits_for_gives_way_to_a_writer_that_needs_room() {
-    let (rig, gate) = (Rig::new(&[SMALL, ("adio_cache_threads", "1")]).spilling(), Gate::holding(&[Call::Write]));
-    let (watcher, held, unspilled) = (rig.clone(), gate.clone(), Arc::new(Writes::default()));
-    let counted = unspilled.clone();
-    let store = Arc::new(move |call, range: Range<u64>| {
-        let is_counted = watcher.spills().is_empty();
-        held.before(call, range.clone()).and(if is_counted { counted.before(call, range) } else { Ok(()) })
-    });
+    let (gate, writes) = (Gate::holding(&[Call::Write]), Arc::new(Writes::default()));
+    let (rig, held, counted) =
+        (Rig::new(&[SMALL, ("adio_cache_threads", "1")]).spilling(), gate.clone(), writes.clone());
+    let store =
+        Arc::new(move |call, range: Range<u64>| counted.before(call, range.clone()).and(held.before(call, range)));
     let (file, runs) = (rig.over(store).open("file"), Strided { count: 100, ..RUNS });
     runs.write_at_once(&*file, 1).unwrap();
     gate.wait_until_held(1);
     let other = rig.with(&[ON_CLOSE]).open("other");
     other.write_at(0, &pattern(0, 100 * KIB)).and_then(|()| other.close()).unwrap();
     gate.open();
-    while rig.stored("file") != model_of(runs) {
-        std::thread::yield_now();
-    }
+    // Nor does a pause start the flush of the spill.
+    RUNS.write_at_once(&*file, 1).unwrap();
+    std::thread::sleep(Duration::from_millis(300));
+    assert_eq!(writes.0.load(SeqCst), 1);
     file.close().unwrap();
-    assert_eq!(unspilled.0.load(SeqCst), 1);
+    assert!(rig.stored("file") == model_of(RUNS));
+}
+
+#[test]
+fn a_flush_of_spilled_bytes_ends_while_another_rank_goes_on_writing() {
+    let (rig, _) = counting(&[SMALL]);
+    let ranks = rig.try_open("file", 2).unwrap();
+    RUNS.write_at_once(&*ranks[0], 1).unwrap();
+    let flush = ranks[0].cache().unwrap().submit_range(7..8);
+    // The writer has to wait for room, so it cannot outrun the flush.
+    Strided { offset: 1 << 20, ..RUNS }.write_at_once(&*ranks[1], 1).unwrap();
+    assert!(rig.stored("file").starts_with(&model_of(RUNS)[..1000]) && flush.wait().is_ok());
+    assert_eq!(rig.spills().len(), 1, "it spills again afterwards");
+    close(&ranks).unwrap();
+}
+
+#[test]
+fn a_flush_gives_back_the_space_of_the_spill_as_it_goes() {
+    let rig = Rig::new(&[ON_CLOSE, ("adio_cache_size", "1M")]).spilling();
+    let (watcher, least) = (rig.clone(), Arc::new(AtomicU64::new(u64::MAX)));
+    let seen = least.clone();
+    let store = Arc::new(move |call, _| {
+        let spills = if call == Call::Write { watcher.spills() } else { Vec::new() };
+        spills.iter().flat_map(|spill| spill.metadata()).for_each(|it| _ = seen.fetch_min(it.blocks() * 512, SeqCst));
+        Ok(())
+    });
+    let file = rig.over(store).open("file");
+    Strided { offset: 0, run: 8000, stride: 9000, count: 1500 }.write_at_once(&*file, 1).unwrap();
+    assert!(rig.spills()[0].metadata().unwrap().len() > 10 << 20);
+    file.close().unwrap();
+    assert!(least.load(SeqCst) < 5 << 20);
 }
 
 #[test]
 fn runs_that_lie_too_deep_over_each_other_are_flushed_alone() {
-    let (rig, writes) = counting(&[SMALL]);
-    let (file, runs, mut model) = (rig.open("file"), Strided { count: 160, ..RUNS }, Vec::new());
-    for layer in 0..200 {
+    let (rig, writes) = counting(&[("adio_cache_size", "1M")]);
+    let (file, runs, mut model) =
+        (rig.open("file"), Strided { offset: 0, run: 4000, stride: 5000, count: 60 }, Vec::new());
+    for layer in 0..160 {
         runs.write_at_once(&*file, layer).unwrap();
         runs.apply(&mut model, layer);
         assert!(layer >= 64 || writes() == 0);
@@ -255,7 +287,7 @@ fn a_spill_moves_with_its_folder() {
     fs::create_dir(rig.path("first")).unwrap();
     let file = rig.over(Outage::of(libc::ENOSPC)).open("first/file");
     RUNS.write_at_once(&*file, 0).unwrap();
-    fs::rename(rig.path("first"), rig.path("second")).unwrap();
+    fs::rename(rig.path("first"), rig.path("second")).and_then(|()| fs::create_dir(rig.path("first"))).unwrap();
     RUNS.write_at_once(&*file, 1).unwrap();
     assert!(read(&file, 0, 1 << 20) == model_of(RUNS) && file.close().is_err());
     fs::rename(rig.path("second"), rig.path("third")).unwrap();
@@ -316,6 +348,9 @@ fn a_spill_is_private_and_goes_with_its_cache_or_its_file() {
     fs::remove_dir_all(orphan(&rig, "deleted")).unwrap();
     rig.driver().delete(&rig.path("deleted"), &rig.hints).unwrap();
     assert!(rig.spills().is_empty());
+    fs::remove_dir_all(orphan(&rig, "given up")).unwrap();
+    Incomplete::at(&rig.path("given up"), &rig.hints, DRIVERS).unwrap().give_up().unwrap();
+    assert!(rig.spills().is_empty());
 }
 
 #[test]
@@ -329,7 +364,7 @@ fn a_cache_with_a_spill_sends_no_second_copy() {
 
 #[test]
 fn an_extent_has_the_words_and_the_body_of_the_manual() {
-    let mut packer = Packer::new(1, 5, 2);
+    let mut packer = Packer::new(1, 5, 2, u64::MAX);
     [(3, "ab"), (7, "cd"), (300, "e")].into_iter().for_each(|(offset, data)| packer.add(offset, data.as_bytes()));
     packer.end_extent();
     assert_eq!(packer.bodies, [b"abcde".as_slice(), &[2, 3, 2, 4, 2, 0xA3, 0x02, 1, 0, 1]].concat());
@@ -342,7 +377,7 @@ fn an_extent_has_the_words_and_the_body_of_the_manual() {
 /// The checksum is mended, so that the checks behind it are reached.
 #[test]
 fn the_reader_of_a_body_survives_fuzzing() {
-    let (mut random, mut packer, mut accepted) = (Rng::with_seed(1), Packer::new(0, 0, 0), 0);
+    let (mut random, mut packer, mut accepted) = (Rng::with_seed(1), Packer::new(0, 0, 0, u64::MAX), 0);
     [0, 4, 8, 1 << 40, (1 << 62) + 1].into_iter().for_each(|offset| packer.add(offset, b"ab"));
     packer.end_extent();
     for _ in 0..20_000 {
@@ -359,15 +394,18 @@ fn the_reader_of_a_body_survives_fuzzing() {
 }
 
 #[test]
-fn ranks_that_are_far_apart_do_not_pile_up_extents() {
+fn a_header_and_regions_that_lie_far_apart_do_not_pile_up_extents() {
     let mut extents = Extents::default();
     for batch in 0..100 {
-        let mut packer = Packer::new(extents.newest().map_or(0, |newest| newest.number + 1), 0, batch);
-        for start in [0, 1 << 30].map(|lead| lead + batch * 400_000) {
-            (0..1000).for_each(|run| packer.add(start + run * 400, &[1; 100]));
-        }
+        let regions =
+            [1 << 20, 1 << 30, 1 << 40].map(|start| (0..40).map(move |run| start + (batch * 40 + run) * 20_000));
+        let runs = [0].into_iter().chain(regions.into_iter().flatten()).map(|start| start..start + 10_000);
+        let number = extents.newest().map_or(0, |newest| newest.number + 1);
+        let mut packer = Packer::new(number, 0, batch, least_gap(runs.clone()));
+        runs.for_each(|run| packer.add(run.start, &[1; 10_000]));
         packer.end_extent();
         packer.extents.into_iter().for_each(|extent| extents.push(extent));
     }
-    assert_eq!(extents.layers(0..u64::MAX), 1);
+    assert!(extents.pile(1 << 20..u64::MAX) < 300_000 && extents.pile(0..1) < 2 << 20);
+    assert!(least_gap((0..1000).map(|run| run << 20..(run << 20) + 8)) >= 1 << 20, "a common hole is no gap");
 }

@@ -92,6 +92,8 @@ impl Intake {
                     Err(Obstacle::Broken) => break,
                     Err(Obstacle::Unmarked) => continue,
                     Err(Obstacle::FullRing) => {
+                        // The more records are spilled at a time, the fewer extents lie over each other.
+                        slot.spills.get().then(|| slot.ask_for_room(slot.head.get()));
                         let goal = slot.head.get().min(slot.retired.get() + node.header.capacity / 4);
                         self.flusher.wait(slot.request_room(goal), &slot.retired)?;
                         continue;

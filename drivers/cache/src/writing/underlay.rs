@@ -1,5 +1,6 @@
 //! What lies beneath a cache's records: the spilled extents, over the global file.
 
+use std::collections::hash_map::{Entry, HashMap};
 use std::ops::Range;
 
 use adio_core::Result;
@@ -15,7 +16,7 @@ use crate::storage::logs::{from_origin, overlay_spilled};
 
 /// Keeps the extents that it has loaded last, since small reads come back to them.
 #[derive(Default)]
-pub struct Underlay(Mutex<(Vec<Extent>, Loaded)>);
+pub struct Underlay(Mutex<HashMap<u64, Loaded>>);
 
 impl Underlay {
     /// As [`Handle::read_at`]. It has all that had left the journal when the call began.
@@ -35,7 +36,7 @@ impl Underlay {
                     overlay_spilled(data, &fragment, window, from_origin(range.start));
                 }
             };
-            match self.with_loaded(node, extents, overlay) {
+            match self.for_each_loaded(node, &extents, overlay) {
                 Err(_) if oldest < Some(node.slot().spilled().start) => {}
                 overlaid => (count, rest.start) = overlaid.map(|()| ((range.start - offset) as usize + filled, end))?,
             }
@@ -46,24 +47,28 @@ impl Underlay {
     /// False only if no byte of `range` is in the spill.
     pub fn may_hold(&self, node: &NodeCache, range: Range<u64>) -> bool {
         let Ok((end, extents)) = node.spilled(|extents| extents.window(range.clone())) else { return true };
-        let holds = |loaded: &Loaded| !loaded.index.fragments(range.clone()).is_empty();
-        end < range.end || self.with_loaded(node, extents, holds).unwrap_or(true)
+        let mut holds = false;
+        let look = |loaded: &Loaded| holds |= !loaded.index.fragments(range.clone()).is_empty();
+        end < range.end || self.for_each_loaded(node, &extents, look).is_err() || holds
     }
 
     pub fn forget(&self) {
-        *self.0.lock() = Default::default();
+        self.0.lock().clear();
     }
 
-    fn with_loaded<T>(&self, node: &NodeCache, extents: Vec<Extent>, visit: impl FnOnce(&Loaded) -> T) -> Result<T> {
+    /// Oldest first.
+    fn for_each_loaded(&self, node: &NodeCache, extents: &[Extent], mut visit: impl FnMut(&Loaded)) -> Result<()> {
         if extents.is_empty() {
-            return Ok(visit(&Loaded::default()));
+            return Ok(());
         }
-        let mut last = self.0.lock();
-        if last.0 != extents {
-            *last = Default::default();
-            last.1 = persist(|| node.spill.load(&extents))?;
-            last.0 = extents;
+        let mut loaded = self.0.lock();
+        loaded.retain(|number, _| extents.binary_search_by_key(number, |extent| extent.number).is_ok());
+        for extent in extents {
+            visit(match loaded.entry(extent.number) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(place) => place.insert(persist(|| node.spill.load(std::slice::from_ref(extent)))?),
+            });
         }
-        Ok(visit(&last.1))
+        Ok(())
     }
 }
