@@ -97,7 +97,7 @@ impl Flusher {
 
     /// Ends a watch whose flush nobody has asked for, with a failure, after a call of `forewarn`.
     pub fn abandon(&self, forewarn: impl Fn()) {
-        let is_unasked = |request: &FlushRequest| request.is_patient() && self.node.slot().wanted.get() < request.goal;
+        let is_unasked = |request: &FlushRequest| request.is_patient() && self.node.slot().needed.get() < request.goal;
         let ended: Vec<_> = self.requests.lock().extract_if(.., |(request, _)| is_unasked(request)).collect();
         for (_, completer) in ended {
             forewarn();

@@ -101,7 +101,7 @@ fn stage(node: &NodeCache) -> Stage {
     match slot.deferred.get() {
         closed if closed <= slot.tail.get() => Stage::Open,
         _ if slot.failing.get() > 0 => Stage::Failing,
-        closed if closed > slot.wanted.get() => Stage::Parked,
+        closed if closed > slot.needed.get() => Stage::Parked,
         _ => Stage::Flushing,
     }
 }
@@ -114,7 +114,8 @@ fn holder(node: &NodeCache, stage: Stage, seen: &Stamp) -> Holder {
         beat: slot.beats.increment(),
         nodes,
         since: slot.marked_since.get(),
-        is_busy: slot.offered.get().max(slot.wanted.get()).max(slot.cramped.get()) > slot.tail.get(),
+        is_busy: slot.is_needed()
+            || slot.offered.get().max(slot.wanted.get()).max(slot.cramped.get()) > slot.retired.get(),
         until: lease::of_mark(slot.server_time(), mark::period(nodes) + slot.flush_age()),
         size: seen.size,
         born: seen.born,

@@ -252,6 +252,7 @@ impl CacheSlot {
 
     /// Asks for the records below `goal` to reach the global file.
     pub fn demand(&self, goal: u64) {
+        // In this order, a death in between leaves no need that no step could meet.
         self.wanted.raise_to(goal);
         self.needed.raise_to(goal);
     }

@@ -9,6 +9,9 @@ use super::crashes::{be_victim, survives};
 use super::recovering::assert_problem;
 use super::*;
 use crate::journal::extent::Extent;
+use crate::marking::mark::Stage;
+use crate::marking::site::MarkSite;
+use crate::marking::waiting::{self, Until};
 use crate::recovery::Incomplete;
 use crate::spilling::extents::Extents;
 use crate::spilling::packing::{Packer, least_gap};
@@ -408,4 +411,23 @@ fn a_header_and_regions_that_lie_far_apart_do_not_pile_up_extents() {
     }
     assert!(extents.pile(1 << 20..u64::MAX) < 300_000 && extents.pile(0..1) < 2 << 20);
     assert!(least_gap((0..1000).map(|run| run << 20..(run << 20) + 8)) >= 1 << 20, "a common hole is no gap");
+}
+
+#[test]
+fn a_parked_spill_is_flushed_for_a_waiter_though_another_open_has_written_since() {
+    let rig = Rig::new(&[SMALL]).spilling();
+    let (parked, other) = (rig.with(&[("adio_cache_flush", "manual")]).open("file"), rig.open("file"));
+    RUNS.write_at_once(&*parked, 1).unwrap();
+    other.write_at(1 << 20, &pattern(2, 32 * KIB)).unwrap();
+    // Whatever the background flush has been asked for, it will not empty the spill.
+    std::thread::sleep(Duration::from_millis(300));
+    parked.close().unwrap();
+    let marks = MarkSite::at(&rig.path("file")).unwrap();
+    while marks.list().unwrap().holders().iter().any(|holder| holder.stage == Stage::Open) {
+        std::thread::yield_now();
+    }
+    let holders = marks.list().unwrap().holders();
+    assert!(waiting::abandoned(&marks, holders, Until::Flushed).is_empty());
+    assert!(rig.stored("file").starts_with(&model_of(RUNS)));
+    other.close().unwrap();
 }
