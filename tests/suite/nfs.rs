@@ -44,6 +44,15 @@ fn read_together(store: Store) {
     });
 }
 
+fn full_caches_spill(store: Store) {
+    with_cluster(store, 2, |cluster| {
+        for case in ["ranks_read_what_they_have_spilled_and_the_newest_wins", "irregular_runs_and_a_cut"] {
+            let outcome = pass_one(&Job::on(cluster, &TWO_NODES, 2), "spill", case);
+            assert!(outcome.warnings().is_empty(), "{outcome}");
+        }
+    });
+}
+
 fn marks_span(store: Store) {
     // The guest compiles nothing.
     steps_program();
@@ -90,6 +99,7 @@ macro_rules! version {
                 models_in_each_mode: models($store),
                 hints_in_effect: with_cluster($store, 2, hints_tell_what_is_in_effect),
                 joint_reading: read_together($store),
+                spill: full_caches_spill($store),
                 marks: marks_span($store),
                 adio_check: check($store),
                 locks_have_one_holder: locks_exclude($store),
