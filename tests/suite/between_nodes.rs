@@ -88,10 +88,14 @@ pub fn nodes_flush_together(cluster: &Arc<Cluster>) {
 
 /// Likewise under a path of its own.
 pub fn full_caches_spill(cluster: &Arc<Cluster>) {
-    let job = || Job::on(cluster, &TWO_NODES, 2).hint("adio_cache_path", "$TMPDIR/spill");
-    let outcome = pass(&job(), "spill");
+    let outcome = pass(&Job::on(cluster, &TWO_NODES, 2).hint("adio_cache_path", "$TMPDIR/spill"), "spill");
     assert!(outcome.warnings().is_empty(), "{outcome}");
-    models_hold(job().hint("adio_cache_size", "16K"), Mode::Relaxed, 60, 40);
+}
+
+pub fn models_hold_with_spills(cluster: &Arc<Cluster>) {
+    let job = Job::on(cluster, &TWO_NODES, 2).hint("adio_cache_path", "$TMPDIR/spilling_models");
+    let outcome = models_hold(job.hint("adio_cache_size", "32K").env("ADIO_LOG", "1"), Mode::Relaxed, 60, 60);
+    assert!(outcome.stderr.contains("wait in a spill"), "{outcome}");
 }
 
 pub fn nodes_read_for_each_other(cluster: &Arc<Cluster>, hosts: &[&str], has_progress_thread: bool) {
@@ -146,7 +150,7 @@ pub fn marks_span_the_nodes(cluster: &Arc<Cluster>) {
 }
 
 /// Both models hold: ranks that keep to their own bytes, and overlapping steps ordered by sync, barrier, sync.
-pub fn models_hold(job: Job, mode: Mode, seed: usize, steps: usize) {
+pub fn models_hold(job: Job, mode: Mode, seed: usize, steps: usize) -> Outcome {
     let job = seeded(mode.apply(job), seed + mode as usize).env("MODEL_STEPS", steps.to_string());
     let job = job.env("MODEL_SYNC", "1").env("MODEL_CLIENTS_CACHE", "1");
     // Each run of bytes may cost a round trip to the server.
@@ -154,6 +158,7 @@ pub fn models_hold(job: Job, mode: Mode, seed: usize, steps: usize) {
     let job = job.env("EXPECTED_HINTS", format!("adio_cache={}", mode.cache_hint()));
     let outcome = pass(&job, "in_effect,own_model,model");
     assert!(outcome.warnings().is_empty(), "{outcome}");
+    outcome
 }
 
 /// The same on three nodes of two ranks.

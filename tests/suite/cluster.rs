@@ -8,8 +8,8 @@ use adio_tests::{Cluster, Job, Store, coll_perf};
 use crate::between_nodes::Mode::{self, Cached, LazilyCached, Relaxed, Uncached};
 use crate::between_nodes::{
     TWO_NODES, cases_pass, full_caches_spill, hints_tell_what_is_in_effect, holes_are_safe, marks_span_the_nodes,
-    models_hold, models_hold_on_three_nodes, nodes_flush_together, nodes_read_for_each_other, opens_are_deferred,
-    progress_thread_serves, reading_ahead_shows_no_old_bytes, restarts_read_from_their_nodes,
+    models_hold, models_hold_on_three_nodes, models_hold_with_spills, nodes_flush_together, nodes_read_for_each_other,
+    opens_are_deferred, progress_thread_serves, reading_ahead_shows_no_old_bytes, restarts_read_from_their_nodes,
 };
 use crate::check_nodes;
 use crate::clients::{self, assert_served};
@@ -72,6 +72,7 @@ mod slow {
 
     tests! {
         restarts: restarts_read_from_their_nodes(&CLUSTER),
+        models_with_spills: models_hold_with_spills(&CLUSTER),
         joint_reading_beside_a_progress_thread: nodes_read_for_each_other(&CLUSTER, &TWO_NODES, true),
         check_nodes_on_local_disks: check_nodes::refuses_local_disks(&CLUSTER),
         check_nodes_with_overrated_locks: check_nodes::notices_locks_of_one_node(&CLUSTER),

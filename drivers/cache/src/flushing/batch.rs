@@ -13,7 +13,7 @@ use adio_core::stats::{Event, Phase};
 use adio_core::{MIB, Result};
 
 use super::copier::{Copier, CopyOptions, briefly, persist};
-use super::pending::{Pending, are_scattered};
+use super::pending::{Pending, are_scattered, have_short_runs};
 use super::watched::WatchedFile;
 use super::{freeing, spiller};
 use crate::journal::lease;
@@ -126,7 +126,11 @@ impl BatchWriter {
             return Ok(Advance { records: Vec::new(), extents: self.flush_extents(extents)? });
         }
         let batch = self.gather(sequences.clone(), self.room(LARGEST_BATCH))?;
-        let is_scattered = slot.spills.get() && !is_needed && are_scattered(&batch, SHORT_SPILLED_RUN);
+        let is_scattered = match extents.is_empty() {
+            true => slot.spills.get() && !is_needed && are_scattered(&batch, SHORT_SPILLED_RUN),
+            // Flushed alone, even a few would leave holes in the joint flush.
+            false => have_short_runs(&batch, SHORT_SPILLED_RUN, 1),
+        };
         let overlaps = |extents: &Extents| batch.iter().any(|record| extents.may_touch(record.pattern.bounds()));
         if (is_scattered && (slot.lacks_only_room() || !extents.is_empty())) || node.spilled(overlaps)? {
             let records = self.gather(sequences, self.room(LARGEST_SPILLED_BATCH))?;

@@ -25,8 +25,13 @@ const RUNS_A_PATTERN: u64 = 16;
 
 /// Whether `records` make many runs, which average under `short_run` bytes. What is overwritten counts as bytes too.
 pub fn are_scattered(records: &[Record], short_run: u64) -> bool {
+    have_short_runs(records, short_run, FEWEST_SCATTERED_RUNS)
+}
+
+/// The same for at least the `fewest` runs.
+pub fn have_short_runs(records: &[Record], short_run: u64, fewest: u64) -> bool {
     let bytes: u64 = records.iter().map(|record| record.pattern.len()).sum();
-    let enough = FEWEST_SCATTERED_RUNS.max(bytes / short_run + 1);
+    let enough = fewest.max(bytes / short_run + 1);
     maximal_runs(&records.iter().copied().collect()).nth(enough as usize - 1).is_some()
 }
 

@@ -38,6 +38,9 @@ fn try_spill(node: &NodeCache, batch: &[Record], pending: Range<u64>) -> Result<
     rewound.map_err(|cause| Error::system("write the journal", cause))?;
     let start = node.spilled(|extents| extents.newest().map_or(0, |newest| newest.body.end))?;
     let file = persist(|| node.spill.extend(!pending.is_empty()).map_err(failure))?;
+    if pending.is_empty() {
+        log::note(format_args!("{}: the cache is full, so short runs wait in a spill on the store", node.file_name()));
+    }
     let store = fstatvfs(&*file.file).map_err(|cause| failure(cause.into()))?;
     let len = start + batch.iter().map(|record| record.pattern.len()).sum::<u64>();
     // Every node's spill must fit beside the bytes that they hold. Not every store tells its space.

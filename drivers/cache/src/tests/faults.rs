@@ -1,5 +1,7 @@
 //! Fails the Nth call to the store and to the node's storage, once and for good, for every N of a scenario.
 
+use std::iter::StepBy;
+use std::ops::RangeFrom;
 use std::sync::atomic::AtomicU64;
 
 use adio_core::Direction;
@@ -126,8 +128,8 @@ impl Countdown {
 
 /// `judge` is given the outcome of each run, and whether the fault lasted.
 fn for_every_call(arm: impl Fn(&Rig, Arc<Countdown>) -> Rig + Sync, judge: impl Fn(&Result<()>, bool) + Sync) {
-    let sweep = |scenario: Scenario, policy: &str, lasts: bool| {
-        for nth in 1.. {
+    let sweep = |scenario: Scenario, policy: &str, lasts: bool, calls: StepBy<RangeFrom<u64>>| {
+        for nth in calls {
             let case = format!("{policy}, call {nth}, lasting: {lasts}, spilling: {}", scenario.spills);
             let rig = Rig::new(&[SMALL, ("adio_cache_flush", policy)]);
             let (fault, mut steps) = (Arc::new(Countdown { nth, lasts, calls: 0.into() }), 0);
@@ -146,10 +148,11 @@ fn for_every_call(arm: impl Fn(&Rig, Arc<Countdown>) -> Rig + Sync, judge: impl 
     };
     std::thread::scope(|scope| {
         for (policy, lasts) in [("immediate", false), ("immediate", true), ("onclose", false), ("onclose", true)] {
-            scope.spawn(move || sweep(MIXED, policy, lasts));
+            scope.spawn(move || sweep(MIXED, policy, lasts, (1..).step_by(1)));
         }
-        for lasts in [false, true] {
-            scope.spawn(move || sweep(SCATTERED, "onclose", lasts));
+        // It has many more calls, and a run mostly sleeps between its attempts.
+        for (first, lasts) in (1..=6).flat_map(|first| [(first, false), (first, true)]) {
+            scope.spawn(move || sweep(SCATTERED, "onclose", lasts, (first..).step_by(6)));
         }
     });
 }

@@ -431,3 +431,20 @@ fn a_parked_spill_is_flushed_for_a_waiter_though_another_open_has_written_since(
     assert!(rig.stored("file").starts_with(&model_of(RUNS)));
     other.close().unwrap();
 }
+
+#[test]
+fn even_a_single_short_run_follows_the_others_to_the_spill() {
+    let (rig, writes) = counting(&[SMALL]);
+    let (file, other) = (rig.open("file"), rig.over(Arc::new(|_, _| Ok(()))).open("other"));
+    RUNS.write_at_once(&*file, 1).unwrap();
+    for run in 1..4 {
+        let spilled = rig.spills()[0].metadata().unwrap().len();
+        file.write_at(run << 20, b"short").unwrap();
+        // The other file makes the cache full.
+        while writes() == 0 && rig.spills()[0].metadata().unwrap().len() == spilled {
+            other.write_at(0, &pattern(0, 100 * KIB)).unwrap();
+        }
+    }
+    assert_eq!(writes(), 0);
+    close(&[file, other]).unwrap();
+}
