@@ -94,7 +94,8 @@ pub fn full_caches_spill(cluster: &Arc<Cluster>) {
 
 pub fn models_hold_with_spills(cluster: &Arc<Cluster>) {
     let job = Job::on(cluster, &TWO_NODES, 2).hint("adio_cache_path", "$TMPDIR/spilling_models");
-    let outcome = models_hold(job.hint("adio_cache_size", "32K").env("ADIO_LOG", "1"), Mode::Relaxed, 60, 60);
+    let job = job.hint("adio_cache_size", "16K").hint("adio_cache_flush", "onclose").env("ADIO_LOG", "1");
+    let outcome = models_hold_in_grains(job, Mode::Relaxed, 60, 80, 29);
     assert!(outcome.stderr.contains("wait in a spill"), "{outcome}");
 }
 
@@ -150,11 +151,15 @@ pub fn marks_span_the_nodes(cluster: &Arc<Cluster>) {
 }
 
 /// Both models hold: ranks that keep to their own bytes, and overlapping steps ordered by sync, barrier, sync.
-pub fn models_hold(job: Job, mode: Mode, seed: usize, steps: usize) -> Outcome {
+pub fn models_hold(job: Job, mode: Mode, seed: usize, steps: usize) {
+    // Each run of bytes may cost a round trip to the server.
+    models_hold_in_grains(job, mode, seed, steps, 251);
+}
+
+fn models_hold_in_grains(job: Job, mode: Mode, seed: usize, steps: usize, grain: usize) -> Outcome {
     let job = seeded(mode.apply(job), seed + mode as usize).env("MODEL_STEPS", steps.to_string());
     let job = job.env("MODEL_SYNC", "1").env("MODEL_CLIENTS_CACHE", "1");
-    // Each run of bytes may cost a round trip to the server.
-    let job = job.env("MODEL_GRAIN", "251").env("MODEL_BYTES", "200000");
+    let job = job.env("MODEL_GRAIN", grain.to_string()).env("MODEL_BYTES", "200000");
     let job = job.env("EXPECTED_HINTS", format!("adio_cache={}", mode.cache_hint()));
     let outcome = pass(&job, "in_effect,own_model,model");
     assert!(outcome.warnings().is_empty(), "{outcome}");
