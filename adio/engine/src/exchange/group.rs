@@ -2,13 +2,14 @@
 
 use adio_core::access::Access;
 use adio_core::stats::Phase;
-use adio_core::sync::{Step, Waiter};
+use adio_core::sync::{COMPLETIONS, Step, Waiter};
 use adio_core::{Error, Result, catch_panic};
 use adio_twophase::{Agreement, AgreementStep, Contribution, Node, Outcome};
 
 use super::driver::ExchangeDriver;
 use super::job::Job;
 use crate::host::Comm;
+use crate::progress::FOR_MESSAGES;
 
 /// The ranks of a node or, with a network, of all nodes. Every method is collective.
 pub struct Group<'a> {
@@ -30,7 +31,11 @@ impl Group<'_> {
             AgreementStep::Done(outcome, maxima) => Step::Done(outcome.map(|()| maxima)),
             AgreementStep::Wait => Step::Stalled,
             AgreementStep::Reduce(words) => {
-                reduced = self.network.map(|comm| comm.start_maximum(words).wait());
+                let (reduction, waiter) = (
+                    self.network.map(|comm| comm.start_maximum(words)),
+                    Waiter { awake: self.waiter.awake, ..FOR_MESSAGES },
+                );
+                reduced = reduction.map(|mut reduction| waiter.until(&COMPLETIONS, || reduction.test().into()));
                 Step::Advanced
             }
         })

@@ -18,7 +18,8 @@ use adio_twophase::{Contribution, Outcome, Plan, Preference};
 use super::state::{PlansPastCache, Storage};
 use super::syncing_in_turns::SyncingInTurns;
 use super::visibility::ANYWHERE;
-use crate::exchange::Job;
+use crate::exchange::{Group, Job};
+use crate::progress::FOR_NODE;
 
 /// The irregular runs that a node gives to one exchange. Only their description takes memory: the bytes leave the cache
 /// chunk by chunk.
@@ -56,6 +57,14 @@ impl Storage {
             .map_err(|error| error.reworded(format_args!("the nodes' joint flush failed: {}", error.cause())))
     }
 
+    /// A step of the flush. A rank that waits in it soon sleeps, since the file system's client needs the core.
+    fn at_leisure<T>(&self, step: impl FnOnce(&mut Group<'_>) -> T) -> T {
+        self.comm.together(|group| {
+            group.waiter.awake = group.waiter.awake.min(FOR_NODE.awake);
+            step(group)
+        })
+    }
+
     /// Collective. The node that has it stores the last pending byte, so that no aggregator's write extends the file. A
     /// client may take those one at a time, or by a slower way.
     fn store_last_byte(&self, pending: Option<&dyn PendingWrites>) -> Result<()> {
@@ -83,7 +92,7 @@ impl Storage {
             let found = catch_panic(|| pending.as_ref().map_or(Ok(None), |pending| pending.next_window(RUNS_A_WINDOW)));
             let window = found.clone().ok().flatten();
             let agreed =
-                self.comm.together(|group| group.agree(found.map(drop), [window.as_ref().map_or(0, |it| !it.end)]));
+                self.at_leisure(|group| group.agree(found.map(drop), [window.as_ref().map_or(0, |it| !it.end)]));
             let [inverted_end] = agreed.map_err(give_up)?;
             if inverted_end == 0 {
                 break;
@@ -100,13 +109,14 @@ impl Storage {
             let (preference, publishes) = (Preference::IfDense, self.capabilities.sync_starts_writeback);
             let job = Job { plan, preference, store: target, hints, least_size: 0, publishes, client: None };
             let alone = |access: &Access| independent::transfer(&**target, access, hints);
-            let Outcome { moved, .. } = self.comm.together(|group| group.transfer(job, access, alone));
+            let Outcome { moved, .. } = self.at_leisure(|group| group.transfer(job, access, alone));
             has_exchanged = true;
             moved.map_err(give_up)?;
         }
         if has_exchanged {
             let has_written = self.place.node_rank == 0 || plan.aggregators.ranks.contains(&self.comm.mpi.rank);
-            self.unite(if has_written { catch_panic(|| target.sync()) } else { Ok(()) })?;
+            let synced = if has_written { catch_panic(|| target.sync()) } else { Ok(()) };
+            self.at_leisure(|group| group.unite(synced))?;
             // Other nodes have written what this one's readers will soon no longer find in the cache.
             self.note_stale();
             if self.client.is_some() && pending.is_some() {

@@ -39,7 +39,26 @@ impl Budget {
         let len = len as usize;
         let fitting = self.spares.iter().rposition(|spare| spare.capacity() <= 2 * len);
         let mut buffer = fitting.map(|index| self.spares.swap_remove(index)).unwrap_or_default();
+        // Doubled, it would be too large for the next piece that is a little shorter.
+        if buffer.capacity() < len {
+            buffer = vec![0; len];
+        }
         buffer.resize(len, 0);
         buffer
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pieces_of_nearly_one_length_share_a_buffer() {
+        let mut budget = Budget { bytes_left: 1 << 20, messages_left: 1, spares: Vec::new() };
+        for len in [1000, 1040, 960, 1100, 990] {
+            let buffer = budget.buffer(len);
+            assert!(buffer.len() as u64 == len && budget.spares.is_empty(), "{len}");
+            budget.refund(0, buffer);
+        }
     }
 }
