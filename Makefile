@@ -7,7 +7,7 @@
 # make test-scale    simulate a collective call of 100,000 ranks on 1,000 nodes
 # make test-kills    kill and restart a job on three nodes, ROUNDS=1000 times
 # make test-install  run `make demo` in a fresh clone, and install from its URL with cargo: all release builds
-# make fuzz          fuzz the readers of the journal and the mark for FUZZ_SECONDS=600, with cargo-fuzz
+# make fuzz          fuzz the readers of the journal, its extents and the mark for FUZZ_SECONDS=600, with cargo-fuzz
 # make lint          check format, lints, types and the API's documentation
 # make test-host     run the conformance cases on the MPI that MPICC names
 #

@@ -144,7 +144,9 @@ fn every_restart_reads_a_whole_checkpoint_or_gets_an_error() {
         println!("seed {seed}, round {round}");
         campaign.round();
     }
-    let Tally { recovered_at_open, flushed_by_hand, .. } = campaign.tally;
+    let Tally { recovered_at_open, flushed_by_hand, left_a_spill, .. } = campaign.tally;
     println!("{:?}", campaign.tally);
     assert!(recovered_at_open + flushed_by_hand > 0);
+    // A short campaign may well meet none.
+    assert!(left_a_spill > 0 || rounds < 100);
 }

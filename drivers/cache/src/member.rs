@@ -31,6 +31,8 @@ pub struct Member {
     pub global: Arc<WatchedFile>,
     monitor: Arc<Monitor>,
     pub root: Arc<Root>,
+    /// The nodes will flush together, at the latest in the close.
+    pub flushes_together: bool,
 }
 
 /// A drained cache that is to be kept.
@@ -75,7 +77,7 @@ impl Member {
         exiting::arm();
         monitor.add(&flusher);
         MEMBERS.fetch_add(1, SeqCst);
-        Ok(Self { flusher, global, monitor, root: root.clone() })
+        Ok(Self { flusher, global, monitor, root: root.clone(), flushes_together })
     }
 
     /// Closes the global file and leaves, once this open's writes have `drained` or failed to.
@@ -183,7 +185,7 @@ fn orphan(node: &NodeCache) -> Option<Unsealed> {
 
 /// Removes a cache that holds nothing of value.
 fn remove(node: &NodeCache) {
-    let removed = node.spill.remove().and_then(|()| node.dir.remove(Some(&node.journal)));
+    let removed = node.spill.remove_with_cache(&node.journal);
     if let Err(cause) = &removed {
         log::note(format_args!("cannot remove {}: {cause}", node.dir.path().display()));
     }

@@ -74,6 +74,7 @@ impl BatchWriter {
     /// This alone needs no lock. A journal that cannot be read is left to the flush, which reports that.
     pub fn is_scattered(&self, short_run: u64) -> bool {
         let slot = self.node.slot();
+        // First, since they may move to the spill meanwhile.
         let records = self.gather(slot.retired.get()..slot.head.get(), u64::MAX);
         !slot.spilled().is_empty() || records.is_ok_and(|records| are_scattered(&records, short_run))
     }
@@ -146,28 +147,15 @@ impl BatchWriter {
     }
 
     /// Retires and acknowledges what has moved.
-    fn retire(&self, Advance { mut records, mut extents }: Advance) -> Result<()> {
+    fn retire(&self, mut advance: Advance) -> Result<()> {
         let (node, slot) = (&*self.node, self.node.slot());
-        let (first, has_flushed_extents) = (slot.retired.get(), slot.spilled().start < extents.start);
-        let noted = node.rewrite(&slot.lock.hold(), first + records.len() as u64, extents.clone());
+        let (first, has_flushed_extents) = (slot.retired.get(), slot.spilled().start < advance.extents.start);
+        let noted = node.rewrite(&slot.lock.hold(), first + advance.records.len() as u64, advance.extents.clone());
         if let Err(cause) = &noted {
-            // The journal would replay these records over whatever is written once they are acknowledged. It has
-            // to go first, and so everything in it has to be flushed first.
             node.give_up(cause);
-            slot.spill_end.set(extents.end);
-            while !extents.is_empty() {
-                extents = self.flush_extents(extents)?;
-            }
-            while first + (records.len() as u64) < slot.head.get() {
-                let batch = self.gather(first + records.len() as u64..slot.head.get(), self.room(LARGEST_BATCH))?;
-                records.extend(self.flush_records(batch)?);
-            }
-            if node.dir.remove_journal().is_err() {
-                // Recovery will refuse the journal if the file changes after its lease.
-                let state = node.state(&slot.lock.hold());
-                std::thread::sleep(lease::remainder(&state, slot.server_time()));
-            }
+            advance = self.drop_journal(advance)?;
         }
+        let Advance { records, extents } = advance;
         // In this order, a death in between hides no byte from a reader, and frees no record that is still pending.
         slot.spill_end.set(extents.end);
         slot.spill_start.set(extents.start);
@@ -182,6 +170,27 @@ impl BatchWriter {
         }
         slot.tail.raise_to(oldest.map_or(slot.retired.get(), |extent| extent.record));
         Ok(())
+    }
+
+    /// A journal that has not taken an advance would replay its records over whatever is written once they are
+    /// acknowledged. It has to go first, and so everything in it has to be flushed first. Returns that greater advance.
+    fn drop_journal(&self, Advance { mut records, mut extents }: Advance) -> Result<Advance> {
+        let (node, slot) = (&*self.node, self.node.slot());
+        slot.spill_end.set(extents.end);
+        while !extents.is_empty() {
+            extents = self.flush_extents(extents)?;
+        }
+        while let rest = (slot.retired.get() + records.len() as u64..slot.head.get())
+            && !rest.is_empty()
+        {
+            records.extend(self.flush_records(self.gather(rest, self.room(LARGEST_BATCH))?)?);
+        }
+        if node.dir.remove_journal().is_err() {
+            // Recovery will refuse the journal if the file changes after its lease.
+            let state = node.state(&slot.lock.hold());
+            std::thread::sleep(lease::remainder(&state, slot.server_time()));
+        }
+        Ok(Advance { records, extents })
     }
 
     /// Copies `batch`, and returns it, or nothing if it has given way.

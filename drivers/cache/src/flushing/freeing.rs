@@ -30,7 +30,7 @@ pub fn free_logs(node: &NodeCache) {
 /// Whatever stays goes with the cache.
 pub fn free_spill(node: &NodeCache, oldest: Option<&Extent>) {
     let _ = match oldest {
-        Some(oldest) => node.spill.extend(true).and_then(|file| file.punch(0..oldest.body.start / BLOCK * BLOCK)),
+        Some(oldest) => node.spill.reopen().and_then(|file| file.punch(0..oldest.body.start / BLOCK * BLOCK)),
         None => node.spill.remove(),
     };
 }

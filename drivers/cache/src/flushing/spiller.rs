@@ -12,7 +12,7 @@ use crate::journal::extent::MOST_EXTENTS;
 use crate::journal::index::{Index, within};
 use crate::journal::record::Record;
 use crate::node::NodeCache;
-use crate::spilling::file::{SpillFile, place_in_list};
+use crate::spilling::file::{Spill, SpillFile, place_in_list};
 use crate::spilling::packing::{Packer, least_gap};
 use crate::storage::logs::CheckedLogs;
 
@@ -37,7 +37,8 @@ fn try_spill(node: &NodeCache, batch: &[Record], pending: Range<u64>) -> Result<
     let rewound = node.rewrite(&node.slot().lock.hold(), batch[0].sequence, pending.clone());
     rewound.map_err(|cause| Error::system("write the journal", cause))?;
     let start = node.spilled(|extents| extents.newest().map_or(0, |newest| newest.body.end))?;
-    let file = persist(|| node.spill.extend(!pending.is_empty()).map_err(failure))?;
+    let open = if pending.is_empty() { Spill::create } else { Spill::reopen };
+    let file = persist(|| open(&node.spill).map_err(failure))?;
     if pending.is_empty() {
         log::note(format_args!("{}: the cache is full, so short runs wait in a spill on the store", node.file_name()));
     }

@@ -36,10 +36,14 @@ impl Extent {
         u64::from(self.bytes) + u64::from(self.patterns) * PATTERN_WEIGHT
     }
 
+    pub fn body_len(&self) -> usize {
+        (self.body.end - self.body.start) as usize
+    }
+
     pub fn encode(&self) -> [u8; EXTENT_BYTES] {
         let Self { number, record, ref bounds, ref body, bytes, patterns, checksum } = *self;
         let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
-        let (counts, check) = (pair(bytes, patterns), pair((body.end - body.start) as u32, checksum));
+        let (counts, check) = (pair(bytes, patterns), pair(self.body_len() as u32, checksum));
         seal(&[number, record, bounds.start, bounds.end, body.start, counts, check], &[])
     }
 

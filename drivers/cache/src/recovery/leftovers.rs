@@ -61,7 +61,7 @@ fn review_one(dir: &CacheDir, path: &Path, now: &Stamp, intent: Intent) -> io::R
         let spill = Spill::new(dir, &header, state.seen.inode).following(&journal.header.path);
         let remove = || {
             marked::unmark_empty(dir, &journal)?;
-            spill.remove().and_then(|()| dir.remove(Some(&file)))
+            spill.remove_with_cache(&file)
         };
         return if file.lock().seize()? { remove() } else { Ok(()) };
     }

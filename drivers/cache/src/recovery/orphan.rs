@@ -22,6 +22,7 @@ use crate::journal::record::Record;
 use crate::spilling::extents::first_load;
 use crate::spilling::file::{Loaded, Spill};
 use crate::storage::folder::{CacheDir, JournalFile};
+use crate::storage::local_file::damage_shown_by;
 use crate::storage::logs::Logs;
 
 /// Nothing says whether the file's other writers take leases.
@@ -109,15 +110,14 @@ impl Orphan {
         let tail = self.journal.records.last().map_or(self.journal.state.tail, |record| record.sequence + 1);
         self.set_state(JournalState { tail, spilled: [0; 2], ..self.state() })?;
         unmark().map_err(|cause| Error::system("remove the file's mark", cause))?;
-        let removed = self.spill.remove().and_then(|()| self.dir.remove(Some(&self.file)));
-        removed.map_err(|cause| Error::system("remove the flushed cache", cause))
+        self.spill.remove_with_cache(&self.file).map_err(|cause| Error::system("remove the flushed cache", cause))
     }
 
     /// Copies the intact extents, as [`Copier::copy`] does records.
     fn replay_spill(&self, copier: &Copier, entry: &mut Entry) -> Result<Option<u64>> {
         let numbers = self.journal.state.extents();
         let extents: Vec<_> = match self.spill.list(numbers.clone()) {
-            Err(cause) if [io::ErrorKind::NotFound, io::ErrorKind::UnexpectedEof].contains(&cause.kind()) => Vec::new(),
+            Err(cause) if damage_shown_by(&cause).is_some() => Vec::new(),
             listed => listed
                 .map_err(|cause| Error::system("read the list of extents", cause))?
                 .into_iter()

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -14,8 +14,8 @@ use crate::journal::format::Header;
 use crate::journal::index::Index;
 use crate::journal::record::Record;
 use crate::marking::site::{create_in, hidden_folder, is_gone, spill_name};
-use crate::storage::folder::CacheDir;
-use crate::storage::local_file::LocalFile;
+use crate::storage::folder::{CacheDir, JournalFile};
+use crate::storage::local_file::{LocalFile, damage_shown_by};
 use crate::storage::logs::SPILLED;
 use crate::storage::watch::FileWatch;
 
@@ -29,7 +29,6 @@ pub struct Loaded {
     pub data: Vec<u8>,
 }
 
-#[derive(Clone)]
 pub struct Spill {
     dir: CacheDir,
     /// Where the global file was when the cache was made.
@@ -77,11 +76,13 @@ impl Spill {
             .and_then(|()| list.sync())
     }
 
-    /// Opens the spill to write more extents, or else makes it for the first.
-    pub fn extend(&self, has_extents: bool) -> io::Result<SpillFile> {
-        if has_extents {
-            return self.open(File::options().write(true));
-        }
+    /// Opens a spill that has extents, to change it.
+    pub fn reopen(&self) -> io::Result<SpillFile> {
+        self.open(File::options().write(true))
+    }
+
+    /// Makes an empty spill.
+    pub fn create(&self) -> io::Result<SpillFile> {
         // First, since the list is what tells a later removal to look on the store.
         self.dir.open_extents(true)?;
         self.dir.folder.faults().check(Direction::Write)?;
@@ -95,25 +96,21 @@ impl Spill {
     /// Reads and checks `extents`, which are in the order of their numbers.
     pub fn load(&self, extents: &[Extent]) -> Result<Loaded> {
         let (mut loaded, mut file) = (Loaded::default(), None);
-        loaded
-            .data
-            .reserve_exact(extents.iter().map(|extent| extent.body.end - extent.body.start).sum::<u64>() as usize);
+        loaded.data.reserve_exact(extents.iter().map(Extent::body_len).sum());
         for neighbours in extents.chunk_by(|one, next| one.body.end == next.body.start) {
             let (first, start) = (&neighbours[0], loaded.data.len());
-            loaded.data.resize(start + (neighbours[neighbours.len() - 1].body.end - first.body.start) as usize, 0);
+            loaded.data.resize(start + neighbours.iter().map(Extent::body_len).sum::<usize>(), 0);
             let mut read = || {
                 let opened = file.take().map_or_else(|| self.open(File::options().read(true)), Ok)?;
-                opened.faults.check(Direction::Read)?;
-                file.insert(opened).file.read_exact_at(&mut loaded.data[start..], first.body.start)
+                file.insert(opened).read_at(first.body.start, &mut loaded.data[start..])
             };
-            read().map_err(|cause| match cause.kind() {
-                io::ErrorKind::NotFound => self.damaged(first, "missing"),
-                io::ErrorKind::UnexpectedEof => self.damaged(first, "cut short"),
-                _ => Error::system(format_args!("read cached bytes {:?} from the spill", first.bounds), cause),
+            read().map_err(|cause| match damage_shown_by(&cause) {
+                Some(how) => self.damaged(first, how),
+                None => Error::system(format_args!("read cached bytes {:?} from the spill", first.bounds), cause),
             })?;
             for extent in neighbours {
                 let mut place = start as u64 + (extent.body.start - first.body.start);
-                let body = &loaded.data[place as usize..][..(extent.body.end - extent.body.start) as usize];
+                let body = &loaded.data[place as usize..][..extent.body_len()];
                 let patterns = extent.patterns_in(body).ok_or_else(|| self.damaged(extent, "damaged"))?;
                 loaded.index.extend(patterns.into_iter().map(|pattern| {
                     let (sequence, slack) = (extent.number, Default::default());
@@ -140,6 +137,11 @@ impl Spill {
             }
         }
         self.dir.remove_extents()
+    }
+
+    /// The same, and then the cache of that `journal`: without its list, nothing would lead to the spill.
+    pub fn remove_with_cache(&self, journal: &JournalFile) -> io::Result<()> {
+        self.remove().and_then(|()| self.dir.remove(Some(journal)))
     }
 
     fn open(&self, options: &mut fs::OpenOptions) -> io::Result<SpillFile> {

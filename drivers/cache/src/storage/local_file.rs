@@ -61,6 +61,15 @@ impl<F: Deref<Target = File>> LocalFile<F> {
     }
 }
 
+/// What has become of the bytes, if a read's failure means that they are gone.
+pub fn damage_shown_by(cause: &io::Error) -> Option<&'static str> {
+    match cause.kind() {
+        io::ErrorKind::NotFound => Some("missing"),
+        io::ErrorKind::UnexpectedEof => Some("cut short"),
+        _ => None,
+    }
+}
+
 /// A lock on one byte of a file, which shows that its holder is alive: the kernel drops it however the process ends.
 #[derive(Clone, Copy)]
 pub struct LifeLock<'a> {

@@ -12,7 +12,7 @@ use adio_core::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
 
 use super::folder::CacheDir;
-use super::local_file::LocalFile;
+use super::local_file::{LocalFile, damage_shown_by};
 use super::pool::PooledFile;
 use crate::journal::index::Fragment;
 use crate::journal::record::{MAX_LOGS, MAX_RECORD_LEN, Record};
@@ -86,10 +86,9 @@ impl Logs {
 
     fn read(&self, record: &Record, skipped: u64, into: &mut [u8]) -> Result<()> {
         let read = self.get(record.log).and_then(|log| log.read_at(record.place + skipped, into));
-        read.map_err(|cause| match cause.kind() {
-            io::ErrorKind::NotFound => damaged(record, "missing"),
-            io::ErrorKind::UnexpectedEof => damaged(record, "cut short"),
-            _ => Error::system(format_args!("read cached bytes {:?}", record.pattern.bounds()), cause),
+        read.map_err(|cause| match damage_shown_by(&cause) {
+            Some(how) => damaged(record, how),
+            None => Error::system(format_args!("read cached bytes {:?}", record.pattern.bounds()), cause),
         })
     }
 }

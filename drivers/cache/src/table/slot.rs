@@ -285,19 +285,18 @@ impl CacheSlot {
 
     /// Asks for the records below `goal` to be flushed, even if that has failed before.
     pub fn request(&self, goal: u64) -> FlushRequest {
-        let _held = self.lock.hold();
-        if self.tail.get() < goal {
-            self.demand(goal);
-            self.stalled.set(false);
-        }
-        FlushRequest { goal, earlier_failures: self.failures.get() }
+        self.request_of(&self.tail, goal, Self::demand)
     }
 
     /// The same for their retirement.
     pub fn request_room(&self, goal: u64) -> FlushRequest {
+        self.request_of(&self.retired, goal, Self::ask_for_room)
+    }
+
+    fn request_of(&self, counter: &Counter, goal: u64, ask: fn(&Self, u64)) -> FlushRequest {
         let _held = self.lock.hold();
-        if self.retired.get() < goal {
-            self.ask_for_room(goal);
+        if counter.get() < goal {
+            ask(self, goal);
             self.stalled.set(false);
         }
         FlushRequest { goal, earlier_failures: self.failures.get() }

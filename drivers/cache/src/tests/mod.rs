@@ -317,3 +317,20 @@ fn flush_together(file: &dyn Handle, path: &Path) -> Result<usize> {
     };
     file.cache().map_or(Ok(()), |cache| cache.flush_through(&mut flush)).and(outcome)
 }
+
+/// Notes the calls to the global file.
+#[derive(Default)]
+struct Calls(parking_lot::Mutex<Vec<Call>>);
+
+impl Calls {
+    fn count(&self, kind: Call) -> usize {
+        self.0.lock().iter().filter(|&&call| call == kind).count()
+    }
+}
+
+impl Interceptor for Calls {
+    fn before(&self, call: Call, _: Range<u64>) -> Result<()> {
+        self.0.lock().push(call);
+        Ok(())
+    }
+}

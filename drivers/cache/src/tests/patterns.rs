@@ -3,26 +3,9 @@
 use adio_core::driver::Facts;
 use adio_core::forward;
 use fastrand::Rng;
-use parking_lot::Mutex;
 
 use super::*;
 use crate::journal::format::Journal;
-
-#[derive(Default)]
-struct Calls(Mutex<Vec<Call>>);
-
-impl Calls {
-    fn count(&self, kind: Call) -> usize {
-        self.0.lock().iter().filter(|&&call| call == kind).count()
-    }
-}
-
-impl Interceptor for Calls {
-    fn before(&self, call: Call, _: Range<u64>) -> Result<()> {
-        self.0.lock().push(call);
-        Ok(())
-    }
-}
 
 fn records(rig: &Rig) -> usize {
     let journal = fs::read(rig.caches().list().unwrap()[0].folder.join("journal")).unwrap();

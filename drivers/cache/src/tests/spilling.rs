@@ -20,20 +20,9 @@ const SMALL: (&str, &str) = ("adio_cache_size", "64K");
 /// Five times what the cache holds.
 const RUNS: Strided = Strided { offset: 7, run: 100, stride: 250, count: 3200 };
 
-/// Counts the writes to the global file.
-#[derive(Default)]
-struct Writes(AtomicUsize);
-
-impl Interceptor for Writes {
-    fn before(&self, call: Call, _: Range<u64>) -> Result<()> {
-        self.0.fetch_add((call == Call::Write).into(), SeqCst);
-        Ok(())
-    }
-}
-
 fn counting(settings: &[(&str, &str)]) -> (Rig, impl Fn() -> usize + use<>) {
-    let writes = Arc::new(Writes::default());
-    (Rig::new(&[ON_CLOSE]).with(settings).spilling().over(writes.clone()), move || writes.0.load(SeqCst))
+    let writes = Arc::new(Calls::default());
+    (Rig::new(&[ON_CLOSE]).with(settings).spilling().over(writes.clone()), move || writes.count(Call::Write))
 }
 
 fn model_of(runs: Strided) -> Vec<u8> {
@@ -123,7 +112,7 @@ fn a_flush_of_a_range_waits_for_the_spill_only_if_that_may_touch_it() {
 
 #[test]
 fn a_flush_that_nobody_waits_for_gives_way_to_a_writer_that_needs_room() {
-    let (gate, writes) = (Gate::holding(&[Call::Write]), Arc::new(Writes::default()));
+    let (gate, writes) = (Gate::holding(&[Call::Write]), Arc::new(Calls::default()));
     let (rig, held, counted) =
         (Rig::new(&[SMALL, ("adio_cache_threads", "1")]).spilling(), gate.clone(), writes.clone());
     let store =
@@ -137,7 +126,7 @@ fn a_flush_that_nobody_waits_for_gives_way_to_a_writer_that_needs_room() {
     // Nor does a pause start the flush of the spill.
     RUNS.write_at_once(&*file, 1).unwrap();
     std::thread::sleep(Duration::from_millis(300));
-    assert_eq!(writes.0.load(SeqCst), 1);
+    assert_eq!(writes.count(Call::Write), 1);
     file.close().unwrap();
     assert!(rig.stored("file") == model_of(RUNS));
 }
@@ -198,6 +187,32 @@ fn without_a_place_for_the_spill_the_runs_are_flushed_alone() {
     file.close().unwrap();
     assert!(rig.stored("file") == model_of(RUNS));
     rig.assert_tidy();
+}
+
+#[test]
+fn nothing_is_spilled_unless_the_store_has_room_for_every_node() {
+    let (rig, writes) = counting(&[SMALL]);
+    let file = Rig { nodes: 1 << 30, ..rig.clone() }.open("file");
+    RUNS.write_at_once(&*file, 1).unwrap();
+    assert!(writes() > 2000, "{}", writes());
+    file.close().unwrap();
+    assert!(rig.stored("file") == model_of(RUNS));
+    rig.assert_tidy();
+}
+
+#[test]
+fn a_header_that_every_batch_rewrites_reaches_the_limit_of_the_manual() {
+    let mut extents = Extents::default();
+    for batch in 0..1024 {
+        assert!(extents.pile(0..1) < 16 << 20, "batch {batch}");
+        let runs = [0].into_iter().chain((0..40).map(|run| (1 << 30) + (batch * 40 + run) * 20_000));
+        let number = extents.newest().map_or(0, |newest| newest.number + 1);
+        let mut packer = Packer::new(number, 0, batch, least_gap(runs.clone().map(|start| start..start + 100)));
+        runs.for_each(|start| packer.add(start, &[1; 100]));
+        packer.end_extent();
+        packer.extents.into_iter().for_each(|extent| extents.push(extent));
+    }
+    assert!(extents.pile(0..1) >= 16 << 20);
 }
 
 #[test]
@@ -388,6 +403,7 @@ fn the_reader_of_a_body_survives_fuzzing() {
         let at = random.usize(..body.len());
         body.splice(at..=at, (0..random.usize(..12)).map(|_| [0, 1, 0xFF, random.u8(..)][random.usize(..4)]));
         let extent = Extent { checksum: crc32fast::hash(&body), ..packer.extents[0].clone() };
+        crate::fuzzing::read(&[&extent.encode(), &body[..]].concat());
         let Some(patterns) = extent.patterns_in(&body) else { continue };
         accepted += 1;
         assert!(patterns.is_sorted_by(|one, next| one.bounds().end <= next.offset));

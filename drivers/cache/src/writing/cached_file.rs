@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use adio_core::driver::{Cache, Capabilities, Facts, Handle, OpenOptions, PartnerCopy, PendingWrites};
-use adio_core::hints::{CacheMode, ClosePolicy, FlushPolicy, Hints, Size};
+use adio_core::hints::{ClosePolicy, FlushPolicy, Hints, Size};
 use adio_core::layout::Footprint;
 use adio_core::stats::{Event, PastCache};
 use adio_core::sync::Ticket;
@@ -48,7 +48,6 @@ pub struct CachedFile {
     nodes: usize,
     node_rank: usize,
     node_ranks: usize,
-    /// The nodes will flush together, at the latest in the close.
     flushes_together: bool,
     streak: Mutex<Streak>,
     replica: Mutex<IndexReplica>,
@@ -79,7 +78,7 @@ impl CachedFile {
             failures_heard: 0.into(),
             node_rank: place.node_rank,
             node_ranks: place.node_ranks,
-            flushes_together: place.nodes > 1 && hints.adio_cache == CacheMode::Relaxed,
+            flushes_together: member.flushes_together,
             streak: Mutex::default(),
             replica: Mutex::default(),
             underlay: Underlay::default(),
