@@ -124,6 +124,10 @@ impl Cache for Timed {
         self.moving(file.len(), |_| self.inner_cache().write_packed(file, packed))
     }
 
+    fn hold_back(&self) {
+        self.inner_cache().hold_back();
+    }
+
     fn is_scattered(&self, short_run: u64) -> bool {
         self.inner_cache().is_scattered(short_run)
     }

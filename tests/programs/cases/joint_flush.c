@@ -36,6 +36,28 @@ CASE(small_writes_are_merged_and_the_newest_wins) {
     close_file(&file);
 }
 
+/* Its own flush would begin after 0.1 s. A stall of that length among its writes begins one too, hence the attempts. */
+CASE(a_node_that_waits_for_a_later_one_does_not_flush_alone) {
+    enum { TURNS = 50, EACH = 25, ATTEMPTS = 5 };
+    for (int closes = 0; closes < 2; closes++) {
+        int stored = 1;
+        for (int attempt = 0; stored && attempt < ATTEMPTS; attempt++) {
+            char byte;
+            use_numbered_name(closes * ATTEMPTS + attempt);
+            MPI_File file = open_with(WORLD, NEW_FILE, hint("adio_cache", "relaxed"));
+            view_ints(file, 0, MPI_INT);
+            if (rank >= ranks / 2) usleep(500000);
+            stored = rank >= ranks / 2 && get_from_server(0, &byte, 1) != 0;
+            write_in_turns(file, TURNS, EACH, 0);
+            if (!closes) OK(MPI_File_sync(file));
+            close_file(&file);
+            expect_reopened(WORLD, series(TURNS * ranks * EACH, 0, 1), TURNS * ranks * EACH);
+            MPI_Allreduce(MPI_IN_PLACE, &stored, 1, MPI_INT, MPI_MAX, WORLD);
+        }
+        expect(!stored, "the first node flushed alone in the %s", closes ? "close" : "sync");
+    }
+}
+
 CASE(a_deferred_close_merges_them_too) {
     enum { TURNS = 2000, EACH = 5 };
     const char *sizes[] = {"100M", "200K"};

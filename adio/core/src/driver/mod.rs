@@ -219,6 +219,10 @@ pub trait Cache: Send + Sync {
         Ok(false)
     }
 
+    /// The caller is about to have all pending writes flushed, so their age need start no flush of them.
+    #[doc(hidden)]
+    fn hold_back(&self) {}
+
     /// Whether this node's pending writes are many runs, which average under `short_run` bytes. It waits for no flush.
     fn is_scattered(&self, _short_run: u64) -> bool {
         false

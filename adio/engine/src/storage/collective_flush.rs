@@ -28,13 +28,21 @@ const RUNS_A_WINDOW: usize = 1 << 17;
 const SHORT_DEFERRED_RUN: u64 = REMOTE_CALL / 8;
 
 impl Storage {
+    /// Before this rank waits for the others to flush together. Its node would take that wait for a pause and flush alone,
+    /// which is slow and leaves holes between the pieces of the later nodes.
+    pub(super) fn expect_joint_flush(&self, is_closing: bool) {
+        self.joint_plans(is_closing).and(self.store.cache()).inspect(|cache| cache.hold_back());
+    }
+
+    /// `None` if the nodes do not flush together now.
+    fn joint_plans(&self, is_closing: bool) -> Option<&PlansPastCache> {
+        self.past_cache.as_ref().filter(|plans| !(is_closing && plans.hints.adio_cache_flush == FlushPolicy::Manual))
+    }
+
     /// Collective, after every rank's last write. Leaves to the nodes' own flushes whatever is not scattered, and all
     /// if it fails.
     pub(super) fn flush_together(&self, is_closing: bool) -> Result<()> {
-        let Some(PlansPastCache { for_flushes: plan, hints, .. }) = &self.past_cache else { return Ok(()) };
-        if is_closing && hints.adio_cache_flush == FlushPolicy::Manual {
-            return Ok(());
-        }
+        let Some(PlansPastCache { for_flushes: plan, hints, .. }) = self.joint_plans(is_closing) else { return Ok(()) };
         let defers = is_closing && hints.adio_cache_close == ClosePolicy::Deferred;
         let short_run = if defers { SHORT_DEFERRED_RUN } else { REMOTE_CALL };
         let cache = self.store.cache().filter(|_| self.place.node_rank == 0);

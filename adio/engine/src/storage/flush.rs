@@ -39,6 +39,7 @@ impl Storage {
 
     /// Collective. Makes every rank's data durable. This rank's outcome also holds any earlier failure to flush.
     pub(crate) fn sync(&self) -> Result<()> {
+        self.expect_joint_flush(false);
         self.for_each_read_cache(|cache| cache.halt());
         self.await_other_ranks();
         if self.syncs_locally && self.sync_locally()? {
@@ -110,6 +111,7 @@ impl Storage {
 
     /// Collective. Comes after every rank's last transfer, and before [`close`](Self::close).
     pub(crate) fn prepare_close(&self) -> Result<()> {
+        self.expect_joint_flush(true);
         let drained = if self.is_outlived() { self.drain() } else { Ok(()) };
         self.begin_close();
         self.await_other_ranks();

@@ -28,7 +28,7 @@ const PASSING: [i32; 7] =
 /// A read-modify-write takes as long as about so many writes.
 const FEWEST_REWRITTEN_RUNS: usize = 16;
 
-/// Is told the length of each write to the global file, just before it, and says whether to go on.
+/// Is told the average length of the runs of each write to the global file, just before it, and says whether to go on.
 pub type Observer = Box<dyn Fn(u64) -> bool + Send + Sync>;
 
 /// How a copier writes.
@@ -156,7 +156,7 @@ impl CopyPath {
             let bytes = runs.iter().map(|run| run.end - run.start).sum();
             job.bytes.fetch_add(bytes, SeqCst);
             let pays = stripe.end - stripe.start - bytes <= runs.len() as u64 * self.largest_hole;
-            if pays && runs.len() >= FEWEST_REWRITTEN_RUNS && may_write(bytes) {
+            if pays && runs.len() >= FEWEST_REWRITTEN_RUNS && may_write(bytes / runs.len() as u64) {
                 let rewrite = || independent::rewrite(&*self.global, &runs, buffer, origin, scratch);
                 if persist(rewrite).map_err(briefly)? {
                     continue;

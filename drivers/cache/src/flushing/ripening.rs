@@ -10,6 +10,8 @@ use crate::table::slot::CacheSlot;
 const WORTH_A_BATCH: u64 = MIB;
 /// How long fewer bytes wait for more.
 const AGE: Duration = Duration::from_millis(100);
+/// In place of the time at which they are due, while they are [held back](hold_back).
+const HELD_BACK: u64 = u64::MAX;
 
 /// What a new record asks of the monitor or the flusher.
 pub enum Ripeness {
@@ -30,11 +32,16 @@ pub fn offer(slot: &CacheSlot, sequence: u64, len: u64, is_scattered: bool) -> R
         slot.wanted.raise_to(sequence + 1);
         return Ripeness::Ripe;
     }
-    let is_first = slot.due.get() == 0;
+    let is_first = matches!(slot.due.get(), 0 | HELD_BACK);
     if is_first || is_scattered {
         slot.due.set(stamp::about_now() + AGE.as_nanos() as u64);
     }
     if is_first { Ripeness::FirstToWait } else { Ripeness::Waiting }
+}
+
+/// Until the next write, time asks for none of the records. The caller is about to ask for all of them.
+pub fn hold_back(slot: &CacheSlot) {
+    slot.due.set(HELD_BACK);
 }
 
 /// Asks for the records whose time has come. Returns when to look again, if any are left.
@@ -44,8 +51,9 @@ pub fn ripen(slot: &CacheSlot) -> Option<Duration> {
         // A writer that came just now may have seen the old time.
         return (slot.offered.get() > slot.wanted.get().max(slot.tail.get())).then_some(AGE);
     }
+    let due = Some(slot.due.get()).filter(|&due| due != HELD_BACK)?;
     // A longer time means that the clock has been put back.
-    let rest = Duration::from_nanos(slot.due.get().saturating_sub(stamp::now()));
+    let rest = Duration::from_nanos(due.saturating_sub(stamp::now()));
     if !rest.is_zero() && rest <= AGE {
         return Some(rest);
     }

@@ -83,17 +83,20 @@ impl Handle for Locked {
     }
 }
 
+fn open_locked(rig: &Rig, store: Arc<dyn Interceptor>) -> Arc<dyn Handle> {
+    let inner = rig.with(&[UNCACHED]).over(store).open("file");
+    let (facts, capabilities) = (Facts { writes_lock: true, ..inner.facts().clone() }, inner.capabilities());
+    let options = OpenOptions::new(Create::Never, &rig.hints);
+    rig.driver().layer(Arc::new(Locked { facts, inner }), &rig.path("file"), &options, capabilities).unwrap()
+}
+
 #[test]
 fn a_flush_rewrites_the_holes_where_it_may() {
     for (sieving, writes) in [("automatic", 1..2), ("disable", 500..503)] {
         let (store, mut model) = (Arc::new(Calls::default()), pattern(7, 20 * KIB));
         let rig = Rig::new(&[ON_CLOSE, ("romio_ds_write", sieving)]);
         fs::write(rig.path("file"), &model).unwrap();
-        let inner = rig.with(&[UNCACHED]).over(store.clone()).open("file");
-        let (facts, capabilities) = (Facts { writes_lock: true, ..inner.facts().clone() }, inner.capabilities());
-        let options = OpenOptions::new(Create::Never, &rig.hints);
-        let file = rig.driver().layer(Arc::new(Locked { facts, inner }), &rig.path("file"), &options, capabilities);
-        let (file, runs) = (file.unwrap(), Strided { offset: 5, run: 10, stride: 50, count: 500 });
+        let (file, runs) = (open_locked(&rig, store.clone()), Strided { offset: 5, run: 10, stride: 50, count: 500 });
         runs.write_at_once(&*file, 1).and_then(|()| file.close()).unwrap();
         runs.apply(&mut model, 1);
         assert!(rig.stored("file") == model);
@@ -102,30 +105,34 @@ fn a_flush_rewrites_the_holes_where_it_may() {
 }
 
 #[test]
-fn a_flush_of_short_runs_gives_way_to_a_joint_one() {
-    let gate = Gate::holding(&[Call::Write]);
-    let rig = Rig::new(&[ON_CLOSE]).over(gate.clone());
-    let (file, runs) = (rig.open("file"), Strided { offset: 0, run: 1, stride: 2, count: 100_000 });
-    runs.write_at_once(&*file, 1).unwrap();
-    let background = file.cache().unwrap().submit_range(0..u64::MAX);
-    gate.wait_until_held(1);
-    let mut packed = Vec::new();
-    std::thread::scope(|scope| {
-        let mut flush = |pending| {
-            packed = take_pending(pending, u64::MAX).1;
-            true
-        };
-        let file = &file;
-        let joint = scope.spawn(move || file.cache().unwrap().flush_through(&mut flush));
-        while !joint.is_finished() {
-            if !gate.held().is_empty() {
-                gate.release_one();
+fn a_flush_of_short_runs_gives_way_to_a_joint_one_even_if_it_rewrites_their_holes() {
+    for sieving in ["automatic", "disable"] {
+        let gate = Gate::holding(&[Call::Write]);
+        let rig = Rig::new(&[ON_CLOSE, ("romio_ds_write", sieving), ("adio_cache_threads", "1")]);
+        let (file, runs) =
+            (open_locked(&rig, gate.clone()), Strided { offset: 0, run: 512, stride: 4096, count: 16 * 1024 });
+        runs.write_at_once(&*file, 1).unwrap();
+        let background = file.cache().unwrap().submit_range(0..u64::MAX);
+        gate.wait_until_held(1);
+        assert_eq!(gate.held()[0].end > 512, sieving == "automatic");
+        let mut packed = Vec::new();
+        std::thread::scope(|scope| {
+            let mut flush = |pending| {
+                packed = take_pending(pending, u64::MAX).1;
+                true
+            };
+            let file = &file;
+            let joint = scope.spawn(move || file.cache().unwrap().flush_through(&mut flush));
+            while !joint.is_finished() {
+                std::thread::sleep(std::time::Duration::from_millis(100));
+                if !gate.held().is_empty() {
+                    gate.release_one();
+                }
             }
-            std::thread::sleep(std::time::Duration::from_millis(1));
-        }
-    });
-    assert!(packed == pattern(1, 100_000));
-    background.wait().and_then(|_| file.close()).unwrap();
+        });
+        assert!(packed == pattern(1, 8 * KIB * KIB), "{sieving}");
+        background.wait().and_then(|_| file.close()).unwrap();
+    }
 }
 
 #[test]

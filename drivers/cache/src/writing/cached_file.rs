@@ -23,6 +23,7 @@ use super::underlay::Underlay;
 use crate::closing;
 use crate::flushing::batch::syncs_every_batch;
 use crate::flushing::flusher::Flusher;
+use crate::flushing::ripening;
 use crate::flushing::watched::WatchedFile;
 use crate::journal::index::Index;
 use crate::journal::pattern::{Pattern, cut};
@@ -299,6 +300,11 @@ impl Cache for CachedFile {
         }
         for_each_piece(file, intake.limits(), |patterns, data| self.write_piece(&intake, patterns, &packed[data]))?;
         Ok(true)
+    }
+
+    fn hold_back(&self) {
+        // A member that has not left still has its slot.
+        self.member.lock().iter().for_each(|member| ripening::hold_back(member.flusher.node.slot()));
     }
 
     fn is_scattered(&self, short_run: u64) -> bool {
