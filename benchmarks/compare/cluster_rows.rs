@@ -69,6 +69,7 @@ const ON_GLUSTER_AND_MOOSEFS: &[Row] = &[
     row("holes", "update holes run=256", &[("write", 1.0)]).mib(32),
     row("independent", "independent strided run=256", INDEPENDENT).mib(16),
     row("ior-hard-plain", "turns strided run=47008", &[("write", 0.85), ("read", 0.85)]).mib(128),
+    row("ior-hard-late", "turns strided run=47008 late=0.2 adio_cache=relaxed", NO_TARGET).mib(128),
     row("ior-hard-all", "turns-all strided run=47008", NO_TARGET).mib(128),
 ];
 

@@ -55,7 +55,8 @@ void update(const Share *s) {
 }
 
 /* No view, a call for each run, and a sync. The ranks take turns, as in IO500's ior-hard, or each has a region.
- * The pattern only gives the size. Each rank reads back what a rank half the job away wrote. */
+ * The pattern only gives the size. Each rank reads back what a rank half the job away wrote.
+ * The second half of the ranks may be `late` with their writes. */
 static void call_by_call(const Share *s, bool in_turn, bool together) {
     const Share whole = {.filetype = WORD};
     int64_t run = options.run, calls = s->file_words / run / ranks;
@@ -65,6 +66,7 @@ static void call_by_call(const Share *s, bool in_turn, bool together) {
     remove_file(options.path);
     double before = peak_mib(), start = start_together();
     MPI_File file = create(options.path, &whole);
+    if (options.late > 0 && rank >= ranks / 2) usleep(options.late * 1e6);
     for (int64_t call = 0; call < calls; call++) {
         int64_t at = rank * rank_pitch + call * call_pitch;
         for (int64_t k = 0; k < run; k++) data[k] = word(at + k);

@@ -1,5 +1,5 @@
 /* yardstick DRILL PATTERN FILE [mib=N] [run=BYTES] [calls=N] [files=N] [trips=N] [compute=SECONDS]
- *           [HINT=VALUE ...]
+ *           [late=SECONDS] [HINT=VALUE ...]
  *
  * Prints one line of key=value figures; times are the slowest rank's, in seconds.
  * `driver` is the file's adio_driver hint, or "host" where the MPI's own layer served it.
@@ -60,6 +60,7 @@ static void read_option(char *key) {
     else if (!strcmp(key, "files")) options.files = atoi(value);
     else if (!strcmp(key, "trips")) options.trips = atoi(value);
     else if (!strcmp(key, "compute")) options.compute = atof(value);
+    else if (!strcmp(key, "late")) options.late = atof(value);
     else MPI_Info_set(options.hints, key, value);
 }
 
@@ -72,8 +73,8 @@ int main(int argc, char **argv) {
     MPI_Info_create(&options.hints);
     for (int i = 4; i < argc; i++) read_option(argv[i]);
     if (options.words < 1 || options.run < 1 || options.calls < 1 || options.files < 1 || options.trips < 1 ||
-        options.compute < 0)
-        die("mib, calls, files and trips must be at least 1, run at least 8, and compute at least 0");
+        options.compute < 0 || options.late < 0)
+        die("mib, calls, files and trips must be at least 1, run at least 8, and compute and late at least 0");
 
     size_t drill = 0, pattern = 0;
     while (strcmp(drills[drill].name, argv[1]))

@@ -26,7 +26,7 @@ typedef struct {
     int64_t words; /* the size asked for; a pattern rounds it to fit */
     int64_t run;   /* in words */
     int files, calls, trips;
-    double compute;
+    double compute, late;
     MPI_Info hints;
 } Options;
 extern Options options;

@@ -128,6 +128,10 @@ impl Cache for Timed {
         self.inner_cache().hold_back();
     }
 
+    fn release_held_back(&self) {
+        self.inner_cache().release_held_back();
+    }
+
     fn is_scattered(&self, short_run: u64) -> bool {
         self.inner_cache().is_scattered(short_run)
     }

@@ -58,6 +58,19 @@ CASE(a_node_that_waits_for_a_later_one_does_not_flush_alone) {
     }
 }
 
+CASE(a_node_whose_ranks_fill_their_holes_flushes_while_it_waits) {
+    enum { TURNS = 50, EACH = 25 };
+    int half = ranks / 2, total = TURNS * half * EACH, *values = series(total, 0, 1), last = -1;
+    MPI_File file = open_with(WORLD, NEW_FILE, hint("adio_cache", "relaxed"));
+    view_ints(file, 0, MPI_INT);
+    for (int at = rank * EACH; rank < half && at < total; at += half * EACH) write_ints(file, at, values + at, EACH);
+    for (double start = MPI_Wtime(); rank >= half && last != total - 1 && MPI_Wtime() < start + 20; usleep(10000))
+        get_from_server(4L * (total - 1), &last, 4);
+    expect(rank < half || last == total - 1, "the first node has not flushed");
+    close_file(&file);
+    expect_reopened(WORLD, values, total);
+}
+
 CASE(a_deferred_close_merges_them_too) {
     enum { TURNS = 2000, EACH = 5 };
     const char *sizes[] = {"100M", "200K"};

@@ -219,9 +219,13 @@ pub trait Cache: Send + Sync {
         Ok(false)
     }
 
-    /// The caller is about to have all pending writes flushed, so their age need start no flush of them.
+    /// The caller is about to have all pending writes flushed. While it lives, their age starts no flush of them.
     #[doc(hidden)]
     fn hold_back(&self) {}
+
+    /// Starts the background flush of whatever it is holding back on this node.
+    #[doc(hidden)]
+    fn release_held_back(&self) {}
 
     /// Whether this node's pending writes are many runs, which average under `short_run` bytes. It waits for no flush.
     fn is_scattered(&self, _short_run: u64) -> bool {

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use adio_core::access::Access;
-use adio_core::driver::PendingWrites;
+use adio_core::driver::{Cache, PendingWrites};
 use adio_core::hints::{ClosePolicy, FlushPolicy, Hints};
 use adio_core::layout::Footprint;
 use adio_core::memory::Buffer;
@@ -27,27 +27,39 @@ const RUNS_A_WINDOW: usize = 1 << 17;
 /// A deferred close waits only for runs that would keep the background flush busy many times as long.
 const SHORT_DEFERRED_RUN: u64 = REMOTE_CALL / 8;
 
+/// What a node brings to a joint flush.
+pub(super) struct Readiness<'a> {
+    plans: &'a PlansPastCache,
+    /// Only its first rank knows.
+    is_scattered: bool,
+}
+
 impl Storage {
-    /// Before this rank waits for the others to flush together. Its node would take that wait for a pause and flush alone,
-    /// which is slow and leaves holes between the pieces of the later nodes.
-    pub(super) fn expect_joint_flush(&self, is_closing: bool) {
-        self.joint_plans(is_closing).and(self.store.cache()).inspect(|cache| cache.hold_back());
+    /// Collective on the node, after this rank's last write and before it waits for any other. `None` if the nodes do not
+    /// flush together now.
+    pub(super) fn prepare_joint_flush(&self, is_closing: bool) -> Option<Readiness<'_>> {
+        let is_manual = |plans: &PlansPastCache| is_closing && plans.hints.adio_cache_flush == FlushPolicy::Manual;
+        let (plans, cache) = (self.past_cache.as_ref().filter(|plans| !is_manual(plans))?, self.store.cache());
+        // The cache would take the wait for a pause. Its flush is slow, and leaves holes between the later nodes' pieces.
+        cache.inspect(|cache| cache.hold_back());
+        drop(self.comm.within_node(FOR_NODE, |group| group.unite(Ok(()))));
+        let defers = is_closing && plans.hints.adio_cache_close == ClosePolicy::Deferred;
+        let judge = |cache: &dyn Cache| {
+            let is_scattered = cache.is_scattered(if defers { SHORT_DEFERRED_RUN } else { REMOTE_CALL });
+            if !is_scattered {
+                cache.release_held_back();
+            }
+            is_scattered
+        };
+        let is_scattered = catch_panic(|| Ok(self.place.node_rank == 0 && cache.is_some_and(judge))).unwrap_or(false);
+        Some(Readiness { plans, is_scattered })
     }
 
-    /// `None` if the nodes do not flush together now.
-    fn joint_plans(&self, is_closing: bool) -> Option<&PlansPastCache> {
-        self.past_cache.as_ref().filter(|plans| !(is_closing && plans.hints.adio_cache_flush == FlushPolicy::Manual))
-    }
-
-    /// Collective, after every rank's last write. Leaves to the nodes' own flushes whatever is not scattered, and all
-    /// if it fails.
-    pub(super) fn flush_together(&self, is_closing: bool) -> Result<()> {
-        let Some(PlansPastCache { for_flushes: plan, hints, .. }) = self.joint_plans(is_closing) else { return Ok(()) };
-        let defers = is_closing && hints.adio_cache_close == ClosePolicy::Deferred;
-        let short_run = if defers { SHORT_DEFERRED_RUN } else { REMOTE_CALL };
+    /// Collective. Leaves to the nodes' own flushes whatever is not scattered, and all if it fails.
+    pub(super) fn flush_together(&self, readiness: Option<Readiness<'_>>) -> Result<()> {
+        let Some(Readiness { plans, is_scattered }) = readiness else { return Ok(()) };
+        let PlansPastCache { for_flushes: plan, hints, .. } = plans;
         let cache = self.store.cache().filter(|_| self.place.node_rank == 0);
-        let is_scattered =
-            catch_panic(|| Ok(cache.is_some_and(|cache| cache.is_scattered(short_run)))).unwrap_or(false);
         // An older write past the cache must not land on top of what another node's aggregator writes.
         let published = self.publish(|_| true);
         if self.comm.together(|group| group.agree(published, [is_scattered.into()]))? == [0] {

@@ -29,8 +29,9 @@ impl Storage {
     pub(crate) fn drain(&self) -> Result<()> {
         self.requests.await_all();
         self.for_each_read_cache(|cache| cache.halt());
+        let readiness = self.prepare_joint_flush(false);
         self.await_other_ranks();
-        let together = self.flush_together(false);
+        let together = self.flush_together(readiness);
         let flush = self.flush_on_node(ANYWHERE);
         self.publish_everywhere(progress::wait_for(|| flush.outcome().cloned()).and(together))?;
         self.owners.iter().for_each(Owners::note_drained);
@@ -39,13 +40,13 @@ impl Storage {
 
     /// Collective. Makes every rank's data durable. This rank's outcome also holds any earlier failure to flush.
     pub(crate) fn sync(&self) -> Result<()> {
-        self.expect_joint_flush(false);
         self.for_each_read_cache(|cache| cache.halt());
+        let readiness = self.prepare_joint_flush(false);
         self.await_other_ranks();
         if self.syncs_locally && self.sync_locally()? {
             return self.recall_failure(Ok(()));
         }
-        let together = self.flush_together(false);
+        let together = self.flush_together(readiness);
         let is_shared = self.capabilities.sync_covers_node && self.is_one_file && !self.is_cached();
         if is_shared {
             self.comm.within_node(FOR_NODE, |group| group.unite(Ok(())))?;
@@ -111,11 +112,11 @@ impl Storage {
 
     /// Collective. Comes after every rank's last transfer, and before [`close`](Self::close).
     pub(crate) fn prepare_close(&self) -> Result<()> {
-        self.expect_joint_flush(true);
+        let readiness = self.prepare_joint_flush(true);
         let drained = if self.is_outlived() { self.drain() } else { Ok(()) };
         self.begin_close();
         self.await_other_ranks();
-        let flushed = drained.and(self.flush_together(true));
+        let flushed = drained.and(self.flush_together(readiness));
         if self.copies_at_close && !self.copy_to_partners() { flushed.and(self.drain()) } else { flushed }
     }
 

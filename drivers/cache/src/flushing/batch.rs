@@ -55,17 +55,17 @@ impl BatchWriter {
     pub fn new(node: Arc<NodeCache>, global: Arc<WatchedFile>, options: CopyOptions) -> Self {
         let could_spill = Arc::<AtomicBool>::default();
         let (leaseholder, gives_way) = (node.clone(), could_spill.clone());
-        let observer = Box::new(move |bytes| {
+        let observer = Box::new(move |bytes, runs| {
             let slot = leaseholder.slot();
             if slot.is_overtaken.get() {
                 return false;
             }
             leaseholder.renew_lease();
             slot.flush_writes.increment();
-            // The nodes, or the spill, would do in a moment what takes very many calls here. But a broken cache must be
-            // emptied now.
+            // The nodes, or the spill, would do in a moment what takes very many calls here, or a read of the holes. But a
+            // broken cache must be emptied now.
             let has_quicker_way = || slot.awaits_joint_flush() || (gives_way.load(SeqCst) && slot.lacks_only_room());
-            bytes >= REMOTE_CALL || slot.broken.get() || !has_quicker_way()
+            bytes / runs as u64 >= REMOTE_CALL || slot.broken.get() || !has_quicker_way()
         });
         let copier = Copier::new(node.logs.clone(), global.clone(), options, observer);
         Self { copier, node, global, could_spill }

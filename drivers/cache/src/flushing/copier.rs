@@ -28,8 +28,8 @@ const PASSING: [i32; 7] =
 /// A read-modify-write takes as long as about so many writes.
 const FEWEST_REWRITTEN_RUNS: usize = 16;
 
-/// Is told the average length of the runs of each write to the global file, just before it, and says whether to go on.
-pub type Observer = Box<dyn Fn(u64) -> bool + Send + Sync>;
+/// Is told the bytes and the runs of each write to the global file, just before it, and says whether to go on.
+pub type Observer = Box<dyn Fn(u64, usize) -> bool + Send + Sync>;
 
 /// How a copier writes.
 #[derive(Clone, Copy)]
@@ -147,8 +147,8 @@ impl CopyPath {
     fn carry(&self, job: &CopyJob, window: &Window, buffer: &mut [u8], scratch: &mut Vec<u8>) -> Result<()> {
         let origin = window.range.start;
         assemble(&job.logs, window, buffer, scratch)?;
-        let may_write = |bytes: u64| {
-            job.is_stopped.fetch_or(!(self.observer)(bytes), SeqCst);
+        let may_write = |bytes: u64, runs: usize| {
+            job.is_stopped.fetch_or(!(self.observer)(bytes, runs), SeqCst);
             !job.is_stopped.load(SeqCst)
         };
         for stripe in cut(window.range.clone(), self.stripe) {
@@ -156,13 +156,13 @@ impl CopyPath {
             let bytes = runs.iter().map(|run| run.end - run.start).sum();
             job.bytes.fetch_add(bytes, SeqCst);
             let pays = stripe.end - stripe.start - bytes <= runs.len() as u64 * self.largest_hole;
-            if pays && runs.len() >= FEWEST_REWRITTEN_RUNS && may_write(bytes / runs.len() as u64) {
+            if pays && runs.len() >= FEWEST_REWRITTEN_RUNS && may_write(bytes, runs.len()) {
                 let rewrite = || independent::rewrite(&*self.global, &runs, buffer, origin, scratch);
                 if persist(rewrite).map_err(briefly)? {
                     continue;
                 }
             }
-            for run in runs.iter().take_while(|run| may_write(run.end - run.start)) {
+            for run in runs.iter().take_while(|run| may_write(run.end - run.start, 1)) {
                 persist(|| self.global.write_at(run.start, within(buffer, origin, run))).map_err(briefly)?;
             }
         }

@@ -3,7 +3,7 @@
 //! In the background, the files of a process take turns on a few threads. A call that has to wait for a flush does
 //! the work on its own thread whenever nobody else is at it, so it depends on no other file and on no other process.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
@@ -15,6 +15,7 @@ use parking_lot::{Mutex, RwLock};
 
 use super::batch::BatchWriter;
 use super::copier::CopyOptions;
+use super::ripening;
 use super::watched::WatchedFile;
 use crate::journal::stamp;
 use crate::marking::holding;
@@ -41,6 +42,8 @@ pub struct Flusher {
     /// A step is due even if no record is wanted.
     is_called: AtomicBool,
     is_renewing: AtomicBool,
+    /// The records below wait for a flush that this member is about to ask for.
+    held_back: AtomicU64,
     requests: Mutex<Vec<(FlushRequest, Completer)>>,
 }
 
@@ -48,7 +51,8 @@ impl Flusher {
     pub fn new(node: Arc<NodeCache>, global: Arc<WatchedFile>, options: CopyOptions, is_manual: bool) -> Arc<Self> {
         let writer = RwLock::new(Some(BatchWriter::new(node.clone(), global, options)));
         let [is_scheduled, is_called, is_renewing] = <[AtomicBool; 3]>::default();
-        Arc::new(Self { node, is_manual, writer, is_scheduled, is_called, is_renewing, requests: Mutex::default() })
+        let (held_back, requests) = Default::default();
+        Arc::new(Self { node, is_manual, writer, is_scheduled, is_called, is_renewing, held_back, requests })
     }
 
     /// Has a background thread take a step, and go on while there is work.
@@ -181,6 +185,27 @@ impl Flusher {
         let watches = std::mem::take(&mut *self.requests.lock());
         watches.into_iter().for_each(|(_, completer)| completer.complete(Err(self.node.stranded())));
         writer
+    }
+
+    /// As [`Cache::hold_back`](adio_core::driver::Cache::hold_back).
+    pub fn hold_back(&self) {
+        self.held_back.store(self.node.slot().offered.get(), SeqCst);
+        if self.postpone().is_some() {
+            self.node.table.events().notify();
+        }
+    }
+
+    /// Keeps holding back, if that is still needed, and returns when the monitor is to do so again.
+    pub fn postpone(&self) -> Option<Duration> {
+        ripening::postpone(self.node.slot(), self.held_back.load(SeqCst))
+    }
+
+    /// As [`Cache::release_held_back`](adio_core::driver::Cache::release_held_back).
+    pub fn release_held_back(self: &Arc<Self>) {
+        ripening::ripen_now(self.node.slot());
+        if self.node.slot().has_work() {
+            self.schedule();
+        }
     }
 
     /// As [`Cache::is_scattered`](adio_core::driver::Cache::is_scattered).

@@ -84,7 +84,7 @@ impl Duties {
                 if slot.end_pause() {
                     events.notify();
                 }
-                nap = ripening::ripen(slot).map_or(nap, |rest| rest.min(nap));
+                nap = [flusher.postpone(), ripening::ripen(slot)].into_iter().flatten().fold(nap, Duration::min);
                 due.extend((slot.has_work() || flusher.has_answers()).then(|| flusher.clone()));
             }
             due.into_iter().for_each(|flusher| flusher.schedule());

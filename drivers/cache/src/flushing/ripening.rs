@@ -10,8 +10,6 @@ use crate::table::slot::CacheSlot;
 const WORTH_A_BATCH: u64 = MIB;
 /// How long fewer bytes wait for more.
 const AGE: Duration = Duration::from_millis(100);
-/// In place of the time at which they are due, while they are [held back](hold_back).
-const HELD_BACK: u64 = u64::MAX;
 
 /// What a new record asks of the monitor or the flusher.
 pub enum Ripeness {
@@ -32,16 +30,26 @@ pub fn offer(slot: &CacheSlot, sequence: u64, len: u64, is_scattered: bool) -> R
         slot.wanted.raise_to(sequence + 1);
         return Ripeness::Ripe;
     }
-    let is_first = matches!(slot.due.get(), 0 | HELD_BACK);
+    let is_first = slot.due.get() == 0;
     if is_first || is_scattered {
         slot.due.set(stamp::about_now() + AGE.as_nanos() as u64);
     }
     if is_first { Ripeness::FirstToWait } else { Ripeness::Waiting }
 }
 
-/// Until the next write, time asks for none of the records. The caller is about to ask for all of them.
-pub fn hold_back(slot: &CacheSlot) {
-    slot.due.set(HELD_BACK);
+/// Puts off the time of the records below `goal`, unless somebody has asked for them. Returns when to do so again, so that
+/// this ends with the caller's life.
+pub fn postpone(slot: &CacheSlot, goal: u64) -> Option<Duration> {
+    (slot.wanted.get().max(slot.tail.get()) < goal).then(|| {
+        slot.due.set(stamp::now() + AGE.as_nanos() as u64);
+        AGE / 4
+    })
+}
+
+/// Asks for all the records that are waiting.
+pub fn ripen_now(slot: &CacheSlot) {
+    slot.unsent.set(0);
+    slot.wanted.raise_to(slot.offered.get());
 }
 
 /// Asks for the records whose time has come. Returns when to look again, if any are left.
@@ -51,16 +59,14 @@ pub fn ripen(slot: &CacheSlot) -> Option<Duration> {
         // A writer that came just now may have seen the old time.
         return (slot.offered.get() > slot.wanted.get().max(slot.tail.get())).then_some(AGE);
     }
-    let due = Some(slot.due.get()).filter(|&due| due != HELD_BACK)?;
     // A longer time means that the clock has been put back.
-    let rest = Duration::from_nanos(due.saturating_sub(stamp::now()));
+    let rest = Duration::from_nanos(slot.due.get().saturating_sub(stamp::now()));
     if !rest.is_zero() && rest <= AGE {
         return Some(rest);
     }
     // Writers that wait for room have not paused.
     if !slot.lacks_only_room() {
-        slot.unsent.set(0);
-        slot.wanted.raise_to(slot.offered.get());
+        ripen_now(slot);
     }
     slot.due.set(stamp::now() + AGE.as_nanos() as u64);
     Some(AGE)

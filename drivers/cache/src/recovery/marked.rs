@@ -161,7 +161,7 @@ impl Replay {
 
     fn run(self: &Arc<Self>, entry: &mut Entry, tally: Arc<Tally>) -> Result<bool> {
         let (replay, (running, ended)) = (self.clone(), mpsc::channel::<()>());
-        let observer = move |bytes| {
+        let observer = move |bytes, _| {
             tally.count(bytes);
             !replay.is_overtaken.load(SeqCst)
         };

@@ -52,7 +52,7 @@ pub fn recover(orphans: Vec<(usize, Orphan)>, entries: &mut [Entry], force: bool
         let concerned: Vec<_> =
             waiting.filter(|other| other.journal.header.path == orphan.journal.header.path).collect();
         let (tally, began) = (tally.clone(), Instant::now());
-        let observer = move |bytes| {
+        let observer = move |bytes, _| {
             concerned.iter().for_each(|orphan| orphan.renew_lease(stamp::now(), began.elapsed()));
             tally.count(bytes);
             true

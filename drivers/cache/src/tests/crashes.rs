@@ -148,6 +148,24 @@ fn the_space_of_a_dead_job_is_written_off() {
 }
 
 #[test]
+fn what_a_dead_job_has_held_back_is_flushed_by_another() {
+    be_victim(|rig| {
+        let file = rig.open("file");
+        file.write_at(0, b"held").unwrap();
+        file.cache().unwrap().hold_back();
+        raise(Signal::SIGKILL).unwrap();
+    });
+    let rig = Rig::new(&[]);
+    let (survivor, start) = (rig.open("file"), std::time::Instant::now());
+    assert!(!survives(&rig, u64::MAX));
+    while rig.stored("file") != b"held" {
+        assert!(start.elapsed().as_secs() < 60, "nothing flushes it");
+        std::thread::yield_now();
+    }
+    survivor.close().unwrap();
+}
+
+#[test]
 fn a_reader_neither_waits_for_a_dead_writer_nor_keeps_its_cache_live() {
     be_victim(|rig| {
         let file = rig.with(&[ON_CLOSE]).open("file");

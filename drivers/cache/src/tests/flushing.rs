@@ -72,20 +72,6 @@ fn small_writes_wait_for_each_other_but_not_for_the_close() {
 }
 
 #[test]
-fn a_write_that_follows_a_holding_back_is_flushed_in_time() {
-    let rig = Rig::new(&[]);
-    let (file, start) = (rig.open("file"), std::time::Instant::now());
-    file.write_at(0, b"held").unwrap();
-    file.cache().unwrap().hold_back();
-    file.write_at(4, b" back").unwrap();
-    while rig.stored("file") != b"held back" {
-        assert!(start.elapsed().as_secs() < 60, "nothing flushes them");
-        std::thread::yield_now();
-    }
-    file.close().unwrap();
-}
-
-#[test]
 fn writes_leave_through_another_flush_only_if_it_has_stored_them_all() {
     let rig = Rig::new(&[ON_CLOSE]);
     let file = rig.open("file");

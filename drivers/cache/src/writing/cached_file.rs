@@ -23,7 +23,6 @@ use super::underlay::Underlay;
 use crate::closing;
 use crate::flushing::batch::syncs_every_batch;
 use crate::flushing::flusher::Flusher;
-use crate::flushing::ripening;
 use crate::flushing::watched::WatchedFile;
 use crate::journal::index::Index;
 use crate::journal::pattern::{Pattern, cut};
@@ -303,8 +302,11 @@ impl Cache for CachedFile {
     }
 
     fn hold_back(&self) {
-        // A member that has not left still has its slot.
-        self.member.lock().iter().for_each(|member| ripening::hold_back(member.flusher.node.slot()));
+        self.flusher().iter().for_each(|flusher| flusher.hold_back());
+    }
+
+    fn release_held_back(&self) {
+        self.flusher().iter().for_each(Flusher::release_held_back);
     }
 
     fn is_scattered(&self, short_run: u64) -> bool {
