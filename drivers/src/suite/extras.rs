@@ -80,14 +80,23 @@ fn thread_usage() -> Result<(i64, Duration)> {
     usage.map_err(|cause| Error::system("measure this thread", cause))
 }
 
+/// The processor time from which a poll counts as working on `data`. A fast processor copies it all within the usual limit.
+fn long_for(data: &[u8]) -> Result<Duration> {
+    let mut copy = data.to_vec();
+    (0..3).try_fold(Duration::from_micros(300), |long, _| {
+        let (_, before) = thread_usage()?;
+        std::hint::black_box(&mut copy).copy_from_slice(data);
+        Ok(long.min((thread_usage()?.1 - before) / 4))
+    })
+}
+
 /// A sound poll may meet a busy mutex now and then. One that waits for its operation, or carries it out, sleeps or
 /// computes for long in most rounds, and hardly ever says "not yet" at once.
 pub(super) fn a_poll_never_blocks(fixture: &Fixture) -> Verdict {
     const ROUNDS: u32 = 12;
-    const LONG: Duration = Duration::from_micros(300);
     let (file, mut data) = (fixture.create(&[])?, pattern(4, 8 << 20));
     let queue = queue_of(&file)?;
-    thread_usage()?;
+    let long = long_for(&data)?;
     let (mut blocked, mut prompt) = (0, 0);
     for _ in 0..ROUNDS {
         let token = loop {
@@ -101,7 +110,7 @@ pub(super) fn a_poll_never_blocks(fixture: &Fixture) -> Verdict {
             let before = thread_usage().unwrap_or_default();
             let outcome = queue.poll(token);
             let after = thread_usage().unwrap_or_default();
-            let has_blocked = after.0 > before.0 || after.1 > before.1 + LONG;
+            let has_blocked = after.0 > before.0 || after.1 > before.1 + long;
             blocked += u32::from(has_blocked);
             prompt += u32::from(!has_blocked && outcome.is_none());
             match outcome {
