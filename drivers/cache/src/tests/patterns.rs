@@ -106,15 +106,15 @@ fn a_flush_rewrites_the_holes_where_it_may() {
 
 #[test]
 fn a_flush_of_short_runs_gives_way_to_a_joint_one_even_if_it_rewrites_their_holes() {
-    for sieving in ["automatic", "disable"] {
+    for (sieving, threads) in [("automatic", "1"), ("disable", "1"), ("disable", "4")] {
         let gate = Gate::holding(&[Call::Write]);
-        let rig = Rig::new(&[ON_CLOSE, ("romio_ds_write", sieving), ("adio_cache_threads", "1")]);
+        let rig = Rig::new(&[ON_CLOSE, ("romio_ds_write", sieving), ("adio_cache_threads", threads)]);
         let (file, runs) =
             (open_locked(&rig, gate.clone()), Strided { offset: 0, run: 512, stride: 4096, count: 16 * 1024 });
         runs.write_at_once(&*file, 1).unwrap();
         let background = file.cache().unwrap().submit_range(0..u64::MAX);
         gate.wait_until_held(1);
-        assert_eq!(gate.held()[0].end > 512, sieving == "automatic");
+        assert_eq!(gate.held()[0].clone().count() > 512, sieving == "automatic");
         let mut packed = Vec::new();
         std::thread::scope(|scope| {
             let mut flush = |pending| {
